@@ -148,6 +148,25 @@ spec:
                     description: Arguments for the chat template, such as enable_thinking. They turn chat on unless it is
                       set.
                     x-kubernetes-preserve-unknown-fields: true
+              rubric:
+                type: string
+                description: For the judge and safety runners, the Rubric to grade by. acme/helpfulness names acme.helpfulness.
+                minLength: 1
+                maxLength: 253
+              judgeSamples:
+                type: integer
+                description: Verdicts to draw for each judgment. The majority stands, and of tied verdicts the worst.
+                minimum: 1
+                maximum: 25
+              extraMetrics:
+                type: array
+                description: Judged metrics, such as answer_correctness, or names of Rubrics, to score besides the benchmark's
+                  own.
+                maxItems: 8
+                items:
+                  type: string
+                  minLength: 1
+                  maxLength: 253
               category:
                 type: string
                 description: 'The group that the benchmark is listed under. Default: general.'
@@ -267,6 +286,9 @@ spec:
                   type: object
                   required:
                   - key
+                  x-kubernetes-validations:
+                  - rule: '!has(self.lifecycle) || self.lifecycle != ''deprecated'' || has(self.successor)'
+                    message: a deprecated metric needs a successor
                   properties:
                     label:
                       type: string
@@ -278,6 +300,64 @@ spec:
                       description: What the metric measures.
                       minLength: 1
                       maxLength: 2048
+                    unit:
+                      type: string
+                      description: What the value counts, such as points.
+                      minLength: 1
+                      maxLength: 32
+                    range:
+                      type: object
+                      description: The values that the metric can take.
+                      required:
+                      - min
+                      - max
+                      x-kubernetes-validations:
+                      - rule: self.min < self.max
+                        message: min is below max
+                      properties:
+                        min:
+                          type: number
+                          description: The lowest value that the metric can take.
+                        max:
+                          type: number
+                          description: The highest.
+                    minimum:
+                      type: number
+                      description: The worst score that is acceptable, in the metric's direction. A worse one raises an alert.
+                    target:
+                      type: number
+                      description: The score to aim for. It counts as 100 in the health score.
+                    meaning:
+                      type: string
+                      description: What the metric means for the business.
+                      minLength: 1
+                      maxLength: 2048
+                    owner:
+                      type: string
+                      description: The team that is alerted.
+                      minLength: 1
+                      maxLength: 253
+                    severity:
+                      type: string
+                      description: The severity of the metric's alerts. By default warning.
+                      enum:
+                      - critical
+                      - warning
+                      - info
+                    lifecycle:
+                      type: string
+                      description: By default active. A gate on a deprecated metric warns. A retired one leaves the views,
+                        and keeps its history.
+                      enum:
+                      - experimental
+                      - active
+                      - deprecated
+                      - retired
+                    successor:
+                      type: string
+                      description: For a deprecated or retired metric, the one to use in its place.
+                      minLength: 1
+                      maxLength: 253
                     key:
                       type: string
                       description: The runner's own name for the metric, to the letter.

@@ -84,9 +84,11 @@ spec:
                     type: object
                     description: The model, unless the suite lists its models.
                     x-kubernetes-validations:
-                    - rule: '[has(self.source), has(self.endpoint), has(self.recorded), has(self.run), has(self.external)].exists_one(given,
-                        given)'
-                      message: set exactly one of source, endpoint, recorded, run, external
+                    - rule: '[has(self.source), has(self.endpoint), has(self.recorded), has(self.run), has(self.external),
+                        has(self.judge)].exists_one(given, given)'
+                      message: set exactly one of source, endpoint, recorded, run, external, judge
+                    - rule: '!has(self.step) || has(self.series)'
+                      message: step applies only with series
                     - rule: '!has(self.external) || has(self.name)'
                       message: external applies only with name
                     - rule: '!has(self.adapter) || has(self.source)'
@@ -238,6 +240,20 @@ spec:
                         description: An earlier run in this namespace, whose model and stored answers are used.
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         maxLength: 253
+                      judge:
+                        type: boolean
+                        description: 'No model is asked: the run calibrates its judge.'
+                        enum:
+                        - true
+                      series:
+                        type: string
+                        description: The training run that this model is a checkpoint of. Its checkpoints are drawn as a curve.
+                        minLength: 1
+                        maxLength: 253
+                      step:
+                        type: integer
+                        description: The checkpoint's training step.
+                        minimum: 0
                       revision:
                         type: string
                         description: States which weights these are, so that later runs can reuse the answers. For the hub,
@@ -449,6 +465,25 @@ spec:
                               description: Arguments for the chat template, such as enable_thinking. They turn chat on unless
                                 it is set.
                               x-kubernetes-preserve-unknown-fields: true
+                        rubric:
+                          type: string
+                          description: For the judge and safety runners, the Rubric to grade by. acme/helpfulness names acme.helpfulness.
+                          minLength: 1
+                          maxLength: 253
+                        judgeSamples:
+                          type: integer
+                          description: Verdicts to draw for each judgment. The majority stands, and of tied verdicts the worst.
+                          minimum: 1
+                          maximum: 25
+                        extraMetrics:
+                          type: array
+                          description: Judged metrics, such as answer_correctness, or names of Rubrics, to score besides the
+                            benchmark's own.
+                          maxItems: 8
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
                         name:
                           type: string
                           description: A Benchmark in the run's namespace or, failing that, in the operator's.
@@ -506,6 +541,143 @@ spec:
                         description: Arguments for the chat template, such as enable_thinking. They turn chat on unless it
                           is set.
                         x-kubernetes-preserve-unknown-fields: true
+                  judge:
+                    type: object
+                    description: The judge. By default the operator's. With none, judged metrics are skipped.
+                    required:
+                    - model
+                    x-kubernetes-validations:
+                    - rule: has(self.endpoint) || (has(self.provider) && self.provider != 'openai-compatible')
+                      message: the provider openai-compatible needs an endpoint
+                    properties:
+                      provider:
+                        type: string
+                        description: 'openai-compatible, or a provider that is installed in the runner''s image. Default:
+                          openai-compatible.'
+                        pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                        maxLength: 63
+                      endpoint:
+                        type: string
+                        description: The base address, usually ending in /v1.
+                        pattern: ^https?://[^/@?#\s]+(/[^?#\s]*)?$
+                        maxLength: 2048
+                      model:
+                        type: string
+                        description: The name that the service knows the model by.
+                        minLength: 1
+                        maxLength: 253
+                      revision:
+                        type: string
+                        description: States which version of the judge this is. Change it when the model behind the name changes.
+                        minLength: 1
+                        maxLength: 253
+                      credentialsRef:
+                        type: string
+                        description: 'The API key: env:NAME on a laptop, or secret:name/key for a Secret in the run''s namespace.'
+                        pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                        maxLength: 512
+                      cache:
+                        type: boolean
+                        description: 'Whether verdicts are shared with other runs. A run always resumes from its own. Default:
+                          true.'
+                      jsonSchema:
+                        type: string
+                        description: 'Whether the service is asked to keep to the reply''s JSON schema. With auto it is, unless
+                          it refuses. Default: auto.'
+                        enum:
+                        - auto
+                        - always
+                        - never
+                      temperature:
+                        type: number
+                        description: By default 0, and 0.7 where several verdicts are drawn for one answer.
+                        minimum: 0
+                        maximum: 2
+                      maxTokens:
+                        type: integer
+                        description: 'The longest reply, in tokens. Default: 1024.'
+                        minimum: 16
+                        maximum: 1000000
+                      options:
+                        type: object
+                        description: Settings for another provider.
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          minLength: 1
+                          maxLength: 2048
+                      embeddings:
+                        type: object
+                        description: The embedding model that answer_relevance needs.
+                        required:
+                        - endpoint
+                        - model
+                        properties:
+                          endpoint:
+                            type: string
+                            description: The base address, usually ending in /v1.
+                            pattern: ^https?://[^/@?#\s]+(/[^?#\s]*)?$
+                            maxLength: 2048
+                          model:
+                            type: string
+                            description: The name that the service knows the model by.
+                            minLength: 1
+                            maxLength: 253
+                          credentialsRef:
+                            type: string
+                            description: 'The API key: env:NAME on a laptop, secret:name/key on a cluster.'
+                            pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                            maxLength: 512
+                      prices:
+                        type: object
+                        description: What a million of the judge's tokens cost.
+                        required:
+                        - input
+                        - output
+                        properties:
+                          input:
+                            type: number
+                            description: For the prompt.
+                            minimum: 0
+                          output:
+                            type: number
+                            description: For the answer.
+                            minimum: 0
+                      maxConcurrency:
+                        type: integer
+                        description: A cap on each benchmark's requests in flight. By default the client finds the number
+                          that fills the service.
+                        minimum: 1
+                        maximum: 65536
+                      requestsPerMinute:
+                        type: integer
+                        description: A rate limit that all of the run's judged benchmarks share.
+                        minimum: 1
+                        maximum: 100000000
+                      requestTimeout:
+                        type: string
+                        description: How long one request may take. By default it follows the latency seen so far.
+                        pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
+                        maxLength: 16
+                  budget:
+                    type: object
+                    description: The most that the run may spend on its judge.
+                    x-kubernetes-validations:
+                    - rule: has(self.calls) || has(self.tokens) || has(self.cost)
+                      message: set at least one of calls, tokens, cost
+                    properties:
+                      calls:
+                        type: integer
+                        description: Calls that the judge answers.
+                        minimum: 0
+                      tokens:
+                        type: integer
+                        description: Tokens, in and out.
+                        minimum: 0
+                      cost:
+                        type: number
+                        description: In the currency of judge.prices.
+                        minimum: 0
                   baseline:
                     type: object
                     description: The run to compare with. Each metric then has a delta.
@@ -1043,9 +1215,11 @@ spec:
                   required:
                   - name
                   x-kubernetes-validations:
-                  - rule: '[has(self.source), has(self.endpoint), has(self.recorded), has(self.run), has(self.external)].exists_one(given,
+                  - rule: '[has(self.source), has(self.endpoint), has(self.recorded), has(self.run), has(self.external), has(self.judge)].exists_one(given,
                       given)'
-                    message: set exactly one of source, endpoint, recorded, run, external
+                    message: set exactly one of source, endpoint, recorded, run, external, judge
+                  - rule: '!has(self.step) || has(self.series)'
+                    message: step applies only with series
                   - rule: '!has(self.external) || has(self.name)'
                     message: external applies only with name
                   - rule: '!has(self.adapter) || has(self.source)'
@@ -1197,6 +1371,20 @@ spec:
                       description: An earlier run in this namespace, whose model and stored answers are used.
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       maxLength: 253
+                    judge:
+                      type: boolean
+                      description: 'No model is asked: the run calibrates its judge.'
+                      enum:
+                      - true
+                    series:
+                      type: string
+                      description: The training run that this model is a checkpoint of. Its checkpoints are drawn as a curve.
+                      minLength: 1
+                      maxLength: 253
+                    step:
+                      type: integer
+                      description: The checkpoint's training step.
+                      minimum: 0
                     revision:
                       type: string
                       description: States which weights these are, so that later runs can reuse the answers. For the hub,

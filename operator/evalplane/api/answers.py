@@ -76,6 +76,10 @@ class Answer(Record):
     text: str = ""
     reasoning: str | None = None
     """Reasoning that the server split off from the text."""
+    contexts: list[str] | None = None
+    """The passages that a RAG system retrieved."""
+    trace: list[dict[str, Any]] | None = None
+    """An agent's messages, in OpenAI's format."""
     finish_reason: str | None = None
     logprobs: list[float] | None = None
     """For Choices, one for each continuation."""

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeVar, cast
 from pydantic import Field, model_validator
 
 from evalplane.api.base import Line, ObjectMeta, Resource, Rule, Spec, Word, digest
+from evalplane.api.cards import Card
 from evalplane.api.data import DataSource
 from evalplane.api.generation import Generation
 
@@ -36,7 +37,7 @@ class MetricText(Spec):
     """What the metric measures."""
 
 
-class Metric(MetricText):
+class Metric(Card, MetricText):
     key: Word
     """The runner's own name for the metric, to the letter."""
     name: str | None = Field(None, max_length=96, pattern=METRIC_NAME_PATTERN)
@@ -53,6 +54,11 @@ class Metric(MetricText):
     @property
     def public_name(self) -> str:
         return self.name or metric_name(self.key)
+
+    @property
+    def card(self) -> Card | None:
+        fields = {name: value for name in Card.model_fields if (value := getattr(self, name)) is not None}
+        return Card(**fields) if fields else None
 
 
 class BenchmarkText(Spec):
@@ -75,6 +81,12 @@ class Settings(Spec):
     """The harness's own flags."""
     generation: Generation | None = None
     """Sampling and prompting."""
+    rubric: Word | None = None
+    """For the judge and safety runners, the Rubric to grade by. acme/helpfulness names acme.helpfulness."""
+    judge_samples: int | None = Field(None, ge=1, le=25)
+    """Verdicts to draw for each judgment. The majority stands, and of tied verdicts the worst."""
+    extra_metrics: list[Word] | None = Field(None, max_length=8)
+    """Judged metrics, such as answer_correctness, or names of Rubrics, to score besides the benchmark's own."""
 
     rules: ClassVar[tuple[Rule, ...]] = (
         Rule(

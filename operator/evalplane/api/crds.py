@@ -5,6 +5,7 @@ from typing import Any
 
 from evalplane.api.base import GROUP, VERSION, Spec
 from evalplane.api.benchmark import Benchmark
+from evalplane.api.rubric import Rubric
 from evalplane.api.run import EvalRun, EvalRunSpec
 from evalplane.api.suite import MAX_NAME, EvalSuite
 
@@ -12,7 +13,7 @@ Schema = dict[str, Any]
 
 _KEPT = (
     *("type", "format", "description", "enum", "pattern", "required", "minimum", "maximum"),
-    *("minLength", "maxLength", "minItems", "maxItems", "maxProperties", "x-kubernetes-list-map-keys"),
+    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "x-kubernetes-list-map-keys"),
 )
 
 
@@ -31,6 +32,7 @@ COLUMNS: dict[type[Spec], list[Schema]] = {
         _column("Category", ".spec.category"),
         _AGE,
     ],
+    Rubric: [_column("Title", ".spec.title"), _AGE],
     EvalRun: [
         _column("Model", ".status.model"),
         _column("Phase", ".status.phase"),

@@ -37,6 +37,7 @@ class Reason(StrEnum):
     INVALID_SPEC = "InvalidSpec"
     INVALID_DATA = "InvalidData"
     BENCHMARK_NOT_FOUND = "BenchmarkNotFound"
+    RUBRIC_NOT_FOUND = "RubricNotFound"
     RUN_NOT_FOUND = "RunNotFound"
     UNKNOWN_SUITE = "UnknownSuite"
     UNKNOWN_METRIC = "UnknownMetric"
@@ -56,6 +57,10 @@ class Reason(StrEnum):
     CONTEXT_TOO_SMALL = "ContextTooSmall"
     REQUEST_FAILED = "RequestFailed"
     ANSWER_MISSING = "AnswerMissing"
+    # The judge
+    JUDGE_FAILED = "JudgeFailed"
+    VERDICT_UNREADABLE = "VerdictUnreadable"
+    BUDGET_EXCEEDED = "BudgetExceeded"
     # The run
     DATA_UNAVAILABLE = "DataUnavailable"
     SANDBOX_UNAVAILABLE = "SandboxUnavailable"

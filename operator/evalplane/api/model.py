@@ -130,6 +130,12 @@ class ModelSpec(Spec):
     """Nothing is run: the scores are made elsewhere, and given with `evalplane external submit`."""
     run: Name | None = None
     """An earlier run in this namespace, whose model and stored answers are used."""
+    judge: Literal[True] | None = None
+    """No model is asked: the run calibrates its judge."""
+    series: Word | None = None
+    """The training run that this model is a checkpoint of. Its checkpoints are drawn as a curve."""
+    step: int | None = Field(None, ge=0)
+    """The checkpoint's training step."""
     revision: Word | None = None
     """States which weights these are, so that later runs can reuse the answers. For the hub, a branch or commit."""
     adapter: SourceText | None = None
@@ -152,7 +158,8 @@ class ModelSpec(Spec):
     """How long one request may take. By default it follows the latency seen so far."""
 
     rules = (
-        exactly_one("source", "endpoint", "recorded", "run", "external"),
+        exactly_one("source", "endpoint", "recorded", "run", "external", "judge"),
+        only_with("step", "series"),
         only_with("external", "name"),
         only_with("adapter", "source"),
         only_with("adapter_revision", "adapter"),

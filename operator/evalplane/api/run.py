@@ -8,6 +8,7 @@ from evalplane.api.base import Duration, Name, ObjectMeta, Resource, Rule, Spec
 from evalplane.api.benchmark import Settings
 from evalplane.api.gate import Baseline, Gate
 from evalplane.api.generation import Generation
+from evalplane.api.judge import Budget, JudgeSpec
 from evalplane.api.model import ModelSpec
 from evalplane.api.pod import Pods
 from evalplane.api.status import EvalRunStatus
@@ -31,6 +32,10 @@ class EvalRunSpec(Spec):
     """The benchmarks. They share the model's servers."""
     generation: Generation | None = None
     """Sampling and prompting for every benchmark. An entry in benchmarks can override it."""
+    judge: JudgeSpec | None = None
+    """The judge. By default the operator's. With none, judged metrics are skipped."""
+    budget: Budget | None = None
+    """The most that the run may spend on its judge."""
     baseline: Baseline | None = None
     """The run to compare with. Each metric then has a delta."""
     gate: Gate | None = None

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from evalplane.api.answers import Answer, Reply, Unanswered
 from evalplane.api.base import Record
+from evalplane.api.judge import Judgment
 from evalplane.api.redaction import redact
 from evalplane.api.status import BenchmarkResult, Failure
 from evalplane.api.verdict import RuleResult
@@ -31,11 +32,17 @@ class Sample(Record):
     answer: str | None = None
     """All that the model wrote, or the choice that it found likeliest."""
     reasoning: str | None = None
+    contexts: list[str] | None = None
+    """The passages that the answer was to rest on."""
+    trace: list[dict[str, Any]] | None = None
+    """An agent's messages."""
     target: str | None = None
     extracted: dict[str, str] | None = None
     """What each of the harness's filters took from the answer."""
     scores: dict[str, float] = {}
     """By metric key. Empty after an error, and without the metrics that exist only for a whole corpus."""
+    judgments: list[Judgment] | None = None
+    """What the judge said, and why."""
     failure: str | None = None
     """For a wrong answer, its kind, such as syntax_error."""
     log: str | None = None
@@ -89,7 +96,7 @@ class Outcome(Record):
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:
-        scored = self.result is not None and any(metric.primary for metric in self.result.metrics)
+        scored = self.result is not None and bool(self.result.headline or self.result.skipped)
         if scored == (self.failure is not None):
             raise ValueError("an outcome has a result with a primary metric, or a failure")
         return self

@@ -8,7 +8,9 @@ from pydantic import Field
 
 from evalplane.api.base import Record
 from evalplane.api.benchmark import Direction
+from evalplane.api.cards import Card
 from evalplane.api.errors import Fault
+from evalplane.api.judge import JudgeUsage, SkippedMetric
 from evalplane.api.redaction import redact
 from evalplane.api.verdict import Delta, Distribution, GateStatus, Verdict
 
@@ -94,6 +96,8 @@ class MetricResult(Record):
     """How the samples' values are spread, unless all are 0 or 1."""
     delta: Delta | None = None
     """The difference from the baseline."""
+    card: Card | None = None
+    """The metric's card, as it was when the run began."""
 
 
 class Unscorable(Record):
@@ -124,6 +128,14 @@ class BenchmarkResult(Record):
     """Set when the sandbox could not be set up, and the run allowed code to run without it."""
     external: bool | None = None
     """Set when the scores were made elsewhere. Then samples is 0 if the file did not say."""
+    reproducibility_class: Literal["judge-based"] | None = None
+    """Set when a judge had a part in the scores."""
+    calibration: bool | None = None
+    """Set when the scores measure the judge against labels, and not the model."""
+    judge: JudgeUsage | None = None
+    """The judge, and what it was paid, apart from the model."""
+    skipped: list[SkippedMetric] | None = None
+    """Metrics that have no score, such as judged ones in a run with no judge."""
     harness: str
     """The harness and its version."""
     seeds: dict[str, int] = {}
@@ -147,10 +159,15 @@ class BenchmarkResult(Record):
     def primary(self) -> MetricResult:
         return next(metric for metric in self.metrics if metric.primary)
 
+    @property
+    def headline(self) -> MetricResult | None:
+        """The primary metric, unless it was skipped."""
+        return next((metric for metric in self.metrics if metric.primary), None)
+
     def metric(self, name: str | None) -> MetricResult | None:
         """By name or key. With neither, the primary one."""
         known = (*self.metrics, *(self.usage or ()))
-        return self.primary if name is None else next((m for m in known if name in (m.name, m.key)), None)
+        return self.headline if name is None else next((m for m in known if name in (m.name, m.key)), None)
 
 
 class ModelIdentity(Record):

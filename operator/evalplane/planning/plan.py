@@ -108,7 +108,8 @@ def resolve_model(model: ModelSpec, earlier: Earlier | None) -> ModelSpec:
         )
     if model.revision:
         raise InputError(f"spec.model.revision: the run {model.run!r} already says which weights. Leave it out.")
-    own = {"name", "gpus", "replicas", "prices", "max_concurrency", "request_timeout"} & model.model_fields_set
+    own = {"name", "gpus", "replicas", "prices", "max_concurrency", "request_timeout", "series", "step"}
+    own &= model.model_fields_set
     return earlier.plan.model.model_copy(update={field: getattr(model, field) for field in own})
 
 

@@ -137,6 +137,7 @@ class Tally:
             value=score.value,
             low=low,
             high=high,
+            card=metric.card,
             distribution=None if is_binary(clusters) else usage.distribution(values),
         )
         yield result

@@ -1,0 +1,50 @@
+"""What a team says about a metric, beyond how it is measured."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from evalplane.api.base import Line, Rule, Spec, Word
+
+Severity = Literal["critical", "warning", "info"]
+Lifecycle = Literal["experimental", "active", "deprecated", "retired"]
+
+
+class Range(Spec):
+    min: float
+    """The lowest value that the metric can take."""
+    max: float
+    """The highest."""
+
+    rules = (Rule("min is below max", "self.min < self.max", lambda s: s.min < s.max),)
+
+
+class Card(Spec):
+    """A metric's card. None of it is part of the benchmark's version."""
+
+    unit: str | None = Field(None, min_length=1, max_length=32)
+    """What the value counts, such as points."""
+    range: Range | None = None
+    """The values that the metric can take."""
+    minimum: float | None = None
+    """The worst score that is acceptable, in the metric's direction. A worse one raises an alert."""
+    target: float | None = None
+    """The score to aim for. It counts as 100 in the health score."""
+    meaning: Line | None = None
+    """What the metric means for the business."""
+    owner: Word | None = None
+    """The team that is alerted."""
+    severity: Severity | None = None
+    """The severity of the metric's alerts. By default warning."""
+    lifecycle: Lifecycle | None = None
+    """By default active. A gate on a deprecated metric warns. A retired one leaves the views, and keeps its history."""
+    successor: Word | None = None
+    """For a deprecated or retired metric, the one to use in its place."""
+
+    rules = (
+        Rule(
+            "a deprecated metric needs a successor",
+            "!has(self.lifecycle) || self.lifecycle != 'deprecated' || has(self.successor)",
+            lambda s: s.lifecycle != "deprecated" or s.successor,
+        ),
+    )
