@@ -1,6 +1,6 @@
 """What a team says about a metric, beyond how it is measured."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -48,3 +48,7 @@ class Card(Spec):
             lambda s: s.lifecycle != "deprecated" or s.successor,
         ),
     )
+
+    def without_goals(self) -> Self:
+        """For a figure that is derived from the metric, such as its pass@k."""
+        return self.model_copy(update={"minimum": None, "target": None})
