@@ -1,11 +1,12 @@
 # scripts/build-images prints this section. The defaults name images that were loaded onto the nodes.
 # An empty tag is the chart's appVersion, and a digest wins over the tag. evalkit is the rtl runner's image,
-# and every other key is a runner's name.
+# judge is also the safety runner's, and every other key is a runner's name.
 images:
   operator: {registry: localhost, repository: evalplane/operator, tag: "", digest: ""}
   lm-eval: {registry: localhost, repository: evalplane/lm-eval, tag: "", digest: ""}
   evalscope: {registry: localhost, repository: evalplane/evalscope, tag: "", digest: ""}
   evalkit: {registry: localhost, repository: evalplane/evalkit, tag: "", digest: ""}
+  judge: {registry: localhost, repository: evalplane/judge, tag: "", digest: ""}
   vllm: {registry: "", repository: vllm/vllm-openai, tag: v0.32.0, digest: ""}
 
 # What your network requires. It applies to every container: the operator's, the runners' and the model servers'.

@@ -1,5 +1,7 @@
 """The evalkit image: both simulators and cocotb work in the sandbox, in a restricted pod."""
 
+from tests.support.cluster.images import reference
+
 PROBE = """
 from pathlib import Path
 from evalplane.runners.rtl.compose import run_tests
@@ -32,22 +34,6 @@ with Sandbox(Path("/tmp")) as sandbox:
 
 
 def test_the_evalkit_image_simulates_in_a_restricted_pod(image_values, cluster):
-    container = {
-        "name": "probe",
-        "image": "{registry}/{repository}@{digest}".format(**image_values["images"]["evalkit"]),
-        "command": ["python", "-c", PROBE],
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-            "runAsNonRoot": True,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }
-    spec = {"restartPolicy": "Never", "containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}]}
-    cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}, "spec": spec})
-
-    cluster.wait("pod", "probe", lambda pod: pod["status"]["phase"] in {"Succeeded", "Failed"}, timeout=300)
+    cluster.run_pod(reference(image_values, "evalkit"), "python", "-c", PROBE)
 
     assert cluster.logs("probe").strip() == "Icarus Verilog 12.0, Icarus Verilog 13.0, None, mismatch"

@@ -18,6 +18,9 @@ images:
   runners:
     {{- range $name, $_ := omit .Values.images "operator" "vllm" }}
     {{ eq $name "evalkit" | ternary "rtl" $name }}: {{ include "evalplane.image" (list $ $name) | quote }}
+    {{- if and (eq $name "judge") (not $.Values.images.safety) }}
+    safety: {{ include "evalplane.image" (list $ $name) | quote }}
+    {{- end }}
     {{- end }}
   pullPolicy: {{ .Values.site.imagePullPolicy }}
   pullSecrets: {{ toJson .Values.site.imagePullSecrets }}

@@ -162,6 +162,25 @@ class Cluster:
             assert line.startswith("Forwarding from"), line
             yield f"http://{line.split()[2]}"
 
+    def run_pod(self, image, *command):
+        """Run a command in a restricted pod with a read-only root, as runners are. Returns the ended pod."""
+        container = {
+            "name": "probe",
+            "image": image,
+            "command": command,
+            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"]},
+                "readOnlyRootFilesystem": True,
+                "runAsNonRoot": True,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        }
+        spec = {"restartPolicy": "Never", "containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}]}
+        self.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}, "spec": spec})
+        return self.wait("pod", "probe", lambda pod: pod["status"]["phase"] in {"Succeeded", "Failed"}, timeout=300)
+
     def diagnostics(self):
         """What a person would look at after a failure in this namespace."""
         commands = [

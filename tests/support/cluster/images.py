@@ -15,7 +15,8 @@ from tests.support import needs
 from tests.support.cluster import registry
 
 BASE = "localhost/evalplane-test-base:bookworm"
-SOURCES = ["pyproject.toml", "README.md", "operator", "benchmarks", "runner-images", "scripts/build-images"]
+SOURCES = ["pyproject.toml", "README.md", "operator", "benchmarks", "runner-images"]
+SOURCES += ["scripts/build-images", "scripts/install-libraries"]
 # MKL loads these by name, so ldd does not list them. The other kernels would double the image.
 MKL_PARTS = ["core", "intel_lp64", "gnu_thread", "def", "avx2"]
 
