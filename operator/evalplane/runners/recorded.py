@@ -4,18 +4,23 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from evalplane.api.answers import Answer, Choices, Question, Reply, Unanswered
+from evalplane.api.answers import Answer, Choices, Prompt, Question, Reply, Unanswered
 from evalplane.api.data import RecordedSpec
-from evalplane.api.errors import Reason, suggest
+from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.runners.contract import Workspace
 from evalplane.runners.data.rows import read_table
 from evalplane.runners.data.sources import label, locate
 from evalplane.runners.data.table import Row, bad_data, error_in
+from evalplane.runners.judge.traces import final_answer
+from evalplane.runners.recorded_evidence import COLUMNS as EVIDENCE_COLUMNS
+from evalplane.runners.recorded_evidence import Evidence
 
 ANSWER_COLUMNS = ("answer", "response", "completion", "output")
-_COLUMNS = ("id", "prompt", "question", "repeat", "benchmark", "reasoning", "finish_reason", "logprobs", "greedy")
+QUESTION_COLUMNS = ("user_input", "question")
+_COLUMNS = ("id", "prompt", "repeat", "benchmark", "reasoning", "finish_reason", "logprobs", "greedy")
 _NOT_CHOSEN = -1000.0
 """The log-likelihood given to the other choices when a row only names one."""
 
@@ -26,15 +31,24 @@ Key = tuple[str, int]
 class RecordedModel:
     def __init__(self, spec: RecordedSpec, workspace: Workspace) -> None:
         named = (spec.answer_field, spec.answer_field.partition(".")[0]) if spec.answer_field else ANSWER_COLUMNS
-        self.table = table = read_table(locate(spec, workspace), (*_COLUMNS, "error", *named), label(spec))
+        expected = (*_COLUMNS, *QUESTION_COLUMNS, *EVIDENCE_COLUMNS, "error", *named)
+        self.table = table = read_table(
+            locate(spec, workspace), expected, label(spec), keep_whole=("trace", "messages")
+        )
         self.indexes = list(range(len(table.rows)))
         # An export holds all of a run's benchmarks, and two may share a suite.
         if own := [index for index in self.indexes if table.rows[index].get("benchmark") == workspace.name]:
             self.indexes = own
         columns = table.columns()
-        self.field = self._answer_field(spec.answer_field, columns)
+        has_answers = bool(spec.answer_field) or any(name in columns for name in (*ANSWER_COLUMNS, "logprobs"))
+        self.evidence = Evidence(
+            table, needed=workspace.spec.runner == "judge" or not has_answers, has_answers=has_answers
+        )
+        self.answers_in_trace = not has_answers and self.evidence.trace_column is not None
+        self.field = "answer" if self.answers_in_trace else self._answer_field(spec.answer_field, columns)
+        self.prompt_column = next((name for name in ("prompt", *QUESTION_COLUMNS) if name in columns), "prompt")
         self.match = spec.match or next((name for name in ("id", "prompt") if name in columns), "order")
-        if self.match != "order" and self.match not in columns:
+        if self.match != "order" and (self.prompt_column if self.match == "prompt" else self.match) not in columns:
             raise bad_data(table.origin, f"it has no column {self.match!r} to match by.{suggest(self.match, columns)}")
         self.order_is_a_guess = spec.match is None
         self.matched: dict[Key, int] = {}
@@ -42,6 +56,8 @@ class RecordedModel:
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
         if not self.matched and questions:
             match = {"id": self._by_id, "prompt": self._by_prompt, "order": self._by_order}[self.match]
+            if self.match == "order" and self.order_is_a_guess and self.prompt_column in QUESTION_COLUMNS:
+                match = self._by_question
             firsts: dict[Key, Question] = {}
             for question in questions:
                 firsts.setdefault((question.sample, question.repeat), question)
@@ -98,8 +114,26 @@ class RecordedModel:
         return {key: rows.get((key[0].removeprefix(prefix), key[1])) for key in questions}
 
     def _by_prompt(self, questions: dict[Key, Question]) -> dict[Key, int | None]:
-        rows = self._keyed("prompt", _prompt_key)
-        return {key: rows.get((_prompt_key(one.request.prompt), key[1])) for key, one in questions.items()}
+        rows = self._keyed(self.prompt_column, _prompt_key)
+        return {
+            key: next((rows[form, key[1]] for form in _forms(one.request.prompt) if (form, key[1]) in rows), None)
+            for key, one in questions.items()
+        }
+
+    def _by_question(self, questions: dict[Key, Question]) -> dict[Key, int | None]:
+        """A question may be the whole prompt, or only a part of it, and two rows may share one."""
+        by_prompt: dict[Key, int | None] = {}
+        with suppress(InputError):
+            by_prompt = self._by_prompt(questions)
+        found = sum(index is not None for index in by_prompt.values())
+        if found < len(questions):
+            try:
+                return self._by_order(questions)
+            except InputError:
+                if not found:
+                    raise
+        self.match = "prompt"
+        return by_prompt
 
     def _by_order(self, questions: dict[Key, Question]) -> dict[Key, int | None]:
         """Rows follow the problems, with a problem's repeats together. One row too few would shift all the rest."""
@@ -120,7 +154,8 @@ class RecordedModel:
         return {key: self.indexes[position] for key, position in positions.items()}
 
     def _check_question(self, index: int, question: Question) -> None:
-        text, prompt = self.table.rows[index].get("question"), question.request.prompt
+        row, prompt = self.table.rows[index], question.request.prompt
+        text = row.get("question", row.get("user_input"))
         if self.order_is_a_guess and isinstance(text, str):
             asked = prompt if isinstance(prompt, str) else " ".join(str(message["content"]) for message in prompt)
             if "".join(text.split()) not in "".join(asked.split()):
@@ -129,14 +164,20 @@ class RecordedModel:
 
     def _text(self, index: int) -> Reply:
         row, place = self.table.rows[index], self.table.place(index)
-        text = _nested(row, self.field)
-        if text is None or (self.table.untyped and text == ""):
+        text, trace = _nested(row, self.field), self.evidence.trace(index)
+        if self.answers_in_trace:
+            if not trace or all(message["role"] != "assistant" for message in trace):
+                return _missing(f"{place}: {self.evidence.trace_column!r} has no assistant message.")
+            text = final_answer(trace)
+        elif text is None or (self.table.untyped and text == ""):
             return _missing(f"{place}: {self.field!r} has no value.")
         if isinstance(text, dict | list):
             raise bad_data(place, f"{self.field!r} is not text. Name the text inside it with recorded.answerField.")
         reasoning, finish_reason = row.get("reasoning"), row.get("finishReason", row.get("finish_reason"))
         return Answer(
             text=str(text),
+            contexts=self.evidence.contexts(index),
+            trace=trace,
             reasoning=str(reasoning) if reasoning else None,
             finish_reason=str(finish_reason) if finish_reason else None,
         )
@@ -168,6 +209,13 @@ def _missing(message: str) -> Unanswered:
 
 def _prompt_key(prompt: Any) -> str:
     return prompt.replace("\r\n", "\n").strip() if isinstance(prompt, str) else json.dumps(prompt, sort_keys=True)
+
+
+def _forms(prompt: Prompt) -> Iterator[str]:
+    """How a row may give a prompt: whole, or as the text of its only message beside the system's."""
+    yield _prompt_key(prompt)
+    if not isinstance(prompt, str) and len(turns := [one for one in prompt if one.get("role") != "system"]) == 1:
+        yield _prompt_key(turns[0].get("content"))
 
 
 def _nested(row: Row, path: str) -> Any:
