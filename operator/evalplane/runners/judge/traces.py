@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from evalplane.runners.judge.text_metrics import check_schema, meets_schema, strict_json
+from evalplane.runners.judge.schemas import check_schema, meets_schema, strict_json
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
