@@ -93,8 +93,39 @@ assignUser: true
 metrics:
   # The most label sets of evalplane_score.
   maxScoreSeries: 10000
+  # The most series of all kinds that describe results and ended runs.
+  maxSeries: 100000
   # Needs the Prometheus Operator.
   serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+
+# docs/alerts.md explains each alert. scripts/render-alerts prints them as a plain rule file.
+alerts:
+  # Needs the Prometheus Operator.
+  prometheusRule: {enabled: false, labels: {}}
+  # The owner of an alert whose metric card or EvalSLO names none.
+  owner: evalplane
+  # More labels for every alert.
+  labels: {}
+  # The labels that Prometheus gives this operator's series, such as job. With none, the rules read the series of the
+  # chart's ServiceMonitor if it is enabled, and otherwise those of any operator.
+  scrapeLabels: {}
+  # Where your team reads docs/alerts.md.
+  runbookUrl: docs/alerts.md
+  # How long an alert outlasts its cause. It carries alerts across failed scrapes and a restart of the operator.
+  keepFiringFor: 15m
+  # Each also takes `owner` and `for`. A card's or an EvalSLO's owner and severity win over these.
+  rules:
+    FastBurn: {enabled: true, severity: critical, rate: 14.4}
+    SlowBurn: {enabled: true, severity: warning, rate: 1}
+    BudgetExhausted: {enabled: true, severity: warning}
+    ScoreBelowMinimum: {enabled: true, severity: warning}
+    GateFailed: {enabled: true, severity: warning}
+    JudgeDrift: {enabled: true, severity: warning, change: 0.1, history: 14d}
+    ResultsStale: {enabled: true, severity: warning, after: 6h}
+    RunsFailing: {enabled: true, severity: warning, for: 15m}
+    RunStuck: {enabled: true, severity: warning, after: 2h, queuedAfter: 12h}
+    SeriesOmitted: {enabled: true, severity: warning}
+    OperatorDown: {enabled: true, severity: critical, for: 5m}
 
 # Only a run's pods may reach the collector, and only a run's runners its model servers.
 networkPolicy:

@@ -52,5 +52,8 @@ dataMirror:
 networkPolicies: {{ .Values.networkPolicy.enabled }}
 assignUser: {{ .Values.assignUser }}
 maxScoreSeries: {{ int64 .Values.metrics.maxScoreSeries }}
+{{- if hasKey .Values.metrics "maxSeries" }}
+maxSeries: {{ int64 .Values.metrics.maxSeries }}
+{{- end }}
 logLevel: {{ .Values.operator.logLevel }}
 {{- end }}

@@ -83,6 +83,26 @@ class Slice(Record):
     scores: dict[str, float]
 
 
+class Passes(Record):
+    """How one category's samples did on the primary metric."""
+
+    category: str
+    passed: int
+    failed: int
+
+
+class Latency(Record):
+    count: int
+    sum_ms: float
+    within_ms: dict[int, int]
+    """How many answers took at most each number of milliseconds."""
+
+
+class Census(Record):
+    categories: list[Passes] = []
+    latency: Latency | None = None
+
+
 class Outcome(Record):
     """How a benchmark ended: with a result or a failure."""
 
@@ -90,6 +110,7 @@ class Outcome(Record):
     """The runner process whose samples count. Another may have run before it, or beside it."""
     result: BenchmarkResult | None = None
     slices: list[Slice] = []
+    census: Census | None = None
     rules: list[RuleResult] = []
     """The gate's rules that concern this benchmark, each judged by itself."""
     failure: Failure | None = None

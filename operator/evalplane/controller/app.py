@@ -23,11 +23,13 @@ from evalplane.controller.built_ins import BuiltIns
 from evalplane.controller.cache import Cache
 from evalplane.controller.cluster import SECRETS, ApiError, Cluster
 from evalplane.controller.exporter import Exporter
+from evalplane.controller.exporter.outcomes import keep_reading
 from evalplane.controller.history import History
 from evalplane.controller.observed import Definition
 from evalplane.controller.reconciler import Reconciler
 from evalplane.controller.reporter import PROGRESS_SECONDS, Reporter
 from evalplane.controller.settings import Settings
+from evalplane.controller.slos.reconciler import Slos
 from evalplane.controller.suites.reconciler import Suites
 from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
@@ -46,7 +48,7 @@ class Operator:
         self.settings = settings
         self.cluster = cluster
         self.store = Store(settings.store, check=False)
-        self.exporter = Exporter(settings.max_score_series)
+        self.exporter = Exporter(settings.max_score_series, settings.max_series, settings.namespace)
         self.cache = Cache(self.exporter.show)
         self.watches = Watches(cluster, self.cache, settings)
         self.queue: WorkQueue[RunKey] = WorkQueue()
@@ -58,7 +60,7 @@ class Operator:
 
     def reading_app(self, collector: Collector) -> web.Application:
         access = Access(self.cluster.server, self.cluster.anonymous_tls())
-        return reading.make_app(collector, access, self.cache.unfinished)
+        return reading.make_app(collector, access, self.cache.unfinished, self.cache.valid_slos)
 
     def metrics_app(self) -> web.Application:
         app = web.Application()
@@ -89,6 +91,7 @@ class Operator:
     async def _work(self) -> None:
         settings, cache = self.settings, self.cache
         key, *_ = await asyncio.gather(self._signing_key(), self.watches.listed.wait())
+        self.exporter.follow(cache)
         collector = Collector(
             self.store,
             key,
@@ -107,7 +110,8 @@ class Operator:
         # Before any run is planned, so that none takes an old version's pack. The queue reports trouble.
         with suppress(ApiError):
             await built_ins.reconcile(settings.namespace)
-        reconciler = Reconciler(self.cluster, cache, collector, self.exporter, self.queue, settings)
+        slos = Slos(self.cluster, cache, self.store)
+        reconciler = Reconciler(self.cluster, cache, collector, self.exporter, self.queue, settings, slos)
         reconciler.start()
         history = History(self.store, cache, Reporter(self.cluster, cache), self.exporter, settings)
         async with (
@@ -120,7 +124,9 @@ class Operator:
                 self.queue.work(reconciler.reconcile, WORKERS),
                 upkeep.work(built_ins.reconcile, 1),
                 Suites(self.cluster, cache, settings.namespace).run(),
+                slos.run(),
                 history.run(),
+                keep_reading(self.exporter, self.store),
                 self._check_store(),
             )
 
@@ -168,6 +174,8 @@ class Operator:
             await runner.cleanup()
 
     async def _metrics(self, _: web.Request) -> web.Response:
+        if not self._ready:  # Half a page would resolve alerts that still hold.
+            return web.Response(status=503, text="starting")
         body = await asyncio.to_thread(self.exporter.snapshot(self.cache.runs).render)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 

@@ -42,6 +42,7 @@ class History:
                 if self._settings.retention:
                     await self._prune(self._settings.retention)
                 await asyncio.sleep(PRUNE_SECONDS)
+                await self._forget_pruned()
             except (Fault, ApiError) as error:
                 log.warning("The ledger must wait: %s", error)
                 await asyncio.sleep(RETRY_SECONDS)
@@ -50,10 +51,18 @@ class History:
         for namespace in self._namespaces:
             entries = self._store.entries(namespace)
             while run := await asyncio.to_thread(next, entries, None):
-                if run.status.finished:
-                    self._exporter.show(run)
-                else:
+                if not run.status.finished:
                     await self._settle(RunKey.of(run), run.metadata.name)
+                elif not self._cache.run(RunKey.of(run)):  # The watch has shown the others.
+                    self._exporter.show(run)
+
+    async def _forget_pruned(self) -> None:
+        """`evalplane prune` takes runs away too, so the store is asked."""
+        stored: set[RunKey] = set()
+        self._exporter.tidy()
+        for namespace in self._namespaces:
+            stored |= await asyncio.to_thread(self._store.recorded, namespace)
+        self._exporter.latest.keep_stored(stored)
 
     async def _settle(self, key: RunKey, name: str) -> None:
         entry = self._cache.run(key)
@@ -67,6 +76,6 @@ class History:
     async def _prune(self, retention: str) -> None:
         before = now() - timedelta(seconds=min(seconds(retention), now().timestamp()))
         for namespace in self._namespaces:
-            keep = self._cache.unfinished()
-            if pruned := await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep):
+            keep, slos = self._cache.unfinished(), self._cache.valid_slos()
+            if pruned := await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep, slos=slos):
                 log.info("Pruned %d runs that ended before %s.", len(pruned), before.isoformat())

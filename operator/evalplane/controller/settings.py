@@ -10,6 +10,8 @@ from evalplane.api.documents import read_yaml, validate
 from evalplane.api.errors import InputError
 from evalplane.api.pod import Resources
 
+MAX_SERIES = 100_000
+
 
 class Images(Spec):
     operator: Line
@@ -85,6 +87,8 @@ class Settings(Spec):
     """Whether pods name their user and group. Turn it off where the platform assigns them, as OpenShift does."""
     max_score_series: int = Field(10_000, ge=0)
     """The most label sets of evalplane_score. The oldest results give way."""
+    max_series: int = Field(MAX_SERIES, ge=0)
+    """The most series that describe results and ended runs. The details of the oldest results give way first."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @classmethod

@@ -15,6 +15,8 @@ from evalplane.external.reports import Report, read_report
 from evalplane.planning.plan import EXTERNAL, PlannedBenchmark
 from evalplane.runners.data.rows import read_table
 from evalplane.runners.data.table import Table, bad_data
+from evalplane.scoring.census import take_census
+from evalplane.scoring.sheet import Sheet
 
 _PAIR = ("metric", "value")
 
@@ -43,7 +45,8 @@ def read_scores(
     else:
         result, slices, samples = rows.from_rows(table, benchmark, harness or EXTERNAL, max_error_rate)
     result.external = True
-    return Outcome(attempt=uuid.uuid4().hex[:16], result=result, slices=slices), samples
+    census = take_census(result, Sheet(samples))
+    return Outcome(attempt=uuid.uuid4().hex[:16], result=result, slices=slices, census=census), samples
 
 
 def _report(table: Table) -> Report | None:

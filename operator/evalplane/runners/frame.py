@@ -21,6 +21,7 @@ from evalplane.runners.session import Session
 from evalplane.runners.stopping import Lookout
 from evalplane.runners.tally import Tally
 from evalplane.runners.workspace import make_workspace
+from evalplane.scoring.census import take_census
 from evalplane.scoring.conclusion import conclude
 from evalplane.scoring.sheet import Side
 
@@ -76,7 +77,8 @@ def _measure(session: Session, plan: Plan, benchmark: PlannedBenchmark, scratch:
         rules = conclude(Side(result, tally.sheet, prices), base, gate)
     result.unsandboxed = workspace.unsandboxed or None
     log.info("Scored %d samples: %s is %.4g.", result.samples, result.primary.name, result.primary.value)
-    return Outcome(attempt=session.attempt, result=result, slices=tally.slices(), rules=rules)
+    census = take_census(result, tally.sheet)
+    return Outcome(attempt=session.attempt, result=result, slices=tally.slices(), census=census, rules=rules)
 
 
 def _take(variable: str) -> str | None:

@@ -6,9 +6,10 @@ docs/store.md gives the layout. Every method blocks, and raises a Fault when the
 import gzip
 import json
 import logging
+import time
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from typing import TypeVar
 
@@ -20,10 +21,12 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
+from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity
 from evalplane.planning.baseline import standing_baselines
 from evalplane.planning.plan import Earlier, Plan, RunKey
 from evalplane.planning.protocol import Weights
+from evalplane.planning.readings import Count, Pruned, in_window
 from evalplane.store.answers import AnswerCache
 from evalplane.store.objects import open_objects
 
@@ -35,11 +38,17 @@ MAX_LOG_CHARACTERS = 2**20
 R = TypeVar("R", bound=Record)
 
 
+class DamagedError(Fault):
+    """The store answers, but with something that cannot be read."""
+
+
 class Store:
     def __init__(self, location: str, *, check: bool = True) -> None:
         """Open a folder or s3://bucket/prefix. Nothing is written until a run is, nor without `check` read."""
         self.location = location
         self.objects = open_objects(location)
+        self.listeners: list[Callable[[EvalRun], object]] = []
+        """Told of each run that this process records, in the thread that recorded it."""
         self._marked = False
         if check:
             self.check()
@@ -64,6 +73,8 @@ class Store:
         # kubectl's copy of the manifest is among the annotations, and adds nothing.
         plain = run.model_copy(update={"metadata": run.metadata.model_copy(update={"annotations": None})})
         self.objects.put(_entry(RunKey.of(run)), plain.encode())
+        for listener in self.listeners:
+            listener(plain)
 
     def run(self, key: RunKey) -> EvalRun | None:
         return self._read(EvalRun, _entry(key))
@@ -75,6 +86,11 @@ class Store:
     def entries(self, namespace: str | None = None) -> Iterator[EvalRun]:
         """The ledger in no order, one run at a time. A damaged entry is reported and passed over."""
         return self._readable(EvalRun, f"ledger/{namespace}" if namespace else "ledger")
+
+    def recorded(self, namespace: str | None = None) -> set[RunKey]:
+        """The runs that the ledger has. None of them is read."""
+        names = self.objects.sizes(f"ledger/{namespace}" if namespace else "ledger")
+        return {RunKey(*name.removesuffix(".json").split("/")[-2:]) for name in names}
 
     def latest(self, namespace: str, name: str) -> EvalRun | None:
         """The newest run with a name."""
@@ -156,6 +172,13 @@ class Store:
             except (OSError, EOFError, zlib.error, ValidationError):
                 raise self._damaged(name) from None
 
+    def count(self, key: RunKey, benchmark: str, name: str) -> Count | None:
+        """How many of a benchmark's samples an EvalSLO found good, if that was stored."""
+        return self._read(Count, _file(key, f"benchmarks/{benchmark}/counts/{name}.json"))
+
+    def put_count(self, key: RunKey, benchmark: str, name: str, count: Count) -> None:
+        self.objects.put(_file(key, f"benchmarks/{benchmark}/counts/{name}.json"), count.encode())
+
     def publish(self, benchmark: Benchmark) -> None:
         """Add a benchmark to a laptop's catalogue, or replace the one of its name."""
         self._mark()
@@ -183,17 +206,30 @@ class Store:
         }
 
     def prune(
-        self, before: datetime, *, namespace: str | None = None, keep: Collection[RunKey] = (), dry_run: bool = False
+        self,
+        before: datetime,
+        *,
+        namespace: str | None = None,
+        keep: Collection[RunKey] = (),
+        slos: Collection[EvalSLO] = (),
+        dry_run: bool = False,
     ) -> list[EvalRun]:
-        """Remove the runs that ended, or if unfinished began, before a time, and the answers that only they used."""
+        """Remove the runs that ended, or if unfinished began, before a time, and the answers that only they used.
+
+        A suite's baseline stays, and so does a run in the window of one of the `slos`.
+        """
         runs = self.ledger(namespace)
         keep = {*keep, *map(RunKey.of, standing_baselines(runs))}
+        keep |= {RunKey.of(run) for run in runs if any(in_window(slo, run, time.time()) for slo in slos)}
         old = {
             RunKey.of(run): run
             for run in runs
             if _created(run, run.status.finished_at) < before.timestamp() and RunKey.of(run) not in keep
         }
         if old and not dry_run:
+            for place in {key.namespace for key in old}:
+                gone = (run for key, run in old.items() if key.namespace == place)
+                self.objects.put(f"pruned/{place}.json", self.pruned(place).including(gone).encode())
             in_use = {self._scope_of(key) for key in {*map(RunKey.of, runs), *keep} - old.keys()}
             for key in old:
                 # The ledger entry goes last, so that a prune that is interrupted can be repeated.
@@ -202,6 +238,13 @@ class Store:
                 self.objects.delete(self.objects.sizes(_file(key, "").rstrip("/")))
                 self.objects.delete([_entry(key)])
         return list(old.values())
+
+    def pruned(self, namespace: str) -> Pruned:
+        try:
+            return self._read(Pruned, f"pruned/{namespace}.json") or Pruned()
+        except DamagedError:
+            log.warning("pruned/%s.json is damaged, and is left out.", namespace)
+            return Pruned()
 
     def _scope_of(self, key: RunKey) -> str | None:
         identity = self.identity(key)
@@ -234,7 +277,7 @@ class Store:
                 log.warning("%s is damaged, and is left out.", name)
 
     def _damaged(self, name: str) -> Fault:
-        return Fault(Reason.STORE_FAILED, f"{self.location}/{name} is damaged. Restore it, or prune the run.")
+        return DamagedError(Reason.STORE_FAILED, f"{self.location}/{name} is damaged. Restore it, or prune the run.")
 
 
 def _entry(key: RunKey) -> str:

@@ -1,0 +1,134 @@
+"""The series of runs that have ended. These are pure functions of what was kept."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client.utils import floatToGoString
+
+from evalplane.api.benchmark import BenchmarkSpec
+from evalplane.api.cards import Card, Severity
+from evalplane.api.samples import Census, Latency
+from evalplane.api.status import BenchmarkResult, MetricResult
+from evalplane.api.verdict import Verdict
+from evalplane.controller.exporter import series
+from evalplane.controller.exporter.records import Catalogue, Origin, Result, Streak, Success
+from evalplane.controller.exporter.series import Series
+from evalplane.scoring.lifecycle import current_card, is_retired
+from evalplane.scoring.usage import PERCENTILES
+
+_NO_CARD = Card()
+
+
+def of_streak(streak: Streak) -> Iterator[Series]:
+    labels = streak.origin.labels
+    yield from series.FAILED_IN_A_ROW.of(len(streak.failures), *labels)
+    yield from series.LAST_RUN_TIME.of(streak.origin.finished, *labels)
+    yield from series.LAST_RUN_GPU.of(streak.gpu_seconds, *labels)
+    if streak.reason:
+        yield from series.FAILURE_INFO.of(1, *labels, streak.reason)
+
+
+def of_success(success: Success, catalogue: Catalogue) -> Iterator[Series]:
+    labels, namespace = (*success.origin.labels, success.limit), success.origin.key.namespace
+    if success.verdict:
+        cards = (current_card(metric, catalogue.find(namespace, name)) for name, metric in success.deciding)
+        routing = min(map(_routing, cards), key=_urgency, default=_routing(None))
+        yield from series.BLOCKED.of(success.blocked, *labels, *routing)
+        for verdict in Verdict:
+            yield from series.VERDICT.of(verdict == success.verdict, *labels, *routing, verdict.value)
+    if health := success.health:
+        yield from series.HEALTH.of(health.score, *labels)
+        yield from series.HEALTH_INFO.of(1, *labels, health.grade, health.weakest)
+
+
+def of_result(kept: Result, catalogue: Catalogue) -> tuple[list[Series], list[Series], list[Series]]:
+    """The scores; what cards and the baseline say of them; and the details."""
+    origin, result = kept.origin, BenchmarkResult.model_validate_json(kept.encoded)
+    spec = catalogue.find(origin.key.namespace, result.benchmark)
+    # Two of a harness's keys can give one name, and Prometheus refuses a series that comes twice.
+    metrics = {metric.name: metric for metric in result.metrics if not is_retired(metric, spec)}.values()
+    scores = [each for metric in metrics for each in _score(origin, result, metric)]
+    if kept.deleted:
+        return scores, [], []
+    labels = (*origin.labels, result.benchmark, result.version, str(result.limit or ""))
+    details = list(_usage(result, labels))
+    if kept.census:
+        census = Census.model_validate_json(kept.census)
+        details += _histogram(census.latency, labels) if census.latency else ()
+        for each in census.categories if any(metric.primary for metric in metrics) else ():
+            details += series.CATEGORY.of(each.passed, *labels, each.category, "pass")
+            details += series.CATEGORY.of(each.failed, *labels, each.category, "fail")
+    return scores, [each for metric in metrics for each in _context(origin, result, metric, spec)], details
+
+
+def _score_labels(origin: Origin, result: BenchmarkResult, metric: MetricResult) -> tuple[str, ...]:
+    return *origin.labels, result.benchmark, metric.name, result.version, str(result.limit or "")
+
+
+def _score(origin: Origin, result: BenchmarkResult, metric: MetricResult) -> Iterator[Series]:
+    labels = _score_labels(origin, result, metric)
+    yield from series.SCORE.of(metric.value, *labels)
+    yield from series.SCORE_LOW.of(metric.low, *labels)
+    yield from series.SCORE_HIGH.of(metric.high, *labels)
+    yield from series.SCORE_TIME.of(origin.finished, *labels)
+
+
+def _context(
+    origin: Origin, result: BenchmarkResult, metric: MetricResult, spec: BenchmarkSpec | None
+) -> Iterator[Series]:
+    labels, card = _score_labels(origin, result, metric), current_card(metric, spec) or _NO_CARD
+    routed, calibration = (*labels, *_routing(card)), _flag(result.calibration)
+    judge = result.judge.model if result.judge else ""
+    yield from series.SCORE_INFO.of(1, *routed, calibration, metric.direction, _flag(metric.primary), judge)
+    yield from series.TARGET.of(card.target, *labels)
+    if card.minimum is not None:
+        # Rounded, so that a mean that is the minimum but for its last bit raises no alert.
+        margin = round(card.minimum - metric.value if metric.direction == "lower" else metric.value - card.minimum, 12)
+        yield from series.MINIMUM.of(card.minimum, *labels)
+        yield from series.MARGIN.of(margin, *routed, calibration)
+    if result.calibration:
+        yield from series.CALIBRATION.of(metric.value, *routed, metric.direction, judge)
+    if delta := metric.delta:
+        yield from series.DELTA.of(delta.value, *labels)
+        yield from series.DELTA_LOW.of(delta.low, *labels)
+        yield from series.DELTA_HIGH.of(delta.high, *labels)
+
+
+def _usage(result: BenchmarkResult, labels: tuple[str, ...]) -> Iterator[Series]:
+    yield from series.SAMPLES.of(result.samples, *labels)
+    yield from series.ERRORS.of(result.errors, *labels)
+    yield from series.TRUNCATED.of(result.truncated, *labels)
+    yield from series.CACHED.of(result.cached, *labels)
+    usage = {metric.name: metric.value for metric in result.usage or ()}
+    for name in (name for name in PERCENTILES if name in usage):
+        yield from series.PERCENTILE.of(usage[name] / 1000, *labels, name.removeprefix("latency_p"))
+    for kind in ("prompt", "completion"):
+        yield from series.MODEL_TOKENS.of(usage.get(f"{kind}_tokens_mean"), *labels, kind)
+    yield from series.MODEL_COST.of(usage.get("cost_per_1k"), *labels)
+    if judge := result.judge:
+        yield from series.JUDGE_CALLS.of(judge.calls, *labels, judge.model)
+        yield from series.JUDGE_CACHED.of(judge.cached, *labels, judge.model)
+        yield from series.JUDGE_TOKENS.of(judge.prompt_tokens, *labels, judge.model, "prompt")
+        yield from series.JUDGE_TOKENS.of(judge.completion_tokens, *labels, judge.model, "completion")
+        yield from series.JUDGE_COST.of(judge.cost, *labels, judge.model)
+
+
+def _histogram(latency: Latency, labels: tuple[str, ...]) -> Iterator[Series]:
+    for bound, count in (*latency.within_ms.items(), (float("inf"), latency.count)):
+        yield from series.LATENCY.of(count, *labels, floatToGoString(bound / 1000), suffix="_bucket")  # type: ignore[no-untyped-call]
+    yield from series.LATENCY.of(latency.count, *labels, suffix="_count")
+    yield from series.LATENCY.of(latency.sum_ms / 1000, *labels, suffix="_sum")
+
+
+def _routing(card: Card | None) -> tuple[str, str]:
+    card = card or _NO_CARD
+    return card.owner or "", card.severity or "warning"
+
+
+def _urgency(routing: tuple[str, str]) -> tuple[int, bool]:
+    owner, severity = routing
+    return get_args(Severity).index(severity), not owner
+
+
+def _flag(value: bool | None) -> str:
+    return "true" if value else "false"

@@ -1,0 +1,42 @@
+"""Passes by category and the spread of latency, counted once so that no dashboard has to read samples."""
+
+import math
+from bisect import bisect
+from collections import Counter
+
+from evalplane.api.samples import Census, Latency, Passes
+from evalplane.api.status import BenchmarkResult, MetricResult
+from evalplane.scoring.sheet import Sheet
+from evalplane.scoring.usage import latencies
+
+BOUNDS_MS = (25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, 120_000, 300_000, 600_000)
+MAX_CATEGORIES = 100
+MAX_CATEGORY_CHARACTERS = 120
+OTHERS = "(other)"
+
+
+def take_census(result: BenchmarkResult, sheet: Sheet) -> Census:
+    return Census(categories=_passes(result.headline, sheet), latency=_latency(latencies(sheet)))
+
+
+def _passes(metric: MetricResult | None, sheet: Sheet) -> list[Passes]:
+    """A sample passes with the best score there is, so only a share with a direction has passes."""
+    if metric is None or not metric.ratio or metric.direction == "neutral":
+        return []
+    sizes: Counter[str] = Counter()
+    passed: Counter[str] = Counter()
+    for problem, scores in sheet.column(metric.key).scores.items():
+        category = (sheet.categories[problem] or "")[:MAX_CATEGORY_CHARACTERS]
+        sizes[category] += len(scores)
+        passed[category] += sum(score <= 0 if metric.direction == "lower" else score >= 1 for score in scores)
+    for category in sorted(sizes.keys() - {OTHERS}, key=lambda each: (-sizes[each], each))[MAX_CATEGORIES:]:
+        sizes[OTHERS] += sizes.pop(category)
+        passed[OTHERS] += passed.pop(category)
+    return [Passes(category=each, passed=passed[each], failed=sizes[each] - passed[each]) for each in sorted(sizes)]
+
+
+def _latency(ordered: list[float]) -> Latency | None:
+    if not ordered:
+        return None
+    within = {bound: bisect(ordered, bound) for bound in BOUNDS_MS}
+    return Latency(count=len(ordered), sum_ms=math.fsum(ordered), within_ms=within)
