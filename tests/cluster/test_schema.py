@@ -9,10 +9,12 @@ from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
 from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.api.run import EvalRun
+from evalplane.api.slo import EvalSLO
+from tests.support.slos import evalslo
 
 ENDPOINT = {"url": "http://llm:8000/v1", "model": "chat"}
 SECRET = {"secretKeyRef": {"name": "hub", "key": "token"}}
-KINDS = {"EvalRun": EvalRun, "Benchmark": Benchmark}
+KINDS = {"EvalRun": EvalRun, "Benchmark": Benchmark, "EvalSLO": EvalSLO}
 
 
 def manifest(kind, spec):
@@ -25,6 +27,11 @@ def run(**spec):
 
 def weights(**model):
     return run(model={"source": "hf://org/name"} | model)
+
+
+def service(*headers, **fields):
+    spec = {"url": "http://rag/ask", "request": {"q": "{{prompt}}"}, "answerPath": "a", "headers": list(headers)}
+    return run(model={"service": spec | fields})
 
 
 def pod(**settings):
@@ -56,6 +63,11 @@ REFUSED = [
     (weights(server={"sharedMemory": "lots"}), "sharedMemory"),
     (run(model={"endpoint": ENDPOINT | {"url": "file:///etc/passwd"}}), "url"),
     (run(model={"endpoint": ENDPOINT | {"url": "https://me:pw@llm/v1"}}), "url"),
+    (service(url="http://rag/ask?x=1&api_key=k"), "url cannot hold a credential"),
+    (service(answerPath="a[b"), "answerPath"),
+    (service({"name": "X-Api-Key", "value": "k"}), "use credentialsRef"),
+    (service({"name": "content-length", "value": "1"}), "are set by the client"),
+    (service({"name": "A", "value": "a\nb"}), "value"),
     (run(model={"recorded": {}}), "set exactly one of path"),
     (run(model={"recorded": {"url": "https://host/a.jsonl"}}), "url needs sha256"),
     (run(benchmarks=[]), "benchmarks"),
@@ -74,6 +86,10 @@ REFUSED = [
     (pod(env=[{"name": "A", "valueFrom": {}}]), "set exactly one of secretKeyRef"),
     (pod(env=[{"name": "EVALPLANE_RUN", "value": "1"}]), "are reserved"),
     (pod(env=[{"name": "HF_TOKEN", "value": "1"}]), "a credential cannot be written in the manifest"),
+    (evalslo(objective=90), "for 90%, write 0.9"),
+    (evalslo(objective=0), "above 0 and below 1"),
+    (evalslo(selector={}), "set at least one of suite"),
+    (run(gate={"slos": [{"name": "a", "approval": {"by": "a", "reason": "b", "until": "soon"}}]}), "until"),
     (benchmark(suites=[]), "suites"),
     (benchmark(batchSize=-1), "batchSize is a positive number"),
     (benchmark(metrics=[{"key": "a", "primary": True}, {"key": "b", "primary": True}]), "at most one metric"),
@@ -91,6 +107,7 @@ ACCEPTED = [
     weights(server={"image": "llama", "args": ["--api-key", "$(API_KEY)"], "sharedMemory": "8Gi"}, replicas=256),
     run(model={"endpoint": ENDPOINT | {"url": "http://[fd00::1]:8000/v1"}, "replicas": 1}, deadline="1h30m"),
     run(model={"recorded": {"configMap": {"name": "answers", "key": "a.jsonl"}}}, maxErrorRate=0.01),
+    service({"name": "Authorization", "credentialsRef": "secret:a/b", "prefix": "Bearer "}, tracePath="$.a[*].b[-1]"),
     run(model={"run": "earlier", "replicas": 2}, benchmarks=[{"name": "acme.a", "batchSize": "auto"}]),
     run(generation={"temperature": 0, "stop": [], "chatTemplateKwargs": {"enable_thinking": False, "a": {"b": 1}}}),
     pod(resources={"limits": {"cpu": 2, "memory": "1Gi"}}, env=[{"name": "HF_TOKEN", "valueFrom": SECRET}]),
@@ -135,6 +152,16 @@ def test_only_suspend_can_change(api):
         refusal = api.kubectl("patch", "evalrun", "x", "--type=merge", "--patch", patch, check=False).stderr
         assert f"{next(iter(change))} cannot change" in refusal
     assert api.get("evalrun", "x")["spec"] == original["spec"]
+
+
+def test_a_request_template_is_kept_whole_and_cannot_change(api):
+    original = service(request={"q": "{{prompt}}", "options": [{"k": 3, "filter": None}]})
+    api.kubectl("create", "--filename=-", input=json.dumps(original))
+    assert api.get("evalrun", "x")["spec"] == original["spec"]
+    patch = json.dumps({"spec": {"model": {"service": {"request": {"q": "Say {{prompt}}"}}}}})
+    assert (
+        "model cannot change" in api.kubectl("patch", "evalrun", "x", "--type=merge", "-p", patch, check=False).stderr
+    )
 
 
 def test_a_new_run_is_not_taken_for_ready_and_kubectl_shows_and_explains_it(api):

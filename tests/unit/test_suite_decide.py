@@ -20,6 +20,7 @@ from tests.support.builders import NOON
 from tests.support.cluster.gitops import evalsuite, flux
 
 ENDPOINT = {"endpoint": {"url": "http://llm.test/v1", "model": "chat"}}
+SERVICE = {"service": {"url": "http://rag.test/ask", "request": {"q": "{{prompt}}"}, "answerPath": "a"}}
 HOUR = 3600
 
 
@@ -197,8 +198,9 @@ def test_the_policy_says_what_happens_to_a_run_that_is_under_way(policy, cause, 
     assert world.reading[0] == ("Current" if alive == [0] and cause == "tick" else "InProgress")
 
 
-def test_ticks_missed_in_an_outage_make_one_run_which_asks_an_endpoint_afresh():
-    world = World(template=template(ENDPOINT), schedule="0 14 * * *", timeZone="Europe/Paris")
+@pytest.mark.parametrize("model", [ENDPOINT, SERVICE])
+def test_ticks_missed_in_an_outage_make_one_run_which_asks_an_endpoint_afresh(model):
+    world = World(template=template(model), schedule="0 14 * * *", timeZone="Europe/Paris")
     assert world.suite.status.next_schedule_time == NOON + timedelta(hours=1)
     world.finish()
     world.now += timedelta(days=5)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_snake
 from pydantic_core import ErrorDetails
 
-from evalplane.api import base, benchmark, data, gate, model, pod, suite
+from evalplane.api import base, benchmark, data, gate, model, paths, pod, service, suite
 from evalplane.api.errors import InputError, suggest
 from evalplane.api.lines import find_document, line_of
 
@@ -31,6 +31,10 @@ _PATTERN_HINTS = {
     data.DOWNLOAD_PATTERN: "write an http(s) address, with no user or password",
     gate.AMOUNT_PATTERN: "write a number, a percentage such as 85% or a time such as 3000ms",
     model.SOURCE_PATTERN: "write hf://org/name, pvc://claim/path, s3://bucket/path or a folder",
+    paths.PATH_PATTERN: "write a path such as answer, choices[0].text or sources[*].text",
+    service.SERVICE_URL_PATTERN: "write an http(s) address, with no user or password",
+    service.HEADER_NAME_PATTERN: "use letters, digits and '-'",
+    service.HEADER_VALUE_PATTERN: "write one line of ASCII",
     pod.QUANTITY_PATTERN: "write a quantity such as 500m or 8Gi",
     suite.SCHEDULE_PATTERN: "write five cron fields, such as '0 2 * * *', or @daily",
 }

@@ -10,6 +10,7 @@ from pydantic import Field
 from evalplane.api.base import CredentialsRef, Duration, Line, Name, Rule, Spec, Url, Word, exactly_one, only_with
 from evalplane.api.data import RecordedSpec
 from evalplane.api.pod import Quantity
+from evalplane.api.service import ServiceSpec
 
 SOURCE_PATTERN = (
     r"^(hf://[\w.-]+(/[\w.-]+)?(@[\w./-]+)?|pvc://[a-z0-9][-a-z0-9.]*(/.*)?|s3://[a-z0-9][-a-z0-9._]*(/.*)?"
@@ -124,6 +125,8 @@ class ModelSpec(Spec):
     """Weights: hf://org/name@revision, pvc://claim/path, s3://bucket/path, or a folder on a laptop."""
     endpoint: EndpointSpec | None = None
     """A service that is already running."""
+    service: ServiceSpec | None = None
+    """A running service with an API of its own, such as a RAG application."""
     recorded: RecordedSpec | None = None
     """Answers made elsewhere."""
     external: ExternalSpec | None = None
@@ -158,7 +161,7 @@ class ModelSpec(Spec):
     """How long one request may take. By default it follows the latency seen so far."""
 
     rules = (
-        exactly_one("source", "endpoint", "recorded", "run", "external", "judge"),
+        exactly_one("source", "endpoint", "service", "recorded", "run", "external", "judge"),
         only_with("step", "series"),
         only_with("external", "name"),
         only_with("adapter", "source"),
@@ -188,16 +191,23 @@ class ModelSpec(Spec):
         return self.server or ServerSpec()
 
     @property
+    def live(self) -> EndpointSpec | ServiceSpec | None:
+        """What is asked, if others run it."""
+        return self.endpoint or self.service
+
+    @property
     def display_name(self) -> str:
         if self.name:
             return self.name
         if self.endpoint:
             return self.endpoint.model
+        if self.service:
+            return self.service.url.partition("://")[2].partition("?")[0].rstrip("/")[:253]
         if self.source:
             return "+".join(_short(Source.parse(text)) for text in (self.source, self.adapter) if text)[:253]
         if self.recorded and self.recorded.path:
             return PurePosixPath(self.recorded.path).stem
-        return self.run or "recorded"
+        return self.run or ("judge" if self.judge else "recorded")
 
 
 def _short(source: Source) -> str:

@@ -49,8 +49,8 @@ def passage_texts(value: Any) -> list[str]:
 def _step(value: Any, name: str, where: str) -> list[Any]:
     if isinstance(value, dict) and name in value:
         return [value[name]]
-    if isinstance(value, list) and name == "*":
-        return value
+    if name == "*" and (value is None or isinstance(value, list)):  # Go writes an empty list as null.
+        return value or []
     if isinstance(value, list) and re.fullmatch("-?[0-9]+", name) and -len(value) <= int(name) < len(value):
         return [value[int(name)]]
     raise ValueError(f"{where} is {describe(value)}")

@@ -26,6 +26,7 @@ class Observed:
         self.model = (
             known or place,
             model.endpoint and (model.endpoint.url, model.endpoint.model),
+            model.service and model.service.behaviour,
             model.external and model.name,
         )
         self.generation = plan.benchmark(result.benchmark).spec.generation if plan else run.spec.generation

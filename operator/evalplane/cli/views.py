@@ -117,7 +117,7 @@ def show_runs(runs: Iterable[EvalRun]) -> None:
 
 def show_plan(plan: Plan) -> None:
     model = plan.model
-    how = f"{model.replicas} × {plan.engine}" if model.source else model.endpoint.url if model.endpoint else "recorded"
+    how = f"{model.replicas} × {plan.engine}" if model.source else model.live.url if model.live else "recorded"
     out.print(plain(plan.name, "bold"), plain(f"would evaluate {model.display_name} ({how})\n"))
     rows = table("Benchmark", "From", "Runner", "Suites", "Few-shot", "Limit", "Generation")
     for benchmark in plan.benchmarks:

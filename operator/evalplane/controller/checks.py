@@ -9,6 +9,7 @@ from evalplane.api.pod import Pods, PodSettings, Resources
 from evalplane.controller.settings import Settings
 from evalplane.models import launch
 from evalplane.models.guard import check_url
+from evalplane.planning.environment import header_credentials
 from evalplane.planning.plan import Plan
 
 
@@ -19,8 +20,8 @@ def check(plan: Plan, settings: Settings) -> None:
     _check_places(plan.model, settings)
     _check_credentials(plan.model)
     _check_code(plan, settings)
-    if plan.model.endpoint:
-        check_url(plan.model.endpoint.url)
+    if plan.model.live:
+        check_url(plan.model.live.url)
     if plan.model.source:
         launch.check(plan.model)
     image = plan.model.serving.image
@@ -89,6 +90,8 @@ def _credentials(model: ModelSpec) -> Iterator[tuple[str, Credentials, bool]]:
         yield "spec.model.credentialsRef", Credentials.parse(model.credentials_ref), not uses_s3
     if model.endpoint and model.endpoint.credentials_ref:
         yield "spec.model.endpoint.credentialsRef", Credentials.parse(model.endpoint.credentials_ref), True
+    for header in header_credentials(model):
+        yield header.field, header.source, True
 
 
 def _check_pod(field: str, pod: PodSettings, settings: Settings) -> None:

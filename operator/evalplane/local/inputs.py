@@ -11,7 +11,7 @@ from evalplane.api.manifests import Manifests
 from evalplane.api.model import Credentials
 from evalplane.api.pod import EnvVar, PodSettings
 from evalplane.api.redaction import remember
-from evalplane.planning.environment import mount_point
+from evalplane.planning.environment import HeaderCredential, header_credentials, mount_point
 from evalplane.planning.plan import Plan
 
 
@@ -38,7 +38,18 @@ def gather(plan: Plan, given: Manifests) -> Inputs:
         # Without the Secret, S3 finds the machine's own AWS_ variables.
         keys = given.secrets.get(credentials.name, {})
         server_env |= {key: _secret(credentials.name, key, given) for key in keys}
-    return Inputs(credential, _variables(pods.runner if pods else None, given), server_env, _files(plan, given))
+    runner_env = _variables(pods.runner if pods else None, given)
+    runner_env |= {header.variable: _header(header, given) for header in header_credentials(model)}
+    return Inputs(credential, runner_env, server_env, _files(plan, given))
+
+
+def _header(header: HeaderCredential, given: Manifests) -> str:
+    source = header.source
+    if source.kind == "env":
+        return _from_environment(source.name, header.field)
+    if source.key is None:
+        raise InputError(f"{header.field}: name the key in the Secret too, as secret:{source.name}/key.")
+    return _secret(source.name, source.key, given)
 
 
 def _from_environment(variable: str, what: str, otherwise: str = "") -> str:

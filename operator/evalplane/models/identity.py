@@ -33,6 +33,8 @@ def identify(plan: Plan, credential: str | None = None) -> ModelIdentity:
     if model.endpoint and model.revision:
         facts = [model.endpoint.url.rstrip("/"), model.endpoint.model, model.endpoint.api, model.revision]
         return ModelIdentity(scope=_scope(plan, facts), weights=model.revision)
+    if model.service and model.revision:
+        return ModelIdentity(scope=_scope(plan, [model.service.behaviour, model.revision]), weights=model.revision)
     return ModelIdentity(scope=plan.own_scope)
 
 

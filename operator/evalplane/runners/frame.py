@@ -44,7 +44,7 @@ def evaluate(session: Session, plan: Plan, name: str, scratch: Path) -> Outcome:
 def _measure(session: Session, plan: Plan, benchmark: PlannedBenchmark, scratch: Path) -> Outcome:
     _take(environment.RUN_TOKEN)
     credential, server_key = _take(environment.MODEL_CREDENTIAL), _take(environment.SERVER_KEY)
-    session.connect(plan, _target(plan, credential if plan.model.endpoint else server_key), credential)
+    session.connect(plan, _target(plan, credential if plan.model.live else server_key), credential)
     workspace = make_workspace(
         benchmark.name, benchmark.spec, scratch, _folder(environment.DATA_DIR), _folder(environment.INPUTS)
     )
@@ -96,10 +96,12 @@ def _target(plan: Plan, key: str | None) -> Target | None:
         model=plan.served_name,
         key=key,
         api=endpoint.api if endpoint else "auto",
-        managed=endpoint is None,
-        requests_per_minute=endpoint.requests_per_minute if endpoint else None,
+        managed=model.live is None,
+        requests_per_minute=model.live.requests_per_minute if model.live else None,
         max_concurrency=model.max_concurrency,
         timeout=seconds(model.request_timeout) if model.request_timeout else None,
+        service=model.service,
+        header_credentials={one.header: _take(one.variable) or "" for one in environment.header_credentials(model)},
     )
 
 

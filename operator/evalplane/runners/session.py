@@ -147,7 +147,7 @@ class Session:
         if target is None:
             return
         client = self._client = await ModelClient(target, self._headroom.seconds_at_work).__aenter__()
-        endpoint = plan.model.endpoint
+        endpoint = plan.model.live
 
         def follow(directions: Directions) -> None:
             client.set_servers([endpoint.url] if endpoint else directions.servers)

@@ -73,9 +73,9 @@ spec:
                 type: object
                 description: The model.
                 x-kubernetes-validations:
-                - rule: '[has(self.source), has(self.endpoint), has(self.recorded), has(self.run), has(self.external), has(self.judge)].exists_one(given,
-                    given)'
-                  message: set exactly one of source, endpoint, recorded, run, external, judge
+                - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run), has(self.external),
+                    has(self.judge)].exists_one(given, given)'
+                  message: set exactly one of source, endpoint, service, recorded, run, external, judge
                 - rule: '!has(self.step) || has(self.series)'
                   message: step applies only with series
                 - rule: '!has(self.external) || has(self.name)'
@@ -136,6 +136,95 @@ spec:
                         - auto
                         - chat
                         - completions
+                      requestsPerMinute:
+                        type: integer
+                        description: A rate limit that all of the run's benchmarks share.
+                        minimum: 1
+                        maximum: 100000000
+                  service:
+                    type: object
+                    description: A running service with an API of its own, such as a RAG application.
+                    required:
+                    - url
+                    - request
+                    - answerPath
+                    x-kubernetes-validations:
+                    - rule: '!self.url.matches(''(?i)[?&](key|code|sig|[-_a-z]*(api[-_]?key|token|secret|password))='')'
+                      message: 'url cannot hold a credential: send it in a header, with credentialsRef'
+                    properties:
+                      url:
+                        type: string
+                        description: The whole address that a request goes to.
+                        pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
+                        maxLength: 2048
+                      method:
+                        type: string
+                        description: 'With GET, the fields of request are sent in the query. Default: post.'
+                        enum:
+                        - POST
+                        - PUT
+                        - GET
+                      request:
+                        type: object
+                        description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
+                          and {{temperature}}.
+                        x-kubernetes-preserve-unknown-fields: true
+                      headers:
+                        type: array
+                        description: Headers to send with each request.
+                        maxItems: 16
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        items:
+                          type: object
+                          required:
+                          - name
+                          x-kubernetes-validations:
+                          - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                            message: set exactly one of value, credentialsRef
+                          - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                            message: prefix applies only with credentialsRef
+                          - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                            message: 'a credential cannot be written in the manifest: use credentialsRef'
+                          - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                            message: Connection, Content-Length and Transfer-Encoding are set by the client
+                          properties:
+                            name:
+                              type: string
+                              description: The header's name.
+                              pattern: ^[-_.A-Za-z0-9]+$
+                              maxLength: 128
+                            value:
+                              type: string
+                              description: Its value. This is stored with the run, so it cannot be a credential.
+                              pattern: ^[ -~]*$
+                              maxLength: 2048
+                            credentialsRef:
+                              type: string
+                              description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                              pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                              maxLength: 512
+                            prefix:
+                              type: string
+                              description: Text to put before the credential, such as "Bearer " with its space.
+                              pattern: ^[ -~]*$
+                              maxLength: 2048
+                      answerPath:
+                        type: string
+                        description: Where the reply has the answer, such as choices[0].message.content.
+                        pattern: ^(\$|[^.\[\]]+|\[(-?[0-9]+|\*)\])(\.[^.\[\]]+|\[(-?[0-9]+|\*)\])*$
+                        maxLength: 253
+                      contextsPath:
+                        type: string
+                        description: Where the reply has the retrieved passages, such as sources[*].text.
+                        pattern: ^(\$|[^.\[\]]+|\[(-?[0-9]+|\*)\])(\.[^.\[\]]+|\[(-?[0-9]+|\*)\])*$
+                        maxLength: 253
+                      tracePath:
+                        type: string
+                        description: Where the reply has an agent's messages, in OpenAI's format.
+                        pattern: ^(\$|[^.\[\]]+|\[(-?[0-9]+|\*)\])(\.[^.\[\]]+|\[(-?[0-9]+|\*)\])*$
+                        maxLength: 253
                       requestsPerMinute:
                         type: integer
                         description: A rate limit that all of the run's benchmarks share.
@@ -689,8 +778,8 @@ spec:
                 description: Rules that decide whether the model may ship.
                 x-kubernetes-validations:
                 - rule: (has(self.required) && size(self.required) > 0) || (has(self.optimize) && size(self.optimize) > 0)
-                    || (has(self.health) && size(self.health) > 0)
-                  message: a gate needs an entry in required, optimize or health
+                    || (has(self.health) && size(self.health) > 0) || (has(self.slos) && size(self.slos) > 0)
+                  message: a gate needs an entry in required, optimize or health, or in slos
                 properties:
                   required:
                     type: array
@@ -739,6 +828,47 @@ spec:
                           description: Why the rule exists. It is shown when the rule does not pass.
                           minLength: 1
                           maxLength: 2048
+                  slos:
+                    type: array
+                    description: EvalSLOs that must have error budget left when the run ends.
+                    maxItems: 8
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          description: An EvalSLO in the run's namespace.
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          maxLength: 253
+                        approval:
+                          type: object
+                          description: Lets the release through while the budget is Burning. Nothing does while it is Exhausted.
+                          required:
+                          - by
+                          - reason
+                          - until
+                          properties:
+                            by:
+                              type: string
+                              description: Who accepts the risk.
+                              minLength: 1
+                              maxLength: 253
+                            reason:
+                              type: string
+                              description: Why the release should go ahead.
+                              minLength: 1
+                              maxLength: 2048
+                            until:
+                              type: string
+                              format: date
+                              description: The last day, in UTC, on which the approval holds, such as 2027-03-31.
+                        reason:
+                          type: string
+                          description: Why the rule exists. It is shown when the rule does not pass.
+                          minLength: 1
+                          maxLength: 2048
                   optimize:
                     type: array
                     description: What ranks the runs that pass. A later entry breaks ties.
@@ -770,12 +900,11 @@ spec:
                           maxLength: 2048
                   health:
                     type: array
-                    description: The metrics of the health score, with their targets. It does not affect the verdict.
+                    description: The metrics of the health score, which does not affect the verdict. By default those with
+                      a target on a card.
                     maxItems: 32
                     items:
                       type: object
-                      required:
-                      - target
                       properties:
                         benchmark:
                           type: string
@@ -789,7 +918,7 @@ spec:
                           minLength: 1
                           maxLength: 253
                         target:
-                          description: The score that counts as 100.
+                          description: The score that counts as 100. By default the target on the metric's card.
                           pattern: ^-?([0-9]+\.?[0-9]*|\.[0-9]+) ?(%|ms|s)?$
                           x-kubernetes-preserve-unknown-fields: true
                         weight:
@@ -1518,6 +1647,10 @@ spec:
                             x-kubernetes-validations:
                             - rule: '!has(self.lifecycle) || self.lifecycle != ''deprecated'' || has(self.successor)'
                               message: a deprecated metric needs a successor
+                            - rule: '!has(self.range) || ((!has(self.minimum) || (self.range.min <= self.minimum && self.minimum
+                                <= self.range.max)) && (!has(self.target) || (self.range.min <= self.target && self.target
+                                <= self.range.max)))'
+                              message: minimum and target lie within range
                             properties:
                               unit:
                                 type: string
@@ -1713,6 +1846,10 @@ spec:
                             x-kubernetes-validations:
                             - rule: '!has(self.lifecycle) || self.lifecycle != ''deprecated'' || has(self.successor)'
                               message: a deprecated metric needs a successor
+                            - rule: '!has(self.range) || ((!has(self.minimum) || (self.range.min <= self.minimum && self.minimum
+                                <= self.range.max)) && (!has(self.target) || (self.range.min <= self.target && self.target
+                                <= self.range.max)))'
+                              message: minimum and target lie within range
                             properties:
                               unit:
                                 type: string
@@ -1784,6 +1921,9 @@ spec:
                     metricsOmitted:
                       type: integer
                       description: Metrics left out to keep status small. The store has them all.
+                    cardsOmitted:
+                      type: integer
+                      description: Cards that were shortened or left out to keep status small. The store has them whole.
               gate:
                 type: object
                 description: How the verdict came about.
@@ -1805,7 +1945,10 @@ spec:
                       properties:
                         rule:
                           type: integer
-                          description: The rule's position in gate.required, from 0.
+                          description: The rule's position in gate.required, from 0. Those in gate.slos follow.
+                        slo:
+                          type: string
+                          description: For a rule in gate.slos, the EvalSLO.
                         benchmark:
                           type: string
                           description: The benchmark that it was judged on.
@@ -1828,7 +1971,7 @@ spec:
                         missing:
                           type: string
                           description: Set when the rule could not be judged for lack of its Metric, its Baseline, or Samples
-                            that ended in errors.
+                            that ended in errors; or for lack of an SLO with data, or of an Approval.
                         pValue:
                           type: number
                           description: For maxRegression, the one-sided p-value of a larger drop, before Holm's correction.
@@ -1841,7 +1984,7 @@ spec:
                     description: How many are left out.
                   health:
                     type: object
-                    description: The health score, when the gate has targets and the run has all their metrics.
+                    description: The health score, when the gate or the cards have targets and the run has all their metrics.
                     required:
                     - score
                     - grade

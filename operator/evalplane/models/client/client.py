@@ -14,6 +14,7 @@ from evalplane.models.client.generation import Writer
 from evalplane.models.client.likelihood import Scorer
 from evalplane.models.client.pool import Pool
 from evalplane.models.client.sender import Sender
+from evalplane.models.client.service import Service, service_headers
 from evalplane.models.client.target import Target
 from evalplane.models.client.tokenizer import Tokenizer
 from evalplane.models.guard import guarded_session
@@ -28,7 +29,7 @@ class ModelClient:
         """`work_clock` counts the seconds in which the event loop is not waiting for the network."""
         self._target = target
         self._pool = Pool(target, work_clock)
-        self._headers: dict[str, str] = {}
+        self._headers = service_headers(target.service, target.header_credentials) if target.service else {}
         if key := (target.key or "").strip():  # a Secret made from a file often ends in a newline
             remember(key)
             if not (key.isascii() and key.isprintable()):
@@ -43,6 +44,7 @@ class ModelClient:
         self._writer = Writer(sender, tokenizer)
         self._scorer = Scorer(sender, tokenizer)
         self._diagnosis = Diagnosis(sender)
+        self._service = Service(sender, self._target.service) if self._target.service else None
         self._watcher = asyncio.create_task(self._pool.watch())
         return self
 
@@ -77,6 +79,8 @@ class ModelClient:
         deliver(question, await self._reply(question.request))
 
     async def _reply(self, request: Request) -> Reply:
+        if self._service:
+            return await self._service.reply(request)
         try:
             return await (
                 self._writer.answer(request) if isinstance(request, Generate) else self._scorer.answer(request)

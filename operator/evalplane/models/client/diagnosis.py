@@ -10,7 +10,7 @@ from evalplane.models.client.sender import Sender
 from evalplane.models.client.tasks import Once
 
 # More than the first burst: refusals come back sooner than answers, so a few of them prove nothing.
-_REFUSALS_BEFORE_ANY_ANSWER = 40
+REFUSALS_BEFORE_ANY_ANSWER = 40
 
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|max(imum)?[ _]model[ _]len|(prompt|input) is too long", re.I)
 _CONTEXT = re.compile(r"(?:context (?:length|size|window)|model[ _]len(?:gth)?)\D{0,24}(\d+)", re.I)
@@ -44,7 +44,7 @@ class Diagnosis:
         if isinstance(request, Generate) and _LIMIT_TOO_HIGH.search(refusal.said):
             raise Fault(Reason.CONTEXT_TOO_SMALL, f"{refusal} Lower generation.maxTokens.")
         self._refusals += 1
-        if self._refusals >= _REFUSALS_BEFORE_ANY_ANSWER and not self._sender.has_answered:
+        if self._refusals >= REFUSALS_BEFORE_ANY_ANSWER and not self._sender.has_answered:
             raise Fault(Reason.REQUEST_FAILED, f"Every request is refused; check the generation settings. {refusal}")
         return Unanswered(Reason.REQUEST_FAILED, str(refusal))
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from urllib.parse import parse_qsl
 
 from yarl import URL
 
@@ -39,6 +40,8 @@ class Server:
     def url(self, route: str) -> URL:
         """A route with a leading slash lies beside /v1, as /tokenize does; any other lies under it."""
         if route not in self._urls:
+            if route[:1] in ("", "?"):  # A service has one address, to which a request may add its query.
+                return self.base.extend_query(parse_qsl(route[1:], keep_blank_values=True)) if route else self.base
             path = self.base.path.rstrip("/")
             path = path.removesuffix("/v1") + route if route.startswith("/") else f"{path}/{route}"
             self._urls[route] = self.base.with_path(path).with_query(self.base.query)

@@ -59,6 +59,10 @@ class Sender:
         claim = Claim(body.get("max_tokens") or body["max_completion_tokens"])
         return await self._send(claim, route, body, shape, self.target.retries.attempts, check)
 
+    async def exchange(self, route: str, data: bytes | None, max_tokens: int, shape: type[R]) -> tuple[R, float]:
+        """As `infer`, for a request that is ready to go."""
+        return await self._send(Claim(max_tokens), route, data, shape, self.target.retries.attempts)
+
     async def call(self, route: str, body: Body, shape: type[R]) -> R:
         """A reply from a route that takes none of the model's slots."""
         with self.pool.away():
@@ -78,13 +82,13 @@ class Sender:
         self,
         claim: Claim,
         route: str,
-        body: Body | None,
+        body: Body | bytes | None,
         shape: type[R],
         attempts: int,
         check: Callable[[R], None] | None = None,
     ) -> tuple[R, float]:
         try:
-            data = None if body is None else to_json({"model": self.target.model, **body})
+            data = body if body is None or isinstance(body, bytes) else to_json({"model": self.target.model, **body})
         except PydanticSerializationError as error:  # a lone surrogate in the data, for one
             raise GaveUp(Reason.INVALID_DATA, f"The prompt cannot be sent as JSON. {error}") from None
         spent = _Spent()
@@ -110,11 +114,12 @@ class Sender:
                 await asyncio.sleep(delay)
 
     async def _attempt(self, flight: Flight, route: str, data: bytes | None, shape: type[R]) -> R:
-        url = flight.server.url(route)
+        url, service = flight.server.url(route), self.target.service
+        method = service.method if service else "POST" if data else "GET"
         try:
             async with (
                 asyncio.timeout(None) as flight.timeout,
-                self._session.request("POST" if data else "GET", url, data=data and _Payload(data, flight)) as response,
+                self._session.request(method, url, data=data and _Payload(data, flight)) as response,
             ):
                 self._reached = True
                 raw = await response.read()
@@ -125,7 +130,7 @@ class Sender:
             raise failures.from_error(error) from None
         finally:
             flight.timeout = None
-        if response.status != 200:
+        if response.status != 200 and not (service and response.status == 201):
             raise failures.from_status(response, raw)
         try:
             return shape.model_validate_json(raw)
@@ -174,7 +179,8 @@ class Sender:
         if (wait := setback.retry_after or 0) > retries.throttled or (
             kind is Kind.THROTTLED and lasted > retries.throttled
         ):
-            fix = "Check the key's quota, or set endpoint.requestsPerMinute, and run again."
+            field = "service" if self.target.service else "endpoint"
+            fix = f"Check the key's quota, or set {field}.requestsPerMinute, and run again."
             asked = f" and asks for a pause of {wait:.0f} s" if wait else ""
             raise Fault(Reason.REQUEST_FAILED, f"{_name(server)} refuses more requests{asked} ({setback}). {fix}")
         if kind is Kind.THROTTLED or not all(other.down for other in self.pool.servers):

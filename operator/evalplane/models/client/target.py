@@ -1,7 +1,10 @@
 """What the client is told about the model, and how long it keeps trying."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+
+from evalplane.api.service import ServiceSpec
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,7 @@ class Target:
     timeout: float | None = None
     """Seconds that a request may take once the server has started on it. By default it follows the latency."""
     retries: Retries = Retries()
+    service: ServiceSpec | None = None
+    """Set for a model whose API is not OpenAI's."""
+    header_credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For the service, by the header's name."""

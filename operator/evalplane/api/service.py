@@ -1,0 +1,129 @@
+"""Any live HTTP service as the system under test."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from evalplane.api.base import CredentialsRef, Rule, Spec, exactly_one, only_with
+from evalplane.api.paths import PATH_PATTERN
+
+SERVICE_URL_PATTERN = r"^https?://[^/@?#\s]+([/?][^#\s]*)?$"
+HEADER_NAME_PATTERN = r"^[-_.A-Za-z0-9]+$"
+HEADER_VALUE_PATTERN = r"^[ -~]*$"
+PLACEHOLDERS = ("prompt", "messages", "history", "maxTokens", "temperature")
+
+_PLACEHOLDER = re.compile(r"\{\{ *([\w.]+) *\}\}")
+_SECRET_HEADER = "(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$"
+_SECRET_PARAMETER = "(?i)[?&](key|code|sig|[-_a-z]*(api[-_]?key|token|secret|password))="
+_FRAMING_HEADER = "(?i)^(connection|content-length|transfer-encoding)$"
+
+JsonPath = Annotated[str, Field(max_length=253, pattern=PATH_PATTERN)]
+HeaderValue = Annotated[str, Field(max_length=2048, pattern=HEADER_VALUE_PATTERN)]
+
+
+class Header(Spec):
+    name: str = Field(max_length=128, pattern=HEADER_NAME_PATTERN)
+    """The header's name."""
+    value: HeaderValue | None = None
+    """Its value. This is stored with the run, so it cannot be a credential."""
+    credentials_ref: CredentialsRef | None = None
+    """Where to read its value: env:NAME on a laptop, secret:name/key on a cluster."""
+    prefix: HeaderValue | None = None
+    """Text to put before the credential, such as "Bearer " with its space."""
+
+    rules = (
+        exactly_one("value", "credentials_ref"),
+        only_with("prefix", "credentials_ref"),
+        Rule(
+            "a credential cannot be written in the manifest: use credentialsRef",
+            f"!has(self.value) || !self.name.matches('{_SECRET_HEADER}')",
+            lambda s: s.value is None or not re.search(_SECRET_HEADER, s.name),
+        ),
+        Rule(
+            "Connection, Content-Length and Transfer-Encoding are set by the client",
+            f"!self.name.matches('{_FRAMING_HEADER}')",
+            lambda s: not re.search(_FRAMING_HEADER, s.name),
+        ),
+    )
+
+
+class ServiceSpec(Spec):
+    """An HTTP service that takes and gives JSON, such as a RAG application or an agent."""
+
+    url: str = Field(max_length=2048, pattern=SERVICE_URL_PATTERN)
+    """The whole address that a request goes to."""
+    method: Literal["POST", "PUT", "GET"] = "POST"
+    """With GET, the fields of request are sent in the query."""
+    request: dict[str, Any]
+    """The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}} and {{temperature}}."""
+    headers: list[Header] = Field([], max_length=16, json_schema_extra={"x-kubernetes-list-map-keys": ["name"]})
+    """Headers to send with each request."""
+    answer_path: JsonPath
+    """Where the reply has the answer, such as choices[0].message.content."""
+    contexts_path: JsonPath | None = None
+    """Where the reply has the retrieved passages, such as sources[*].text."""
+    trace_path: JsonPath | None = None
+    """Where the reply has an agent's messages, in OpenAI's format."""
+    requests_per_minute: int | None = Field(None, ge=1, le=100_000_000)
+    """A rate limit that all of the run's benchmarks share."""
+
+    # CEL cannot see into a request, which has no schema.
+    rules = (
+        Rule(
+            f"the placeholders are {', '.join('{{' + name + '}}' for name in PLACEHOLDERS)}",
+            "",
+            lambda s: s.placeholders <= set(PLACEHOLDERS),
+            lambda _: ("request",),
+        ),
+        Rule(
+            'put "{{prompt}}" or "{{messages}}" where the question goes, in quotes',
+            "",
+            lambda s: s.placeholders & {"prompt", "messages"},
+            lambda _: ("request",),
+        ),
+        Rule(
+            "name each header once",
+            "",
+            lambda s: len({header.name.lower() for header in s.headers}) == len(s.headers),
+            lambda _: ("headers",),
+        ),
+        Rule(
+            "url cannot hold a credential: send it in a header, with credentialsRef",
+            f"!self.url.matches('{_SECRET_PARAMETER}')",
+            lambda s: not re.search(_SECRET_PARAMETER, s.url),
+        ),
+    )
+
+    @property
+    def placeholders(self) -> set[str]:
+        used: defaultdict[str, str] = defaultdict(str)
+        fill(self.request, used)
+        return set(used)
+
+    @property
+    def behaviour(self) -> dict[str, Any]:
+        """All that can change an answer. A header may choose a tenant or a version, but a key is only a key."""
+        stated = {header.name.lower(): header.value for header in self.headers if header.value is not None}
+        fields = self.model_dump(exclude={"headers", "requests_per_minute"}, exclude_none=True)
+        return fields | {"headers": stated}
+
+
+def fill(template: Any, values: Mapping[str, Any]) -> Any:
+    """A text that is only a placeholder becomes its value, of whatever type. What is put in is not looked at again."""
+    if isinstance(template, dict):
+        return {key: fill(item, values) for key, item in template.items()}
+    if isinstance(template, list):
+        return [fill(item, values) for item in template]
+    if not isinstance(template, str):
+        return template
+    if whole := _PLACEHOLDER.fullmatch(template):
+        return values[whole[1]]
+    return _PLACEHOLDER.sub(lambda found: as_text(values[found[1]]), template)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

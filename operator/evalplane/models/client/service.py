@@ -1,0 +1,135 @@
+"""Asking a service that has an API of its own."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from pydantic import RootModel
+
+from evalplane.api.answers import Answer, Generate, Reply, Request, Unanswered
+from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.paths import describe, follow, passage_texts
+from evalplane.api.redaction import redact, remember
+from evalplane.api.service import ServiceSpec, as_text, fill
+from evalplane.models.client import replies
+from evalplane.models.client.diagnosis import REFUSALS_BEFORE_ANY_ANSWER, no_logprobs
+from evalplane.models.client.failures import GaveUp, Rejected
+from evalplane.models.client.sender import Sender
+
+T = TypeVar("T")
+
+
+class _Document(RootModel[Any], replies.Reply):
+    """Any JSON."""
+
+
+def service_headers(spec: ServiceSpec, credentials: Mapping[str, str]) -> dict[str, str]:
+    """`credentials` are by the header's name."""
+    headers = {}
+    for header in spec.headers:
+        if (value := header.value) is None:
+            remember(value := credentials.get(header.name, "").strip())
+            if not (value and value.isascii() and value.isprintable()):
+                problem = "is empty, or holds a line break or a character outside ASCII"
+                raise InputError(f"service.headers: the credential for {header.name} {problem}.", Reason.UNAUTHORIZED)
+        headers[header.name] = (header.prefix or "") + value
+    return headers
+
+
+class Service:
+    def __init__(self, sender: Sender, spec: ServiceSpec) -> None:
+        self._sender = sender
+        self._spec = spec
+        self._takes_turns = bool(spec.placeholders & {"messages", "history"})
+        self._has_answered = False
+        self._failures = 0
+
+    async def reply(self, request: Request) -> Reply:
+        if not isinstance(request, Generate):
+            raise no_logprobs("a service gives only text")
+        try:
+            route, data = self._compose(request)
+            document, latency = await self._sender.exchange(route, data, request.max_tokens, _Document)
+            answer = self._read(document.root)
+        except GaveUp as failure:
+            return self._unanswered(failure.reason, str(failure))
+        except Rejected as refusal:
+            self._check_refusal(refusal)
+            return self._unanswered(Reason.REQUEST_FAILED, str(refusal))
+        for stop in filter(None, request.stop):
+            answer.text = answer.text.partition(stop)[0]
+        answer.latency_ms, self._has_answered = latency * 1000, True
+        return answer
+
+    def _compose(self, request: Generate) -> tuple[str, bytes | None]:
+        prompt = request.prompt
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(map(dict, prompt))
+        last = max((index for index, one in enumerate(messages) if one["role"] == "user"), default=len(messages) - 1)
+        values = {
+            # Where the service takes no earlier turns, leaving them out would ask it another question.
+            "prompt": as_text(messages[last]["content"]) if self._takes_turns else _transcript(messages),
+            "messages": messages,
+            "history": messages[:last],
+            "maxTokens": request.max_tokens,
+            "temperature": request.temperature,
+        }
+        body = fill(self._spec.request, values)
+        try:
+            if self._spec.method == "GET":
+                return f"?{urlencode({name: as_text(value) for name, value in body.items()})}", None
+            return "", as_text(body).encode()
+        except UnicodeEncodeError:
+            raise GaveUp(Reason.INVALID_DATA, "The prompt holds half of a character, and cannot be sent.") from None
+
+    def _read(self, document: Any) -> Answer:
+        def at(field: str, path: str, convert: Callable[[Any], T]) -> T:
+            try:
+                return convert(follow(document, path))
+            except ValueError as error:
+                message = f"service.{field} is {path!r}, which does not fit the reply: {error}."
+                if isinstance(document, dict) and (said := document.get("error")):
+                    message += f" The service said: {redact(as_text(said))[:400]}"
+                raise GaveUp(Reason.REQUEST_FAILED, redact(message)) from None
+
+        spec = self._spec
+        return Answer(
+            text=at("answerPath", spec.answer_path, _text),
+            contexts=at("contextsPath", spec.contexts_path, _contexts) if spec.contexts_path else None,
+            trace=at("tracePath", spec.trace_path, _trace) if spec.trace_path else None,
+        )
+
+    def _check_refusal(self, refusal: Rejected) -> None:
+        """Once the service has answered, all but a lost key may be its verdict on one prompt."""
+        status, first = refusal.status, not self._sender.has_answered
+        if status in (401, 402) or (first and status == 403):  # The reply is left out, as it may quote the key.
+            message = f"{refusal.url} refused access (HTTP {status}). Check service.headers and their credentialsRef."
+            raise Fault(Reason.UNAUTHORIZED, message)
+        if first and status in (405, 407, 501):
+            raise Fault(Reason.ENDPOINT_UNREACHABLE, f"{refusal}. Check service.url and service.method, and any proxy.")
+
+    def _unanswered(self, reason: Reason, message: str) -> Unanswered:
+        self._failures += 1
+        if self._failures >= REFUSALS_BEFORE_ANY_ANSWER and not self._has_answered:
+            raise Fault(reason, f"Every request fails; check model.service. The last time: {message}")
+        return Unanswered(reason, message)
+
+
+def _transcript(messages: list[dict[str, Any]]) -> str:
+    has_dialogue = any(message["role"] == "assistant" for message in messages)
+    return "\n\n".join(f"{one['role']}: " * has_dialogue + as_text(one.get("content") or "") for one in messages)
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, dict | list):
+        raise ValueError(f"the answer must be text, and is {describe(value)}")
+    return as_text(value)
+
+
+def _contexts(value: Any) -> list[str]:
+    return [] if value is None else passage_texts(value)
+
+
+def _trace(value: Any) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(message, dict) and "role" in message for message in value):
+        raise ValueError(f"the trace must be a list of messages, each with a role, and is {describe(value)}")
+    return value
