@@ -289,6 +289,15 @@ spec:
                   x-kubernetes-validations:
                   - rule: '!has(self.lifecycle) || self.lifecycle != ''deprecated'' || has(self.successor)'
                     message: a deprecated metric needs a successor
+                  - rule: '!has(self.range) || ((!has(self.minimum) || (self.range.min <= self.minimum && self.minimum <=
+                      self.range.max)) && (!has(self.target) || (self.range.min <= self.target && self.target <= self.range.max)))'
+                    message: minimum and target lie within range
+                  - rule: '!has(self.ratio) || !self.ratio || ((!has(self.minimum) || (0.0 <= self.minimum && self.minimum
+                      <= 1.0)) && (!has(self.target) || (0.0 <= self.target && self.target <= 1.0)))'
+                    message: a ratio's minimum and target are from 0 to 1, such as 0.8 for 80%
+                  - rule: '!has(self.minimum) || !has(self.target) || (has(self.direction) && self.direction == ''lower''
+                      ? self.target <= self.minimum : self.target >= self.minimum)'
+                    message: target is no worse than minimum, in the metric's direction
                   properties:
                     label:
                       type: string
@@ -398,6 +407,19 @@ spec:
                             description: What the metric measures.
                             minLength: 1
                             maxLength: 2048
+              changePolicy:
+                type: string
+                description: 'How often `bench lint --against` lets a change break comparability: every 365, 90, 30 or 7 days.'
+                enum:
+                - frozen
+                - quarterly
+                - monthly
+                - weekly
+              decisionRecord:
+                type: string
+                description: A URL, or a path in the repository, that says why comparability was last broken.
+                minLength: 1
+                maxLength: 2048
               i18n:
                 type: object
                 description: Display text by language, such as zh.

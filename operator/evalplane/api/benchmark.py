@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeVar, cast
 from pydantic import Field, model_validator
 
 from evalplane.api.base import Line, ObjectMeta, Resource, Rule, Spec, Word, digest
-from evalplane.api.cards import Card
+from evalplane.api.cards import Card, ChangePolicy
 from evalplane.api.data import DataSource
 from evalplane.api.generation import Generation
 
@@ -50,6 +50,22 @@ class Metric(Card, MetricText):
     """Marks the headline metric. At most one; the first if none."""
     i18n: dict[str, MetricText] | None = Field(None, alias="i18n", max_length=16)
     """Display text by language, such as zh."""
+
+    rules = (
+        *Card.rules,
+        Rule(
+            "a ratio's minimum and target are from 0 to 1, such as 0.8 for 80%",
+            "!has(self.ratio) || !self.ratio || ((!has(self.minimum) || (0.0 <= self.minimum && self.minimum <= 1.0)) "
+            "&& (!has(self.target) || (0.0 <= self.target && self.target <= 1.0)))",
+            lambda s: not s.ratio or all(0 <= goal <= 1 for goal in s.goals),
+        ),
+        Rule(
+            "target is no worse than minimum, in the metric's direction",
+            "!has(self.minimum) || !has(self.target) || (has(self.direction) && self.direction == 'lower' ? "
+            "self.target <= self.minimum : self.target >= self.minimum)",
+            lambda s: s.goals == sorted(s.goals, reverse=s.direction == "lower"),
+        ),
+    )
 
     @property
     def public_name(self) -> str:
@@ -149,6 +165,10 @@ class BenchmarkSpec(Settings, BenchmarkText):
     """Declares that the benchmark runs code: its own, or the model's."""
     metrics: list[Metric] = Field([], max_length=MAX_METRICS, json_schema_extra={"x-kubernetes-list-map-keys": ["key"]})
     """The metrics to report. By default, all that the runner gives."""
+    change_policy: ChangePolicy | None = None
+    """How often `bench lint --against` lets a change break comparability: every 365, 90, 30 or 7 days."""
+    decision_record: Line | None = None
+    """A URL, or a path in the repository, that says why comparability was last broken."""
     i18n: dict[str, BenchmarkText] | None = Field(None, alias="i18n", max_length=16)
     """Display text by language, such as zh."""
 
@@ -180,6 +200,11 @@ class BenchmarkSpec(Settings, BenchmarkText):
     def primary(self) -> Metric:
         """The headline of the declared metrics."""
         return next((metric for metric in self.metrics if metric.primary), self.metrics[0])
+
+    def without_governance(self) -> Self:
+        """Without the cards and the change policy, whose editing calls for no new run."""
+        metrics = [metric.model_copy(update=dict.fromkeys(Card.model_fields)) for metric in self.metrics]
+        return self.model_copy(update={"metrics": metrics, "change_policy": None, "decision_record": None})
 
     def translated(self, language: str | None) -> Self:
         """With the display text of a language such as zh or zh-CN, where there is any."""

@@ -1,6 +1,6 @@
 """What a team says about a metric, beyond how it is measured."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -8,6 +8,7 @@ from evalplane.api.base import Line, Rule, Spec, Word
 
 Severity = Literal["critical", "warning", "info"]
 Lifecycle = Literal["experimental", "active", "deprecated", "retired"]
+ChangePolicy = Literal["frozen", "quarterly", "monthly", "weekly"]
 
 
 class Range(Spec):
@@ -41,13 +42,24 @@ class Card(Spec):
     successor: Word | None = None
     """For a deprecated or retired metric, the one to use in its place."""
 
-    rules = (
+    rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
             "a deprecated metric needs a successor",
             "!has(self.lifecycle) || self.lifecycle != 'deprecated' || has(self.successor)",
             lambda s: s.lifecycle != "deprecated" or s.successor,
         ),
+        Rule(
+            "minimum and target lie within range",
+            "!has(self.range) || ((!has(self.minimum) || (self.range.min <= self.minimum && "
+            "self.minimum <= self.range.max)) && (!has(self.target) || (self.range.min <= self.target && "
+            "self.target <= self.range.max)))",
+            lambda s: not s.range or all(s.range.min <= goal <= s.range.max for goal in s.goals),
+        ),
     )
+
+    @property
+    def goals(self) -> list[float]:
+        return [goal for goal in (self.minimum, self.target) if goal is not None]
 
     def without_goals(self) -> Self:
         """For a figure that is derived from the metric, such as its pass@k."""

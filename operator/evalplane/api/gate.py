@@ -1,6 +1,7 @@
 """What a run must achieve, and what it is compared with."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -76,12 +77,30 @@ class Objective(MetricRef):
 
 
 class HealthTarget(MetricRef):
-    target: AmountText
-    """The score that counts as 100."""
+    target: AmountText | None = None
+    """The score that counts as 100. By default the target on the metric's card."""
     weight: float = Field(1, gt=0)
     """Its weight among the others."""
 
-    rules = (Rule("target is above zero", "", lambda s: Amount.parse(s.target).value > 0),)
+    rules = (Rule("target is above zero", "", lambda s: s.target is None or Amount.parse(s.target).value > 0),)
+
+
+class Approval(Spec):
+    by: Word
+    """Who accepts the risk."""
+    reason: Line
+    """Why the release should go ahead."""
+    until: date
+    """The last day, in UTC, on which the approval holds, such as 2027-03-31."""
+
+
+class SloRule(Spec):
+    name: Name
+    """An EvalSLO in the run's namespace."""
+    approval: Approval | None = None
+    """Lets the release through while the budget is Burning. Nothing does while it is Exhausted."""
+    reason: Line | None = None
+    """Why the rule exists. It is shown when the rule does not pass."""
 
 
 class Gate(Spec):
@@ -89,10 +108,12 @@ class Gate(Spec):
 
     required: list[GateRule] = Field([], max_length=32)
     """Rules that must all hold."""
+    slos: list[SloRule] | None = Field(None, max_length=8)
+    """EvalSLOs that must have error budget left when the run ends."""
     optimize: list[Objective] = Field([], max_length=8)
     """What ranks the runs that pass. A later entry breaks ties."""
     health: list[HealthTarget] = Field([], max_length=32)
-    """The metrics of the health score, with their targets. It does not affect the verdict."""
+    """The metrics of the health score, which does not affect the verdict. By default those with a target on a card."""
     on_inconclusive: Literal["block", "warn"] = "block"
     """Whether too few samples to decide a rule block a release. A missing metric or baseline always does."""
     early_stop: bool = False
@@ -100,10 +121,10 @@ class Gate(Spec):
 
     rules = (
         Rule(
-            "a gate needs an entry in required, optimize or health",
+            "a gate needs an entry in required, optimize or health, or in slos",
             "(has(self.required) && size(self.required) > 0) || (has(self.optimize) && size(self.optimize) > 0) || "
-            "(has(self.health) && size(self.health) > 0)",
-            lambda s: s.required or s.optimize or s.health,
+            "(has(self.health) && size(self.health) > 0) || (has(self.slos) && size(self.slos) > 0)",
+            lambda s: s.required or s.optimize or s.health or s.slos,
         ),
     )
 

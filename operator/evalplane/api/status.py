@@ -154,6 +154,8 @@ class BenchmarkResult(Record):
     """What to keep in mind when reading the scores."""
     metrics_omitted: int | None = None
     """Metrics left out to keep status small. The store has them all."""
+    cards_omitted: int | None = None
+    """Cards that were shortened or left out to keep status small. The store has them whole."""
 
     @property
     def primary(self) -> MetricResult:
@@ -163,6 +165,11 @@ class BenchmarkResult(Record):
     def headline(self) -> MetricResult | None:
         """The primary metric, unless it was skipped."""
         return next((metric for metric in self.metrics if metric.primary), None)
+
+    def why_skipped(self, name: str | None) -> str | None:
+        """Why a metric has no score, if it was skipped. It is named as for `metric`."""
+        named = (each for each in self.skipped or () if name in (each.name, each.key) or not (name or self.headline))
+        return next((each.reason for each in named), None)
 
     def metric(self, name: str | None) -> MetricResult | None:
         """By name or key. With neither, the primary one."""

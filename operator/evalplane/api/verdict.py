@@ -51,7 +51,9 @@ class Distribution(Record):
 
 class RuleResult(Record):
     rule: int
-    """The rule's position in gate.required, from 0."""
+    """The rule's position in gate.required, from 0. Those in gate.slos follow."""
+    slo: str | None = None
+    """For a rule in gate.slos, the EvalSLO."""
     benchmark: str | None = None
     """The benchmark that it was judged on."""
     metric: str | None = None
@@ -63,7 +65,8 @@ class RuleResult(Record):
     reason: str | None = None
     """Why the rule exists."""
     missing: str | None = None
-    """Set when the rule could not be judged for lack of its Metric, its Baseline, or Samples that ended in errors."""
+    """Set when the rule could not be judged for lack of its Metric, its Baseline, or Samples that ended in errors;
+    or for lack of an SLO with data, or of an Approval."""
     p_value: float | None = None
     """For maxRegression, the one-sided p-value of a larger drop, before Holm's correction."""
     samples_needed: int | None = None
@@ -87,4 +90,4 @@ class GateStatus(Record):
     rules_omitted: int | None = None
     """How many are left out."""
     health: Health | None = None
-    """The health score, when the gate has targets and the run has all their metrics."""
+    """The health score, when the gate or the cards have targets and the run has all their metrics."""

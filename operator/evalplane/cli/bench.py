@@ -179,6 +179,8 @@ def _write_manifest(benchmark: "Benchmark", file: str) -> None:
 
 
 def _show(name: str, found: "Found") -> None:
+    from evalplane.cli.card_views import card_lines
+
     spec = found.spec
     out.print(plain(spec.title or name, "bold"), plain(f"({name}, from {found.origin})"))
     out.print(plain(f"{spec.summary.strip()}\n" if spec.summary else ""))
@@ -198,3 +200,6 @@ def _show(name: str, found: "Found") -> None:
             metrics.add_row(*map(plain, cells))
         out.print()
         out.print(metrics)
+    for metric in (metric for metric in spec.metrics if metric.card):
+        out.print(plain(f"\n{metric.public_name}", "bold"))
+        out.print(*(plain(f"  {line}") for line in card_lines(metric)), sep="\n")

@@ -11,10 +11,12 @@ from evalplane.cli.backend import Backend, ClusterOption, NamespaceOption, Store
 from evalplane.cli.looking import BenchmarkOption
 from evalplane.cli.output import Format, JunitOption, OutputOption, SummaryOption, out, plain, print_data
 from evalplane.cli.running import exit_status
+from evalplane.cli.slo import SloFilesOption, budgets_for, read_slos
 
 if TYPE_CHECKING:
     from evalplane.api.gate import Gate
     from evalplane.api.run import EvalRun
+    from evalplane.api.verdict import RuleResult
     from evalplane.scoring.comparison import Comparison
 
 
@@ -30,9 +32,15 @@ def compare(
     store: StoreOption = None,
     cluster: ClusterOption = False,
     namespace: NamespaceOption = None,
+    expect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRIC=up", help="How a metric was meant to move: up, down or same. Repeat it for more."),
+    ] = None,
 ) -> None:
     """Show how two runs differ, sample by sample."""
-    from evalplane.cli import sides, verdict_views
+    from evalplane.cli import expecting, sides, verdict_views
+    from evalplane.scoring.intent import weigh_intent
+    from evalplane.scoring.lifecycle import is_retired
 
     backend = open_backend(store, cluster, namespace)
     runs = (sides.scored_run(backend, base), sides.scored_run(backend, candidate))
@@ -41,11 +49,25 @@ def compare(
         what = f"scores for {benchmark!r}" if benchmark else "a benchmark"
         raise InputError(f"{base} and {candidate} do not share {what}.{suggest(benchmark or '', shared, 32)}")
     found = [_compare(backend, runs, name, metric, across_versions) for name in ([benchmark] if benchmark else shared)]
+    sides.update_cards(backend, [runs[1]])
+    results = runs[1].status.results
+    wishes = expecting.read_wishes(expect or (), results, found)
+    hidden = {(each.benchmark, m.name) for each in results for m in each.metrics if is_retired(m, None)}
+    hidden -= {wish[:2] for wish in wishes} | {(each.benchmark, each.focus) for each in found}
+    for each in found:
+        each.metrics = [m for m in each.metrics if (each.benchmark, m.name) not in hidden]
+    expectations, trade_off = weigh_intent(found, wishes)
     if output == Format.TABLE:
         for comparison in found:
             verdict_views.show_comparison(base, candidate, comparison)
+        expecting.show_intent(expectations, trade_off)
     else:
-        print_data({"base": base, "candidate": candidate, "benchmarks": [each.document() for each in found]}, output)
+        data = {"base": base, "candidate": candidate, "benchmarks": [each.document() for each in found]}
+        intent = {
+            "expectations": [each.document() for each in expectations],
+            "tradeOff": trade_off and trade_off.document(),
+        }
+        print_data(data | {key: value for key, value in intent.items() if value}, output)
 
 
 def _compare(
@@ -94,18 +116,25 @@ def gate(
     store: StoreOption = None,
     cluster: ClusterOption = False,
     namespace: NamespaceOption = None,
+    slo_files: SloFilesOption = None,
 ) -> None:
     """Judge finished runs by a gate, and name the best that passes. Nothing is stored.
 
     Exit status: 0 if one passes, else 4 if one is inconclusive, else 1.
     """
+    from evalplane.api.base import now
     from evalplane.api.manifests import read_gate
     from evalplane.cli import reports, sides, verdict_views
+    from evalplane.scoring.freeze import weigh_slos
     from evalplane.scoring.verdicts import find, merit
 
     rules, backend = read_gate(file), open_backend(store, cluster, namespace)
     base = sides.scored_run(backend, baseline) if baseline else None
-    runs = [_judged(backend, sides.whole_run(backend, name), base, rules, str(file)) for name in names]
+    runs = [sides.whole_run(backend, name) for name in names]
+    sides.update_cards(backend, runs)
+    budgets = budgets_for(rules, backend, read_slos(slo_files, namespace), runs[0].metadata.namespace or "default")
+    of_slos = weigh_slos(rules, budgets, now().date())
+    runs = [_judged(backend, run, base, rules, str(file), of_slos) for run in runs]
     reports.write_reports(runs, summary, junit)
     passing = [run for run in runs if exit_status(run) == 0]
     for index, objective in enumerate(rules.optimize):
@@ -121,18 +150,21 @@ def gate(
     else:
         rows = [
             {"name": run.metadata.name}
-            | run.status.model_dump(mode="json", include={"verdict", "gate", "failure"}, exclude_none=True)
+            | run.status.model_dump(mode="json", include={"verdict", "gate", "failure", "warnings"}, exclude_none=True)
             for run in runs
         ]
         print_data({"runs": rows, "best": best and best.metadata.name}, output)
     raise typer.Exit(0 if passing else max(map(exit_status, runs)))
 
 
-def _judged(backend: Backend, run: "EvalRun", base: "EvalRun | None", rules: "Gate", origin: str) -> "EvalRun":
-    from evalplane.api.benchmark import Metric
+def _judged(
+    backend: Backend, run: "EvalRun", base: "EvalRun | None", rules: "Gate", origin: str, of_slos: "list[RuleResult]"
+) -> "EvalRun":
     from evalplane.cli import sides
     from evalplane.planning.gates import check_gate
-    from evalplane.scoring.rules import known_ratio, weigh
+    from evalplane.scoring.health import with_card_targets
+    from evalplane.scoring.lifecycle import as_declared, gate_warnings
+    from evalplane.scoring.rules import weigh
     from evalplane.scoring.verdicts import settle
 
     if not run.status.finished:
@@ -140,7 +172,7 @@ def _judged(backend: Backend, run: "EvalRun", base: "EvalRun | None", rules: "Ga
     if run.status.failure:
         return run
     results = run.status.results
-    metrics = {r.benchmark: [Metric(key=m.key, name=m.name, ratio=known_ratio(m)) for m in r.metrics] for r in results}
+    metrics = {result.benchmark: list(map(as_declared, result.metrics)) for result in results}
     check_gate(rules, metrics, f"{origin}: ", strict=False)
     if base is None and any(rule.max_regression is not None for rule in rules.required):
         base = sides.own_baseline(backend, run)
@@ -150,8 +182,9 @@ def _judged(backend: Backend, run: "EvalRun", base: "EvalRun | None", rules: "Ga
         if (side := sides.side_of(backend, run, name))
         for rule in weigh(rules, side, sides.side_of(backend, base, name))
     ]
-    verdict, status = settle(rules, weighed, results)
-    return run.model_copy(update={"status": run.status.model_copy(update={"verdict": verdict, "gate": status})})
+    verdict, status = settle(with_card_targets(rules, metrics) or rules, weighed + of_slos, results)
+    judged = {"verdict": verdict, "gate": status, "warnings": gate_warnings(rules, metrics) or None}
+    return run.model_copy(update={"status": run.status.model_copy(update=judged)})
 
 
 def power(

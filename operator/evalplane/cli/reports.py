@@ -9,6 +9,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
 from evalplane.api.status import BenchmarkResult, EvalRunStatus, Phase
 from evalplane.api.verdict import Verdict
+from evalplane.cli.card_views import in_view, label_of, shortfalls
 from evalplane.cli.output import plain
 from evalplane.cli.verdict_views import change, number
 from evalplane.scoring.verdicts import explain
@@ -20,11 +21,15 @@ _SCORE_COLUMNS = ("Benchmark", "Metric", "Score", "95% interval", "Change", "Sam
 def write_reports(runs: Sequence[EvalRun], summary: Path | None, junit: Path | None) -> None:
     for path, render in ((summary, markdown), (junit, junit_xml)):
         if path:
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(render(runs), encoding="utf-8")
-            except OSError as error:
-                raise InputError(f"{path}: cannot write it: {error.strerror}.") from None
+            write_file(path, render(runs))
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror}.") from None
 
 
 def markdown(runs: Sequence[EvalRun]) -> str:
@@ -33,11 +38,11 @@ def markdown(runs: Sequence[EvalRun]) -> str:
 
 def _blocks(run: EvalRun) -> Iterator[str]:
     status, gate = run.status, run.status.gate
-    yield f"### {_escape(status.model or run.spec.model.display_name)}: {_headline(status)}"
+    yield f"### {escape(status.model or run.spec.model.display_name)}: {_headline(status)}"
     baseline = status.provenance and status.provenance.baseline
     yield f"Run `{run.metadata.name}`" + (f", compared with `{baseline.name}`." if baseline else ".")
     if status.phase != Phase.SUCCEEDED and status.ready:
-        yield f"> {_escape(status.ready.reason)}: {_escape(status.ready.message)}"
+        yield f"> {escape(status.ready.reason)}: {escape(status.ready.message)}"
     if gate and gate.rules:
         rows = [
             (
@@ -54,10 +59,10 @@ def _blocks(run: EvalRun) -> Iterator[str]:
     if status.results:
         yield _table(_SCORE_COLUMNS, [row for result in status.results for row in _scores(result)])
     if health := gate and gate.health:
-        yield f"Health: {health.score:g}, grade {health.grade}. The weakest is {_escape(health.weakest)}."
-    warnings = [f"{result.benchmark}: {each}" for result in status.results for each in result.warnings or ()]
+        yield f"Health: {health.score:g}, grade {health.grade}. The weakest is {escape(health.weakest)}."
+    warnings = [f"{r.benchmark}: {each}" for r in status.results for each in (*shortfalls(r), *(r.warnings or ()))]
     if warnings := [*(status.warnings or ()), *warnings]:
-        yield "\n".join(f"- ⚠️ {_escape(warning)}" for warning in warnings)
+        yield "\n".join(f"- ⚠️ {escape(warning)}" for warning in warnings)
 
 
 def _headline(status: EvalRunStatus) -> str:
@@ -78,18 +83,18 @@ def _scores(result: BenchmarkResult) -> Iterator[tuple[str, ...]]:
         "external": result.external,
     }
     samples = ", ".join([str(result.samples), *(note for note, applies in notes.items() if applies)])
-    for metric in result.metrics:
-        label = (metric.label or metric.name) + (f" ({metric.aggregate})" if metric.aggregate else "")
+    for metric in in_view(result):
+        label = label_of(metric)
         low, value, high = (number(each, metric.ratio) for each in (metric.low, metric.value, metric.high))
         yield result.benchmark, label, value, low and f"{low} to {high}", change(metric.delta, metric.ratio), samples
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [columns, ["---"] * len(columns), *([_escape(cell) for cell in row] for row in rows)]
+    lines = [columns, ["---"] * len(columns), *([escape(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Text that a manifest or a server wrote, which must not add markup or mention anyone."""
     escaped = re.sub(r"[\\`*_\[\]<>|~&#$]", r"\\\g<0>", " ".join(_printable(text).split()))
     return re.sub(r"(?<![A-Za-z0-9])@", "@\u2060", escaped)
@@ -135,4 +140,5 @@ def _cases(status: EvalRunStatus) -> Iterator[tuple[str, str | None, str]]:
         problems = {Verdict.FAILED: "failure", Verdict.INCONCLUSIVE: undecided}
         for rule in status.gate.rules:
             name = " ".join(filter(None, (f"required[{rule.rule}]", rule.benchmark, rule.metric)))
+            name = f"SLO {rule.slo}" if rule.slo else name
             yield name, problems.get(rule.verdict), explain(rule)

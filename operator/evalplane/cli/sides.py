@@ -1,19 +1,39 @@
 """A stored run's results with their samples, for the verbs that judge or compare."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
 from evalplane.api.status import BenchmarkResult
 from evalplane.cli.backend import Backend
+from evalplane.scoring.lifecycle import with_current_cards
 from evalplane.scoring.sheet import Sheet, Side
 
 
 def whole_run(backend: Backend, name: str) -> EvalRun:
-    """With the metrics that were left out to keep its status small."""
-    run = backend.get(name)
+    return made_whole(backend, backend.get(name))
+
+
+def made_whole(backend: Backend, run: EvalRun) -> EvalRun:
+    """With the metrics and cards that were left out to keep its status small."""
     for index, result in enumerate(run.status.results):
-        if result.metrics_omitted and (outcome := backend.outcome(run, result.benchmark)) and outcome.result:
+        cut = result.metrics_omitted or result.cards_omitted
+        if cut and (outcome := backend.outcome(run, result.benchmark)) and outcome.result:
             run.status.results[index] = outcome.result
     return run
+
+
+def update_cards(backend: Backend, runs: Iterable[EvalRun]) -> None:
+    """Give runs the cards that their benchmarks have now. One that came from a file keeps its own."""
+    catalogue = {}
+    with suppress(InputError):  # Reading runs takes no right to list Benchmarks.
+        catalogue = backend.catalogue()
+    for status in (run.status for run in runs):
+        origins = {each.name: each.origin for each in (status.provenance.benchmarks if status.provenance else ())}
+        for index, result in enumerate(status.results):
+            if (found := catalogue.get(result.benchmark)) and found.origin == origins.get(result.benchmark):
+                status.results[index] = with_current_cards(result, found.spec)
 
 
 def scored_run(backend: Backend, name: str) -> EvalRun:

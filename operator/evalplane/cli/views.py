@@ -11,6 +11,7 @@ from evalplane.api.base import now
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.status import BenchmarkResult, Phase
+from evalplane.cli.card_views import goals_of, in_view, label_of, shortfalls
 from evalplane.cli.output import err, out, plain, table
 from evalplane.cli.verdict_views import change, number, show_gate
 from evalplane.planning.plan import Plan
@@ -67,15 +68,16 @@ def show_run(run: EvalRun) -> None:
         return
     baseline = status.provenance and status.provenance.baseline
     against = [f"Change from {baseline.name}"] if baseline else []
-    scores = table("Benchmark", "Metric", "Score", "95% interval", *against, "Samples", right=("Score",))
+    goals = ["Goal"] if any(goals_of(metric) for result in status.results for metric in in_view(result)) else []
+    scores = table("Benchmark", "Metric", "Score", "95% interval", *against, *goals, "Samples", right=("Score",))
     for result in status.results:
-        for metric in result.metrics:
-            first = metric is result.metrics[0]
+        for position, metric in enumerate(in_view(result)):
+            first = position == 0
             style = "bold" if metric.primary else ""
-            label = (metric.label or metric.name) + (f" ({metric.aggregate})" if metric.aggregate else "")
             value, low, high = (number(each, metric.ratio) for each in (metric.value, metric.low, metric.high))
-            cells = [result.benchmark if first else "", label, value, low and f"{low} to {high}"]
+            cells = [result.benchmark if first else "", label_of(metric), value, low and f"{low} to {high}"]
             cells += [change(metric.delta, metric.ratio)] if baseline else []
+            cells += [goals_of(metric)] if goals else []
             scores.add_row(*(plain(cell, style) for cell in cells), plain(_counts(result) if first else ""))
     out.print()
     out.print(scores)
@@ -89,7 +91,7 @@ def _show_notes(result: BenchmarkResult) -> None:
     usage = {metric.name: metric.value for metric in result.usage or ()}
     if facts := [text.format(usage[name]) for name, text in _USAGE.items() if name in usage]:
         out.print(plain(f"{result.benchmark}: {', '.join(facts)}", "dim"))
-    for warning in result.warnings or ():
+    for warning in (*shortfalls(result), *(result.warnings or ())):
         out.print(plain(f"warning: {result.benchmark}: {warning}", "yellow"))
     for problem in result.unscorable or []:
         out.print(plain("Unscorable:", "yellow"), plain(f"{problem.id}. {problem.reason}"))

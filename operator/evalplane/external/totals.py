@@ -112,6 +112,7 @@ def _result(
                 value=figure.value,
                 low=low,
                 high=high,
+                card=metric.card,
             )
         )
     version = digest(["external", harness, definition], 8)

@@ -19,9 +19,16 @@ from evalplane.store.runs import Store
 # How fast, how patiently and with which key a run asks makes no difference to what it measures.
 _MAY_CHANGE: Any = {
     **dict.fromkeys(("benchmarks", "generation", "max_error_rate", "deadline", "wait_timeout", "queue", "pods"), True),
+    "budget": True,
+    "judge": {
+        **dict.fromkeys(("credentials_ref", "max_concurrency", "requests_per_minute", "request_timeout"), True),
+        **dict.fromkeys(("max_tokens", "prices"), True),
+        "embeddings": {"credentials_ref"},
+    },
     "model": {
         **dict.fromkeys(("gpus", "replicas", "max_concurrency", "request_timeout", "credentials_ref", "server"), True),
         "endpoint": {"credentials_ref", "requests_per_minute"},
+        "service": {"requests_per_minute": True, "headers": {"__all__": {"credentials_ref", "prefix"}}},
     },
 }
 
@@ -37,7 +44,8 @@ def _measurement(plan: Plan) -> dict[str, object]:
     return (
         parts
         | {"the server": server_facts(plan), "the baseline": plan.baseline}
-        | {f"the benchmark {b.name}": b.spec.document() for b in plan.benchmarks}
+        | {f"the rubric {name}": rubric for b in plan.benchmarks for name, rubric in (b.rubrics or {}).items()}
+        | {f"the benchmark {b.name}": b.spec.without_governance().document() for b in plan.benchmarks}
     )
 
 

@@ -1,12 +1,12 @@
 """What is wrong with a gate, found before any model is asked."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from evalplane.api.benchmark import Metric
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.api.gate import Gate, GateRule, MetricRef
+from evalplane.api.gate import Gate, GateRule, HealthTarget, MetricRef
 from evalplane.scoring import usage
+from evalplane.scoring.lifecycle import meant_by
 from evalplane.scoring.rules import concerns, unit_problem
 
 
@@ -19,13 +19,21 @@ def check_gate(gate: Gate, metrics: Mapping[str, Sequence[Metric]], origin: str,
                 message = f"{where}.benchmark: the run has no {ref.benchmark!r}.{suggest(ref.benchmark, metrics, 32)}"
                 raise InputError(message)
             _check_metric(ref, {name: its for name, its in metrics.items() if concerns(ref, name)}, where, strict)
+            if isinstance(ref, HealthTarget) and ref.target is None:
+                _check_card_target(ref, metrics, where, strict)
+
+
+def _check_card_target(ref: HealthTarget, metrics: Mapping[str, Sequence[Metric]], where: str, strict: bool) -> None:
+    # A metric's target is not that of its pass@k.
+    targets = [m.target if ref.metric in (None, m.key, m.public_name) else None for _, m in meant_by(ref, metrics)]
+    if None in targets or (not targets and (strict or ref.metric in usage.NAMES)):
+        raise InputError(f"{where}.target: write one here, or on the metric's card.")
 
 
 def _check_metric(ref: MetricRef, metrics: Mapping[str, Sequence[Metric]], where: str, strict: bool) -> None:
     if ref.metric is None or ref.metric in usage.NAMES:
         return
-    name = re.sub(r"(_pass_at_|,pass@)\d+$", "", ref.metric)
-    found = {b: m for b, its in metrics.items() for m in its if {name, ref.metric} & {m.key, m.public_name}}
+    found = dict(meant_by(ref, metrics))
     if len(found) > 1:
         raise InputError(f"{where}: {' and '.join(found)} each have {ref.metric!r}. Say which with `benchmark`.")
     if strict and not found and all(metrics.values()):

@@ -9,11 +9,16 @@ from evalplane.api.base import Record, digest
 from evalplane.api.benchmark import BenchmarkSpec, Settings
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.generation import Generation
+from evalplane.api.judge import JudgeSpec
+from evalplane.api.judged import is_calibration, is_judged, with_judged_metrics
 from evalplane.api.model import ModelSpec
 from evalplane.api.pod import Pods, PodSettings
+from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
+from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.planning.gates import check_gate
+from evalplane.planning.rubrics import find_rubrics
 from evalplane.scoring.usage import is_latency
 
 EXTERNAL = "external"
@@ -50,10 +55,14 @@ class PlannedBenchmark(Record):
     origin: str
     spec: BenchmarkSpec
     """With the run's overrides applied."""
+    rubrics: dict[str, RubricSpec] | None = None
+    """Those that it names."""
 
     @property
     def resolved(self) -> ResolvedBenchmark:
-        return ResolvedBenchmark(name=self.name, origin=self.origin, digest=digest(self.spec.document(), 12))
+        parts = self.spec.without_governance().document()
+        parts |= self.model_dump(mode="json", include={"rubrics"}, exclude_none=True)
+        return ResolvedBenchmark(name=self.name, origin=self.origin, digest=digest(parts, 12))
 
 
 class Plan(Record):
@@ -63,13 +72,15 @@ class Plan(Record):
     created_at: datetime | None = None
     evalplane: str
     spec: EvalRunSpec
-    """The run's spec, with `model.run` replaced by that run's model."""
+    """The run's spec, with `model.run` replaced by that run's model, and the default judge filled in."""
     benchmarks: list[PlannedBenchmark]
     engine: str | None = None
     """What serves `model.source`: an image, or a laptop's server and its version."""
     identity: ModelIdentity | None = None
     """Set when the model is an earlier run's, whose identity is already settled."""
     baseline: RunRef | None = None
+    slos: list[EvalSLO] | None = None
+    """On a laptop, those that the gate requires."""
 
     @property
     def key(self) -> RunKey:
@@ -92,6 +103,18 @@ class Plan(Record):
     def own_scope(self) -> str:
         """The answer scope of a model that has no identity beyond this run."""
         return f"run-{self.uid}"
+
+    @property
+    def verdict_scopes(self) -> dict[str, str]:
+        """Names the stored verdicts of each benchmark that has a judge. A calibration shares none."""
+        judge = self.spec.judge
+        return {
+            each.name: f"judge-{digest(judge.identity)}"
+            if judge.cache and not is_calibration(each.spec)
+            else f"judge-run-{self.uid}"
+            for each in self.benchmarks
+            if judge and is_judged(each.spec)
+        }
 
     def benchmark(self, name: str) -> PlannedBenchmark:
         return next(benchmark for benchmark in self.benchmarks if benchmark.name == name)
@@ -120,8 +143,10 @@ def make_plan(
     engine: str | None = None,
     earlier: Earlier | None = None,
     baseline: EvalRun | None = None,
+    rubrics: Mapping[str, RubricSpec] | None = None,
+    judge: JudgeSpec | None = None,
 ) -> Plan:
-    """The plan of a run. `engine` is what the executor would serve `resolve_model(...)` with."""
+    """The plan of a run. `engine` is what would serve `resolve_model(...)`, and `judge` is the default one."""
     gate = run.spec.gate
     # A stored answer has no latency, and would hide an outage.
     cache = run.spec.cache and not (
@@ -142,7 +167,12 @@ def make_plan(
             raise InputError(
                 f"spec.benchmarks[{index}].name: {ref.name} is scored elsewhere. Use `evalplane external create`."
             )
-        benchmarks.append(PlannedBenchmark(name=ref.name, origin=found.origin, spec=_override(found.spec, spec, ref)))
+        try:
+            benchmarks.append(_planned(found, spec, ref, rubrics or {}))
+        except InputError as error:
+            raise InputError(f"spec.benchmarks[{index}]: {ref.name}: {error.message}", error.reason) from None
+    if any(is_judged(each.spec) for each in benchmarks):
+        spec = _judged_by(spec.judge or judge, spec)
     if gate:
         check_gate(gate, {each.name: each.spec.metrics for each in benchmarks}, "spec.gate.")
     key = RunKey.of(run)
@@ -163,6 +193,23 @@ def make_plan(
         identity=identity,
         baseline=RunRef(name=baseline.metadata.name, uid=RunKey.of(baseline).uid) if baseline else None,
     )
+
+
+def _planned(found: Found, run: EvalRunSpec, ref: BenchmarkRef, rubrics: Mapping[str, RubricSpec]) -> PlannedBenchmark:
+    spec = with_judged_metrics(_override(found.spec, run, ref))
+    if run.model.judge and not is_calibration(spec):
+        raise InputError("it needs a model to answer, and model.judge is for calibrations alone.")
+    named = {} if run.model.external else find_rubrics(spec, rubrics)
+    return PlannedBenchmark(name=ref.name, origin=found.origin, spec=spec, rubrics=named or None)
+
+
+def _judged_by(judge: JudgeSpec | None, spec: EvalRunSpec) -> EvalRunSpec:
+    if judge and spec.budget and spec.budget.cost is not None and judge.prices is None:
+        raise InputError("spec.budget.cost: give the judge its prices, or limit calls or tokens instead.")
+    model = spec.model
+    if judge and model.judge and not model.name:
+        model = model.model_copy(update={"name": judge.model})
+    return spec.model_copy(update={"judge": judge, "model": model})
 
 
 def _served_as(earlier: Plan, spec: EvalRunSpec) -> EvalRunSpec:

@@ -20,9 +20,13 @@ from evalplane.api.status import (
     Provenance,
 )
 from evalplane.api.verdict import GateStatus, Verdict
+from evalplane.planning.card_room import cards_last
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Stage
 from evalplane.planning.state import RunState, failure_of, stages
+from evalplane.scoring.freeze import weigh_slos
+from evalplane.scoring.health import with_card_targets
+from evalplane.scoring.lifecycle import Declared, gate_warnings, with_current_cards
 from evalplane.scoring.verdicts import explain, settle
 
 MAX_UNSCORABLE = 20
@@ -60,7 +64,7 @@ def describe(
     if failure:
         standing = Standing(Phase.FAILED, failure.reason, failure.message)
     elif plan and not stages(plan, state):
-        standing, verdict, gate = _judged(plan, state)
+        standing, verdict, gate = _judged(plan, state, now)
     else:
         standing = held or _working(plan, state)
     generation = run.metadata.generation or 1
@@ -83,7 +87,8 @@ def describe(
     if plan:
         _add_results(status, plan, state)
         status.progress = _progress(plan, state, before.progress or Progress())
-        warnings = [*(before.warnings or ()), *(each for report in state.reports.values() for each in report.warnings)]
+        warnings = [*(before.warnings or ()), *gate_warnings(plan.spec.gate, _declared(plan))]
+        warnings += (each for report in state.reports.values() for each in report.warnings)
         status.warnings = list(dict.fromkeys(each[:300] for each in warnings))[:8] or None
         earlier = before.provenance or Provenance()
         status.provenance = Provenance(
@@ -118,15 +123,16 @@ def check_awaits_scores(run: EvalRun, plan: Plan | None) -> Plan:
     return plan
 
 
-def _judged(plan: Plan, state: RunState) -> tuple[Standing, Verdict | None, GateStatus | None]:
+def _judged(plan: Plan, state: RunState, now: datetime) -> tuple[Standing, Verdict | None, GateStatus | None]:
     scored = Standing(Phase.SUCCEEDED, Reason.SUCCEEDED, "Every benchmark is scored.")
-    if plan.spec.gate is None:
+    if (rules := with_card_targets(plan.spec.gate, _declared(plan))) is None:
         return scored, None, None
     outcomes = [state.outcomes[each.name] for each in plan.benchmarks if each.name in state.outcomes]
     weighed = [rule for outcome in outcomes for rule in outcome.rules]
-    verdict, gate = settle(plan.spec.gate, weighed, [outcome.result for outcome in outcomes if outcome.result])
+    weighed += weigh_slos(rules, state.budgets, now.date())
+    verdict, gate = settle(rules, weighed, list(_results(plan, state).values()))
     if verdict is None:
-        return scored, None, gate
+        return scored, None, gate if plan.spec.gate or gate.health else None
     deciding = [explain(rule) for rule in gate.rules if rule.verdict == verdict != Verdict.PASSED]
     message = "\n".join(deciding).encode()[:MAX_MESSAGE].decode(errors="ignore") or "Every rule of the gate holds."
     # Those that keep a run from being a baseline go last, since that is read from status.
@@ -137,6 +143,19 @@ def _judged(plan: Plan, state: RunState) -> tuple[Standing, Verdict | None, Gate
     kept = max(1, bisect(list(accumulate(len(rule.encode()) for rule in ranked)), MAX_GATE_BYTES))
     gate.rules, gate.rules_omitted = sorted(ranked[:kept], key=lambda rule: rule.rule), len(ranked[kept:]) or None
     return Standing(Phase.SUCCEEDED, f"Gate{verdict}", message), verdict, gate
+
+
+def _declared(plan: Plan) -> Declared:
+    return {each.name: each.spec.metrics for each in plan.benchmarks}
+
+
+def _results(plan: Plan, state: RunState) -> dict[str, BenchmarkResult]:
+    """With the plan's cards, which a resumed run may have changed since a benchmark ended."""
+    return {
+        each.name: with_current_cards(outcome.result, each.spec)
+        for each in plan.benchmarks
+        if (outcome := state.outcomes.get(each.name)) and outcome.result
+    }
 
 
 def _working(plan: Plan | None, state: RunState) -> Standing:
@@ -199,11 +218,12 @@ def _progress(plan: Plan, state: RunState, before: Progress) -> Progress:
 
 def _add_results(status: EvalRunStatus, plan: Plan, state: RunState) -> None:
     results = {result.benchmark: result for result in status.results}
-    results |= {name: outcome.result for name, outcome in state.outcomes.items() if outcome.result}
+    results |= _results(plan, state)
     room = MAX_RESULT_BYTES // len(plan.benchmarks)
-    status.results = [_fit(results[b.name], room) for b in plan.benchmarks if b.name in results]
+    status.results = [cards_last(results[b.name], room, _fit) for b in plan.benchmarks if b.name in results]
     if first := results.get(plan.benchmarks[0].name):
-        status.score = f"{first.primary.value:.4g}" + (f" (limit {first.limit})" if first.limit else "")
+        status.score = f"{first.headline.value:.4g}" if first.headline else "skipped"
+        status.score += f" (limit {first.limit})" if first.limit else ""
         status.score += " (external)" * bool(first.external) + " (partial)" * bool(first.partial)
 
 

@@ -153,6 +153,7 @@ class Tally:
                     "name": f"{result.name}_pass_at_{k}",
                     "aggregate": f"pass@{k}",
                     "primary": False,
+                    "card": result.card and result.card.without_goals(),
                     "value": mean(passes),
                     "low": low,
                     "high": high,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from evalplane.api.base import Record
+from evalplane.api.benchmark import Direction
 from evalplane.api.status import MetricResult
 from evalplane.api.verdict import Delta
 from evalplane.scoring.paired import delta_of, differences, holm, paired_delta
@@ -15,6 +16,7 @@ class MetricComparison(Record):
     name: str
     primary: bool
     ratio: bool
+    direction: Direction = "higher"
     base: float
     candidate: float
     delta: Delta
@@ -43,7 +45,7 @@ def compare(base: Side, candidate: Side, focus: MetricResult) -> Comparison:
     for metric in (*candidate.result.metrics, *(candidate.result.usage or ())):
         before = base.result.metric(metric.key) or base.result.metric(metric.name)
         if before and (delta := delta_of(base, candidate, metric)):
-            scores = {"base": before.value, "candidate": metric.value, "delta": delta}
+            scores = {"base": before.value, "candidate": metric.value, "delta": delta, "direction": metric.direction}
             metrics.append(MetricComparison(name=metric.name, primary=metric.primary, ratio=metric.ratio, **scores))
     found = Comparison(benchmark=candidate.result.benchmark, metrics=metrics, focus=focus.name)
     before = base.result.metric(focus.key) or base.result.metric(focus.name)

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from evalplane.api.gate import Amount, Gate, MetricRef
+from evalplane.api.gate import Gate, MetricRef
 from evalplane.api.status import BenchmarkResult, MetricResult
-from evalplane.api.verdict import GateStatus, Health, RuleResult, Verdict
+from evalplane.api.verdict import GateStatus, RuleResult, Verdict
+from evalplane.scoring.health import health
 from evalplane.scoring.paired import NORMAL, ONE_SIDED_Z, holm
 from evalplane.scoring.rules import concerns, result_of
 
 ALPHA = 0.05
 """The chance that a gate fails a model that is within every margin. Early stopping takes half of it."""
-_GRADES = ((90, "A"), (80, "B"), (70, "C"), (60, "D"))
 
 
 def settle(
@@ -55,24 +55,6 @@ def explain(rule: RuleResult) -> str:
 
 def find(ref: MetricRef, results: Iterable[BenchmarkResult]) -> list[MetricResult]:
     return [metric for each in results if concerns(ref, each.benchmark) and (metric := each.metric(ref.metric))]
-
-
-def health(gate: Gate, results: Sequence[BenchmarkResult]) -> Health | None:
-    """None if a metric is missing. One that several benchmarks have counts at its worst."""
-    shares = []
-    for target in gate.health:
-        goal, metrics = Amount.parse(target.target).value, find(target, results)
-        if not metrics:
-            return None
-        share = min(m.value / goal if m.direction != "lower" else goal / max(m.value, goal) for m in metrics)
-        name = " ".join(filter(None, (target.benchmark, metrics[0].name)))
-        shares.append((min(1.0, max(0.0, share)), target.weight, name))
-    if not shares:
-        return None
-    weights = math.fsum(weight for _, weight, _ in shares)
-    score = round(100 * math.prod(share ** (weight / weights) for share, weight, _ in shares), 1)
-    grade = next((grade for floor, grade in _GRADES if score >= floor), "F")
-    return Health(score=score, grade=grade, weakest=min(shares, key=lambda share: share[0])[2])
 
 
 def merit(gate: Gate, results: Sequence[BenchmarkResult]) -> tuple[float, ...]:

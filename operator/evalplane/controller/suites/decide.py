@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from evalplane.api.base import API_VERSION, Record, digest, resource_name, seconds
+from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import Failure, Phase
@@ -89,6 +90,7 @@ class _Turn:
     def _revision(self, spec: Body) -> str:
         """Defaults are left out, so that spelling one out, or an upgrade that adds one, is no change."""
         parts = [EvalRunSpec.model_validate(spec), *(self._seen.catalogue.get(b["name"]) for b in spec["benchmarks"])]
+        parts = [part.without_governance() if isinstance(part, BenchmarkSpec) else part for part in parts]
         return digest([part and part.model_dump(mode="json", exclude_defaults=True) for part in parts], 12)
 
     def _advance(self, model: str, revision: str, run: LatestRun | None) -> Standing:
@@ -179,7 +181,7 @@ class _Turn:
         if self._spec.suspend:
             return _SUSPENDED
         suite, spec = self._seen.suite, self._specs[run.model]
-        if Trigger.SCHEDULE in run.triggers and "endpoint" in spec["model"]:
+        if Trigger.SCHEDULE in run.triggers and ("endpoint" in spec["model"] or "service" in spec["model"]):
             spec = spec | {"cache": False}  # Stored answers would hide an outage.
         owner = {"apiVersion": API_VERSION, "kind": "EvalSuite", "name": suite.name, "uid": suite.uid}
         metadata = {
