@@ -126,7 +126,7 @@ def _function(item: Any, place: str) -> dict[str, Any]:
 
 def _call(item: Any, place: str, message: int | None = None) -> Call:
     function = _function(item, place)
-    arguments = next((function[key] for key in ("arguments", "args") if function.get(key) is not None), {})
+    arguments: Any = next((function[key] for key in ("arguments", "args") if function.get(key) is not None), {})
     if isinstance(arguments, str):
         try:
             arguments = strict_json(arguments.strip() or "{}")
