@@ -160,7 +160,7 @@ def test_the_example_builds_and_the_api_server_checks_suites(api, tmp_path):
     script = (EXAMPLE / "argocd/health/health.lua").read_text()
     assert settings["metadata"]["name"] == "argocd-cm"
     assert settings["data"] == {
-        f"resource.customizations.health.evalplane.dev_Eval{k}": script for k in ("Run", "Suite")
+        f"resource.customizations.health.evalplane.dev_Eval{k}": script for k in ("Run", "Suite", "SLO")
     }
 
     listed = [{"name": "a", **ENDPOINT}]

@@ -1,8 +1,8 @@
 {{- /* What the operator does where runs are. It can read no Secret there: the kubelet hands them to pods. */}}
 {{- define "evalplane.runRules" -}}
 - {apiGroups: [evalplane.dev], resources: [evalruns], verbs: [get, list, watch, create, delete]}
-- {apiGroups: [evalplane.dev], resources: [evalsuites], verbs: [list, watch]}
-- {apiGroups: [evalplane.dev], resources: [evalruns/status, evalsuites/status], verbs: [patch]}
+- {apiGroups: [evalplane.dev], resources: [evalsuites, evalslos], verbs: [list, watch]}
+- {apiGroups: [evalplane.dev], resources: [evalruns/status, evalsuites/status, evalslos/status], verbs: [patch]}
 - {apiGroups: [evalplane.dev], resources: [benchmarks], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

@@ -7,6 +7,7 @@ from evalplane.api.base import GROUP, VERSION, Spec
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.rubric import Rubric
 from evalplane.api.run import EvalRun, EvalRunSpec
+from evalplane.api.slo import EvalSLO
 from evalplane.api.suite import MAX_NAME, EvalSuite
 
 Schema = dict[str, Any]
@@ -51,6 +52,16 @@ COLUMNS: dict[type[Spec], list[Schema]] = {
         _column("Runs", ".status.runCount", "integer"),
         _column("Schedule", ".status.schedule"),
         _column("Suspend", ".spec.suspend", "boolean", wide=True),
+        _column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+        _AGE,
+    ],
+    EvalSLO: [
+        _column("State", ".status.state"),
+        _column("Budget", ".status.budgetSummary"),
+        _column("Good", ".status.good", "integer"),
+        _column("Total", ".status.total", "integer"),
+        _column("Objective", ".spec.objective", "number"),
+        _column("Days left", ".status.daysLeft", "number"),
         _column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
         _AGE,
     ],

@@ -14,11 +14,13 @@ from evalplane.api.documents import read_yaml, validate
 from evalplane.api.errors import InputError, suggest
 from evalplane.api.gate import Gate
 from evalplane.api.packs import is_pack, load_pack
+from evalplane.api.rubric import Rubric, RubricSpec
+from evalplane.api.slo import EvalSLO
 from evalplane.api.suite import EvalSuite
 
 log = logging.getLogger(__name__)
 
-KINDS = ("Benchmark", "EvalRun", "EvalSuite")
+KINDS = ("Benchmark", "EvalRun", "EvalSLO", "EvalSuite", "Rubric")
 
 
 @dataclass
@@ -28,10 +30,16 @@ class Manifests:
     runs: list[tuple[dict[str, Any], Path]] = field(default_factory=list)
     suites: list[tuple[EvalSuite, Path]] = field(default_factory=list)
     benchmarks: dict[str, tuple[Benchmark, Path]] = field(default_factory=dict)
+    slos: dict[str, tuple[EvalSLO, Path]] = field(default_factory=dict)
     config_maps: dict[str, dict[str, bytes]] = field(default_factory=dict)
     secrets: dict[str, dict[str, bytes]] = field(default_factory=dict, repr=False)
     objects: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """The ConfigMaps and Secrets as they were written, for a cluster."""
+    rubrics: dict[str, Rubric] = field(default_factory=dict)
+
+    @property
+    def rubric_specs(self) -> dict[str, RubricSpec]:
+        return {name: rubric.spec for name, rubric in self.rubrics.items()}
 
     def read(self, path: Path) -> None:
         """Add a file, a pack, or the manifests in a folder."""
@@ -55,8 +63,16 @@ class Manifests:
             self.runs.append((document, path))
         elif kind == "EvalSuite":
             self.suites.append((validate(EvalSuite, document | {"status": {}}, path), path))
+        elif kind == "EvalSLO":
+            self._add_slo(
+                validate(EvalSLO, document | {"status": {}} if "status" in document else document, path), path
+            )
         elif kind == "Benchmark":
             self._add_benchmark(validate(Benchmark, document, path), path)
+        elif kind == "Rubric":
+            rubric = validate(Rubric, document, path)
+            if self.rubrics.setdefault(rubric.metadata.name, rubric).spec != rubric.spec:
+                raise InputError(f"{path}: another file has a different Rubric {rubric.metadata.name!r}. Rename one.")
         elif version.startswith(GROUP):
             raise InputError(f"{path}: kind: there is no {kind!r}.{suggest(kind, KINDS)}")
         elif kind in ("ConfigMap", "Secret"):
@@ -65,6 +81,11 @@ class Manifests:
             self.objects.append(document)
         else:
             log.info("%s: its %s is not used here.", path, kind)
+
+    def _add_slo(self, slo: EvalSLO, path: Path) -> None:
+        first, first_path = self.slos.setdefault(slo.metadata.name, (slo, path))
+        if first != slo:
+            raise InputError(f"{path}: the EvalSLO {slo.metadata.name!r} is also in {first_path}. Rename one.")
 
     def _add_benchmark(self, benchmark: Benchmark, path: Path) -> str:
         name, spec = benchmark.metadata.name, benchmark.spec

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from evalplane.api.manifests import Manifests
     from evalplane.api.run import EvalRun
     from evalplane.api.samples import Outcome, Sample
+    from evalplane.api.slo import EvalSLO
     from evalplane.planning.plan import Found, Plan
 
 _WHERE = "Where"
@@ -48,7 +49,14 @@ class Backend(Protocol):
     def logs(self, run: "EvalRun") -> dict[str, str]:
         """By name, such as runner-gsm8k or server-0."""
 
-    def prune(self, before: datetime, *, dry_run: bool) -> "list[EvalRun]": ...
+    def prune(self, before: datetime, *, dry_run: bool, slos: "Sequence[EvalSLO]" = ()) -> "list[EvalRun]":
+        """The runs in the window of one of these EvalSLOs, or of a cluster's own, stay."""
+
+    def slos(self) -> "list[EvalSLO]":
+        """A cluster's, as the operator last saw them. A laptop keeps none."""
+
+    def budgets(self, slos: "Sequence[EvalSLO]") -> "list[EvalSLO]":
+        """Each with the status that the ledger gives it now. Nothing is changed."""
 
     def catalogue(self) -> "dict[str, Found]":
         """The benchmarks that a run can name."""

@@ -9,6 +9,7 @@ from evalplane.api.errors import InputError, suggest
 from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption, open_backend
 from evalplane.cli.output import Format, OutputOption, print_data
 from evalplane.cli.running import exit_status
+from evalplane.cli.slo import SloFilesOption
 
 app = typer.Typer(no_args_is_help=True, help="Keep scores that were made elsewhere in the same history.")
 
@@ -28,6 +29,7 @@ def create(
     store: StoreOption = None,
     cluster: ClusterOption = False,
     namespace: NamespaceOption = None,
+    files: SloFilesOption = None,
 ) -> None:
     """Make a run that waits for its scores, and print its name."""
     from evalplane.cli.compose import Arguments, compose
@@ -42,6 +44,8 @@ def create(
         assignments=assignments or [],
     )
     ((run, _),), given = compose(arguments)
+    for path in files or ():
+        given.read(path)
     run = open_backend(store, cluster, namespace).run(run, given, lambda _: None)
     if run.status.failure:
         raise InputError(run.status.failure.message)

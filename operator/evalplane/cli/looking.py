@@ -10,6 +10,7 @@ import typer
 from evalplane.api.errors import InputError, suggest
 from evalplane.cli.backend import Backend, ClusterOption, NamespaceOption, StoreOption, open_backend
 from evalplane.cli.output import Format, JunitOption, OutputOption, SummaryOption, err, out, plain, print_data
+from evalplane.cli.slo import SloFilesOption, read_slos
 
 if TYPE_CHECKING:
     from evalplane.api.run import EvalRun
@@ -108,14 +109,18 @@ def prune(
     store: StoreOption = None,
     cluster: ClusterOption = False,
     namespace: NamespaceOption = None,
+    files: SloFilesOption = None,
 ) -> None:
-    """Remove old runs from the store, with the answers that no other run uses."""
+    """Remove old runs from the store, with the answers that no other run uses.
+
+    Runs in the window of an EvalSLO stay, if it is on the cluster or given with -f.
+    """
     from evalplane.api.base import seconds
 
     if not re.fullmatch(r"([0-9]{1,5}[dhms]){1,4}", older_than):
         raise InputError("--older-than: write a duration such as 90d or 12h.")
     before = datetime.now(UTC) - timedelta(seconds=seconds(older_than))
-    runs = open_backend(store, cluster, namespace).prune(before, dry_run=dry_run)
+    runs = open_backend(store, cluster, namespace).prune(before, dry_run=dry_run, slos=read_slos(files, namespace))
     _print_runs(runs, output)
     err.print(f"Runs {'that would be ' if dry_run else ''}removed: {len(runs)}.")
 
@@ -140,7 +145,7 @@ def _samples(
     backend: Backend, run: "EvalRun", benchmark: str, failed: bool, only: str | None
 ) -> "Iterator[tuple[str, Sample, float | None]]":
     """A benchmark's samples in the order of their ids, each with its score on the primary metric."""
-    primary = next((result.primary for result in run.status.results if result.benchmark == benchmark), None)
+    primary = next((result.headline for result in run.status.results if result.benchmark == benchmark), None)
     chosen = (sample for sample in backend.samples(run, benchmark) if only in (None, sample.id))
     for sample in sorted(chosen, key=lambda s: (re.sub(r"\d+", lambda n: n[0].zfill(12), s.id), s.repeat)):
         score = sample.scores.get(primary.key) if primary else next(iter(sample.scores.values()), None)

@@ -12,10 +12,12 @@ from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
 from evalplane.api.samples import Outcome
+from evalplane.api.slo import EvalSLO
 from evalplane.collector.access import Access
 from evalplane.collector.service import Collector
 from evalplane.planning.plan import RunKey
 from evalplane.planning.reading import END, FAILED, MAX_SCORES_BYTES, PREFIX, TOKEN_HEADER, Log, Pruning, Scores
+from evalplane.store.meters import measure
 from evalplane.store.runs import Store
 
 _RECORDS_A_WRITE = 200
@@ -35,6 +37,7 @@ class Call:
     body: bytes
     unfinished: Collection[RunKey]
     on_scores: OnScores
+    slos: Collection[EvalSLO] = ()
 
     @property
     def namespace(self) -> str:
@@ -54,7 +57,14 @@ def _logs(call: Call) -> list[Log]:
 
 def _prune(call: Call) -> Iterable[Record]:
     wish = Pruning.model_validate_json(call.body)
-    return call.store.prune(wish.before, namespace=call.namespace, keep=call.unfinished, dry_run=wish.dry_run)
+    slos = [*call.slos, *(slo.within(call.namespace) for slo in wish.slos)]
+    return call.store.prune(
+        wish.before, namespace=call.namespace, keep=call.unfinished, slos=slos, dry_run=wish.dry_run
+    )
+
+
+def _budget(call: Call) -> Iterable[Record]:
+    return measure(call.store, [EvalSLO.model_validate_json(call.body).within(call.namespace)])
 
 
 def _submit(call: Call) -> Iterable[Record]:
@@ -77,12 +87,18 @@ _ROUTES: list[tuple[str, str, str, Handler]] = [
     ("GET", f"{_BENCHMARK}/samples", "get", lambda call: call.store.samples(call.key, call.path["benchmark"])),
     ("GET", f"{_BENCHMARK}/outcome", "get", lambda call: [call.store.outcome(call.key, call.path["benchmark"])]),
     ("POST", f"{_BENCHMARK}/scores", "create", _submit),
+    ("POST", "/budget", "get", _budget),
     ("POST", "/prune", "delete", _prune),
 ]
 
 
-def make_app(collector: Collector, access: Access, unfinished: Callable[[], Collection[RunKey]]) -> web.Application:
-    """`unfinished` gives the runs that may yet go on, whose answers must stay."""
+def make_app(
+    collector: Collector,
+    access: Access,
+    unfinished: Callable[[], Collection[RunKey]],
+    slos: Callable[[], Collection[EvalSLO]] = tuple,
+) -> web.Application:
+    """`unfinished` gives the runs that may yet go on, whose answers must stay. So must the windows of the `slos`."""
 
     def guarded(verb: str, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -92,7 +108,7 @@ def make_app(collector: Collector, access: Access, unfinished: Callable[[], Coll
             def on_scores(key: RunKey, benchmark: str, outcome: Outcome) -> None:
                 loop.call_soon_threadsafe(collector.announce, key, benchmark, outcome)
 
-            call = Call(collector.store, request.match_info, await request.read(), unfinished(), on_scores)
+            call = Call(collector.store, request.match_info, await request.read(), unfinished(), on_scores, slos())
             blocks = _blocks(handler, call)
             reply = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
             await reply.prepare(request)

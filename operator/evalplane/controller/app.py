@@ -30,6 +30,7 @@ from evalplane.controller.reconciler import Reconciler
 from evalplane.controller.reporter import PROGRESS_SECONDS, Reporter
 from evalplane.controller.settings import Settings
 from evalplane.controller.slos.reconciler import Slos
+from evalplane.controller.slos.series import SloSeries
 from evalplane.controller.suites.reconciler import Suites
 from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
@@ -50,6 +51,7 @@ class Operator:
         self.store = Store(settings.store, check=False)
         self.exporter = Exporter(settings.max_score_series, settings.max_series, settings.namespace)
         self.cache = Cache(self.exporter.show)
+        self.exporter.register(SloSeries(self.cache.slos))
         self.watches = Watches(cluster, self.cache, settings)
         self.queue: WorkQueue[RunKey] = WorkQueue()
         self._ready = False

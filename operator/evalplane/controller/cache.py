@@ -7,8 +7,10 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from evalplane.api.run import EvalRun
+from evalplane.api.slo import EvalSLO
 from evalplane.controller import cluster
 from evalplane.controller.observed import Body, Complaint, Definition, Job, Pod, Run, read_run
+from evalplane.controller.slos.observed import Slo
 from evalplane.controller.suites.observed import Member, Suite
 from evalplane.planning.plan import RunKey
 
@@ -103,6 +105,7 @@ class Cache:
         self._on_run = on_run
         self.runs: Table[Run] = Table(self._read_run, lambda run: (run.key.namespace, run.name))
         self.suites: Table[Suite] = Table(Suite.of, lambda suite: suite.namespace)
+        self.slos: Table[Slo] = Table(Slo.of, lambda slo: slo.namespace)
         self.benchmarks: Table[Definition] = Table(Definition.of, lambda benchmark: benchmark.namespace)
         self.jobs: Table[Job] = Table(self._read_job, lambda job: job.key)
         self.pods: Table[Pod] = Table(self._read_pod, lambda pod: pod.key)
@@ -110,6 +113,7 @@ class Cache:
         self.tables: dict[cluster.Resource, Table[Any]] = {
             cluster.RUNS: self.runs,
             cluster.SUITES: self.suites,
+            cluster.SLOS: self.slos,
             cluster.BENCHMARKS: self.benchmarks,
             cluster.JOBS: self.jobs,
             cluster.PODS: self.pods,
@@ -123,6 +127,9 @@ class Cache:
 
     def unfinished(self) -> set[RunKey]:
         return {run.key for run in self.runs if run.whole}
+
+    def valid_slos(self) -> list[EvalSLO]:
+        return [whole for slo in self.slos if (whole := slo.whole)]
 
     def members_of(self, suite: Suite) -> list[Member]:
         nearby = (run.member for run in self.runs if run.key.namespace == suite.namespace and not run.deleting)

@@ -36,6 +36,7 @@ class Resource(NamedTuple):
 
 RUNS = Resource(GROUP, VERSION, "evalruns")
 SUITES = Resource(GROUP, VERSION, "evalsuites")
+SLOS = Resource(GROUP, VERSION, "evalslos")
 BENCHMARKS = Resource(GROUP, VERSION, "benchmarks")
 JOBS = Resource("batch", "v1", "jobs")
 PODS = Resource("", "v1", "pods")

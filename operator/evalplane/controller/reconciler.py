@@ -24,10 +24,11 @@ from evalplane.controller.observed import Complaint, Definition, Run
 from evalplane.controller.planner import NotYetError, Planner
 from evalplane.controller.reporter import GPU_SECONDS, Reporter, pause_before
 from evalplane.controller.settings import Settings
+from evalplane.controller.slos.reconciler import Slos
 from evalplane.controller.waits import Wait
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import Plan, RunKey
-from evalplane.planning.state import RunState
+from evalplane.planning.state import RunState, awaits_budgets
 from evalplane.planning.status import terminated
 
 RETRY_SECONDS = 5
@@ -66,12 +67,14 @@ class Reconciler:
         exporter: Exporter,
         queue: WorkQueue[RunKey],
         settings: Settings,
+        slos: Slos,
     ) -> None:
         self._cache = cache
         self._collector = collector
         self._exporter = exporter
         self._queue = queue
         self._settings = settings
+        self._slos = slos
         self._planner = Planner(cache, collector.store, settings)
         self._children = Children(cluster, cache, collector, settings)
         self._reporter = Reporter(cluster, cache)
@@ -206,6 +209,9 @@ class Reconciler:
             waiting_since=notes.waiting_since,
             gpu_seconds=notes.meter.read(pods, now) if plan and plan.model.source else None,
         )
+        if plan and awaits_budgets(plan, seen.state):
+            state = dataclasses.replace(seen.state, budgets=await self._slos.budgets(key.namespace))
+            seen = dataclasses.replace(seen, state=state)
         return seen, now
 
     async def _create(self, notes: _Notes, seen: Seen, decision: Decision) -> Wait | Failure | None:

@@ -15,7 +15,7 @@ from yarl import URL
 
 from evalplane.controller import names
 from evalplane.controller.cache import Cache
-from evalplane.controller.cluster import BENCHMARKS, EVENTS, JOBS, PODS, RUNS, SUITES, ApiError, Cluster, Resource
+from evalplane.controller.cluster import BENCHMARKS, EVENTS, JOBS, PODS, RUNS, ApiError, Cluster, Resource
 from evalplane.controller.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,8 @@ class Watches:
         while True:
             try:
                 served = json.loads(await self._cluster.call("GET", RUNS.root))["resources"]
-                if {RUNS.plural, SUITES.plural, BENCHMARKS.plural} <= {resource["name"] for resource in served}:
+                wanted = {resource.plural for resource in self._cache.tables if resource.group == RUNS.group}
+                if wanted <= {resource["name"] for resource in served}:
                     return
                 log.warning("Waiting for the CustomResourceDefinitions.")
             except ApiError as error:

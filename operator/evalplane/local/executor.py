@@ -23,6 +23,7 @@ from evalplane.local.environments import Interpreter
 from evalplane.local.inputs import Inputs
 from evalplane.local.journal import Journal
 from evalplane.local.servers import LocalServers
+from evalplane.local.slos import with_budgets
 from evalplane.planning import environment
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Weights
@@ -110,7 +111,8 @@ class Executor:
     def _update(self, live: LiveRun) -> None:
         gpu_seconds = self._gpu_seconds_before + (self._servers.gpu_seconds if self._servers else 0)
         held = SUSPENDED if self._interrupted else None
-        status = describe(self._run, self._plan, live.state, now=now(), held=held, gpu_seconds=gpu_seconds)
+        state = with_budgets(self._store, self._plan, live.state)
+        status = describe(self._run, self._plan, state, now=now(), held=held, gpu_seconds=gpu_seconds)
         self._run = self._run.model_copy(update={"status": status})
 
     def _interrupt(self) -> None:

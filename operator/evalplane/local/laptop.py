@@ -15,14 +15,17 @@ from evalplane.api.manifests import Manifests
 from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
+from evalplane.api.slo import EvalSLO
 from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.local import resume
 from evalplane.local.inputs import Inputs, gather
 from evalplane.local.journal import failed
+from evalplane.local.slos import with_budgets, with_slos
 from evalplane.planning.baseline import choose_baseline
 from evalplane.planning.plan import Found, Plan, RunKey, make_plan
 from evalplane.planning.state import RunState
 from evalplane.planning.status import Standing, check_awaits_scores, describe
+from evalplane.store.meters import measure
 from evalplane.store.runs import Store
 
 log = logging.getLogger(__name__)
@@ -55,9 +58,18 @@ class Laptop:
     def logs(self, run: EvalRun) -> dict[str, str]:
         return self.store.logs(RunKey.of(run))
 
-    def prune(self, before: datetime, *, dry_run: bool) -> list[EvalRun]:
+    def prune(self, before: datetime, *, dry_run: bool, slos: Sequence[EvalSLO] = ()) -> list[EvalRun]:
         live = [RunKey.of(run) for run in self.store.ledger(self._namespace) if resume.is_held(self.store, run)]
-        return self.store.prune(before, namespace=self._namespace, keep=live, dry_run=dry_run)
+        return self.store.prune(before, namespace=self._namespace, keep=live, slos=self._placed(slos), dry_run=dry_run)
+
+    def slos(self) -> list[EvalSLO]:
+        return []
+
+    def budgets(self, slos: Sequence[EvalSLO]) -> list[EvalSLO]:
+        return measure(self.store, self._placed(slos))
+
+    def _placed(self, slos: Sequence[EvalSLO]) -> list[EvalSLO]:
+        return [slo.within(slo.metadata.namespace or self._namespace or "default") for slo in slos]
 
     def catalogue(self) -> dict[str, Found]:
         catalogue = {name: Found(load_pack(folder).spec, "built-in") for name, folder in built_in_packs().items()}
@@ -79,17 +91,23 @@ class Laptop:
         return run
 
     def plan(self, run: EvalRun, given: Manifests) -> Plan:
+        return with_slos(self._plan(run, given), given)
+
+    def _plan(self, run: EvalRun, given: Manifests) -> Plan:
         from evalplane.local.engines import choose_engine
 
         catalogue = self.catalogue()
         catalogue |= {name: Found(benchmark.spec, str(path)) for name, (benchmark, path) in given.benchmarks.items()}
         model = run.spec.model
         baseline = choose_baseline(run, self.store.ledger(RunKey.of(run).namespace) if run.spec.baseline else [])
-        if model.run is None:
-            return make_plan(run, catalogue, engine=choose_engine(model), baseline=baseline)
-        earlier = self.store.latest(RunKey.of(run).namespace, model.run)
+        earlier = self.store.latest(RunKey.of(run).namespace, model.run) if model.run else None
         return make_plan(
-            run, catalogue, baseline=baseline, earlier=self.store.earlier(RunKey.of(earlier)) if earlier else None
+            run,
+            catalogue,
+            engine=None if model.run else choose_engine(model),
+            earlier=self.store.earlier(RunKey.of(earlier)) if earlier else None,
+            baseline=baseline,
+            rubrics=given.rubric_specs,
         )
 
     def run(self, run: EvalRun, given: Manifests, on_status: Callable[[EvalRun], None]) -> EvalRun:
@@ -119,7 +137,8 @@ class Laptop:
 
     def _take_stock(self, run: EvalRun, plan: Plan) -> EvalRun:
         """Record an external run with the scores that it has been given."""
-        status = describe(run, plan, RunState(outcomes=self.store.outcomes(plan)), now=now())
+        state = with_budgets(self.store, plan, RunState(outcomes=self.store.outcomes(plan)))
+        status = describe(run, plan, state, now=now())
         self.store.record(run := run.model_copy(update={"status": status}))
         return run
 

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from evalplane.api.base import Record
 from evalplane.api.samples import Outcome, Sample
+from evalplane.api.slo import EvalSLO
 
 PREFIX = "/v1/namespaces"
 TOKEN_HEADER = "X-Evalplane-Token"
@@ -24,6 +25,8 @@ class Log(Record):
 class Pruning(Record):
     before: datetime
     dry_run: bool
+    slos: list[EvalSLO] = []
+    """Their windows stay, like those of the cluster's own."""
 
 
 MAX_SCORES_BYTES = 32 * 2**20

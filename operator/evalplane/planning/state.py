@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evalplane.api.base import seconds
 from evalplane.api.errors import Reason
 from evalplane.api.samples import Outcome
+from evalplane.api.slo import EvalSLOStatus
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Report, Stage
@@ -28,6 +29,8 @@ class RunState:
     servers: tuple[str, ...] = ()
     since: float = 0.0
     """The Unix time at which the first runner began asking, or the last one stopped, or the run was opened."""
+    budgets: Mapping[str, EvalSLOStatus] = field(default_factory=dict)
+    """The EvalSLOs by name. The executor adds them once the run `awaits_budgets`."""
 
 
 class Demand(NamedTuple):
@@ -56,6 +59,11 @@ def failure_of(plan: Plan, state: RunState) -> Failure | None:
         if failure and (failure.bad_input or failure.reason in _SHARED_TROUBLE or not stages(plan, state)):
             return failure.model_copy(update={"message": f"{name}: {failure.message}"})
     return None
+
+
+def awaits_budgets(plan: Plan, state: RunState) -> bool:
+    """Whether the gate is about to be judged, and requires an EvalSLO."""
+    return bool(plan.spec.gate and plan.spec.gate.slos) and not stages(plan, state) and not failure_of(plan, state)
 
 
 def server_demand(plan: Plan, state: RunState, *, running: bool, now: float) -> Demand:

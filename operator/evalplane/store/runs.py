@@ -27,6 +27,7 @@ from evalplane.planning.baseline import standing_baselines
 from evalplane.planning.plan import Earlier, Plan, RunKey
 from evalplane.planning.protocol import Weights
 from evalplane.planning.readings import Count, Pruned, in_window
+from evalplane.planning.spending import Spending
 from evalplane.store.answers import AnswerCache
 from evalplane.store.objects import open_objects
 
@@ -130,6 +131,12 @@ class Store:
     def answers(self, namespace: str, scope: str) -> AnswerCache:
         return AnswerCache(self.objects, f"{_scope(namespace, scope)}/segments")
 
+    def spending(self, key: RunKey) -> Spending:
+        return self._read(Spending, _file(key, "spending.json")) or Spending()
+
+    def put_spending(self, key: RunKey, spending: Spending) -> None:
+        self.objects.put(_file(key, "spending.json"), spending.encode())
+
     def put_samples(self, key: RunKey, benchmark: str, attempt: str, index: int, chunk: bytes) -> None:
         self.objects.put(_chunk(key, benchmark, attempt, index), chunk)
 
@@ -230,10 +237,10 @@ class Store:
             for place in {key.namespace for key in old}:
                 gone = (run for key, run in old.items() if key.namespace == place)
                 self.objects.put(f"pruned/{place}.json", self.pruned(place).including(gone).encode())
-            in_use = {self._scope_of(key) for key in {*map(RunKey.of, runs), *keep} - old.keys()}
+            in_use = {scope for key in {*map(RunKey.of, runs), *keep} - old.keys() for scope in self._scopes_of(key)}
             for key in old:
                 # The ledger entry goes last, so that a prune that is interrupted can be repeated.
-                if (scope := self._scope_of(key)) and scope not in in_use:
+                for scope in self._scopes_of(key) - in_use:
                     self.objects.delete(self.objects.sizes(scope))
                 self.objects.delete(self.objects.sizes(_file(key, "").rstrip("/")))
                 self.objects.delete([_entry(key)])
@@ -246,9 +253,10 @@ class Store:
             log.warning("pruned/%s.json is damaged, and is left out.", namespace)
             return Pruned()
 
-    def _scope_of(self, key: RunKey) -> str | None:
-        identity = self.identity(key)
-        return _scope(key.namespace, identity.scope) if identity else None
+    def _scopes_of(self, key: RunKey) -> set[str]:
+        identity, plan = self.identity(key), self.plan(key)
+        scopes = [*([identity.scope] if identity else ()), *(plan.verdict_scopes.values() if plan else ())]
+        return {_scope(key.namespace, scope) for scope in scopes}
 
     def _chunks(self, key: RunKey, benchmark: str) -> dict[str, int]:
         return self.objects.sizes(_file(key, f"benchmarks/{benchmark}/samples"))

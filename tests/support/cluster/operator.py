@@ -54,6 +54,10 @@ class OperatorProcess:
         self.api.within("").apply(self.rbac)
 
     @property
+    def reading_port(self):
+        return self._ports["readingPort"]
+
+    @property
     def address_for_pods(self):
         """The collector's URL, if the operator listens on every address."""
         return f"http://{self.api.host_address}:{self._ports['collectorPort']}"

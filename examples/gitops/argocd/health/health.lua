@@ -1,4 +1,4 @@
--- The health of an EvalRun or an EvalSuite. It needs none of Lua's libraries, which Argo CD turns off.
+-- The health of an EvalRun, an EvalSuite or an EvalSLO. It needs none of Lua's libraries, which Argo CD turns off.
 local status = obj.status or {}
 
 -- A verdict on an earlier spec says nothing about this one.

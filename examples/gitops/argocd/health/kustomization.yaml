@@ -7,3 +7,4 @@ configMapGenerator:
     files:
       - resource.customizations.health.evalplane.dev_EvalRun=health.lua
       - resource.customizations.health.evalplane.dev_EvalSuite=health.lua
+      - resource.customizations.health.evalplane.dev_EvalSLO=health.lua

@@ -13,6 +13,7 @@ from evalplane.api.manifests import Manifests
 from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
+from evalplane.api.slo import EvalSLO
 from evalplane.cli.cluster import following, pods, uploads
 from evalplane.cli.cluster.api import Api, is_name, path_of
 from evalplane.cli.cluster.store import RemoteStore
@@ -61,11 +62,28 @@ class Cluster:
             stored = {}
         return dict(sorted((stored | live).items()))
 
-    def prune(self, before: datetime, *, dry_run: bool) -> list[EvalRun]:
-        pruned = list(self.store.records(EvalRun, self._namespace, "prune", Pruning(before=before, dry_run=dry_run)))
+    def prune(self, before: datetime, *, dry_run: bool, slos: Sequence[EvalSLO] = ()) -> list[EvalRun]:
+        wish = Pruning(before=before, dry_run=dry_run, slos=list(slos))
+        pruned = list(self.store.records(EvalRun, self._namespace, "prune", wish))
         if pruned:
             log.info("This is about the store only. An EvalRun stays until `kubectl delete evalrun` removes it.")
         return pruned
+
+    def slos(self) -> list[EvalSLO]:
+        found = []
+        for document in self._api.items(path_of("EvalSLO", self._namespace)):
+            try:
+                found.append(validate(EvalSLO, document, document["metadata"]["name"]))
+            except InputError as error:
+                log.warning("An EvalSLO is left out. %s", error.message)
+        return found
+
+    def budgets(self, slos: Sequence[EvalSLO]) -> list[EvalSLO]:
+        return [
+            measured
+            for slo in slos
+            for measured in self.store.records(EvalSLO, slo.metadata.namespace or self._namespace, "budget", slo)
+        ]
 
     def catalogue(self) -> dict[str, Found]:
         return self._catalogue(self._namespace)
@@ -97,6 +115,8 @@ class Cluster:
         return following.start_and_follow(self._api, lambda: submission.send(plan), on_status)
 
     def _submission(self, run: EvalRun, given: Manifests, *, dry_run: bool) -> Submission:
+        for name, (_, path) in given.slos.items():  # Else a release could bring an easier objective with it.
+            log.info("%s: the EvalSLO %s is not applied. A gate uses the cluster's own.", path, name)
         metadata = run.metadata.model_copy(update={"namespace": run.metadata.namespace or self._namespace})
         return Submission(self._api, run.model_copy(update={"metadata": metadata}), given, dry_run=dry_run)
 

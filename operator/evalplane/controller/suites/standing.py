@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from enum import Enum
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from evalplane.api.errors import Reason
-from evalplane.api.status import MAX_MESSAGE, Condition
+from evalplane.api.status import MAX_MESSAGE
 from evalplane.api.suite import EvalSuiteStatus, Finding
 from evalplane.api.verdict import Verdict
+from evalplane.planning.conditions import Wanted, conditions
 
 _OWN_TROUBLES = (Reason.INVALID_SPEC, Reason.BENCHMARK_NOT_FOUND, Reason.RUN_REFUSED)
 
@@ -22,7 +23,7 @@ class State(Enum):
     READY = 3
 
 
-_CONDITIONS: dict[State, dict[str, Literal["True", "False", "Unknown"]]] = {
+_CONDITIONS: dict[State, Wanted] = {
     State.FAILED: {"Ready": "False", "Stalled": "True"},
     State.WORKING: {"Ready": "Unknown", "Reconciling": "True"},
     State.SUSPENDED: {"Ready": "False"},
@@ -55,19 +56,8 @@ def conclude(status: EvalSuiteStatus, standings: Sequence[Standing], generation:
     worst = min(standings, key=lambda standing: standing.state.value)
     messages = dict.fromkeys(standing.message for standing in standings if standing.state == worst.state)
     message = "\n".join(messages)[:MAX_MESSAGE]
-    since = {(condition.type, condition.status): condition.last_transition_time for condition in status.conditions}
     status.observed_generation = generation
-    status.conditions = [
-        Condition(
-            type=kind,
-            status=value,
-            reason=str(worst.reason),
-            message=message,
-            last_transition_time=since.get((kind, value), now),
-            observed_generation=generation,
-        )
-        for kind, value in _CONDITIONS[worst.state].items()
-    ]
+    status.conditions = conditions(status.conditions, _CONDITIONS[worst.state], worst.reason, message, generation, now)
     verdicts = {standing.verdict for standing in standings}
     status.verdict = next(v for v in (Verdict.FAILED, None, Verdict.INCONCLUSIVE, Verdict.PASSED) if v in verdicts)
 

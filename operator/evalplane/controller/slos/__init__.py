@@ -1,0 +1,1 @@
+"""EvalSLOs: their status, and their Prometheus series."""
