@@ -1,6 +1,7 @@
 """The operator's store, reached through the API server's service proxy."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -26,6 +27,7 @@ class Operator(NamedTuple):
 class RemoteStore:
     def __init__(self, api: Api) -> None:
         self._api = api
+        self._held: tuple[str, float] | None = None
 
     @cached_property
     def operator(self) -> Operator:
@@ -61,8 +63,14 @@ class RemoteStore:
             raise Fault(fault.reason, message) from None
         raise Fault(Reason.STORE_FAILED, "The operator's reply was cut short. Try again.")
 
-    @cached_property
+    @property
     def _token(self) -> str:
+        """`evalplane ui` outlives a borrowed token."""
+        if self._held is None or time.time() - self._held[1] > _SHORTEST_TOKEN_SECONDS / 2:
+            self._held = self._new_token(), time.time()
+        return self._held[0]
+
+    def _new_token(self) -> str:
         """An administrator's own token is worth too much to send, and a certificate cannot be: both borrow one."""
         token = os.environ.get("EVALPLANE_TOKEN", "").strip() or self._borrowed_token() or self._api.context.token
         if not token:
