@@ -95,12 +95,14 @@ def test_a_gate_follows_the_budget_as_the_window_slides_and_retention_leaves_the
     for score in BAD, GOOD, GOOD:
         record(score, 2 * DAY)
     record(GOOD, 2 * DAY, model="other")
-    api.apply(evalslo(objective=0.5), evalslo("typo", selector={"model": "chta"}))
+    api.apply(evalslo(objective=0.5), evalslo("typo", selector={"model": "chta"}), evalslo("broken", threshold=True))
     operator.start(retention="1d")
     wait_until(lambda: len(operator.store.ledger()) == 3, "retention", 30)
     assert figures(counted(api, 3))[2] == "Burning"
     typo = counted(api, 0, "typo")
     assert readings(typo) == ("InProgress", "Progressing") and "Did you mean 'chat'?" in ready(typo)["message"]
+    broken = counted(api, 0, "broken")
+    assert readings(broken) == ("Failed", "Degraded") and "threshold" in ready(broken)["message"]
 
     assert gated("no-data", "typo")[0] == gated("missing", "absent")[0] == gated("unapproved")[0] == "Inconclusive"
     approval = {"by": "search-team", "reason": "It carries the fix.", "until": "2999-01-01"}

@@ -67,7 +67,7 @@ class Reconciler:
         exporter: Exporter,
         queue: WorkQueue[RunKey],
         settings: Settings,
-        slos: Slos,
+        slos: Slos | None = None,
     ) -> None:
         self._cache = cache
         self._collector = collector
@@ -209,7 +209,7 @@ class Reconciler:
             waiting_since=notes.waiting_since,
             gpu_seconds=notes.meter.read(pods, now) if plan and plan.model.source else None,
         )
-        if plan and awaits_budgets(plan, seen.state):
+        if plan and self._slos and awaits_budgets(plan, seen.state):
             state = dataclasses.replace(seen.state, budgets=await self._slos.budgets(key.namespace))
             seen = dataclasses.replace(seen, state=state)
         return seen, now
