@@ -77,6 +77,7 @@ def definition(kind: type[Spec]) -> Schema:
     root["required"] = ["spec"]
     version: Schema = {"name": VERSION, "served": True, "storage": True, "additionalPrinterColumns": COLUMNS[kind]}
     if "status" in properties:
+        _drop_rules(properties["status"])
         # Flux takes an object with no status for a ready one.
         properties["status"]["default"] = {"observedGeneration": -1}
         version["subresources"] = {"status": {}}
@@ -164,6 +165,14 @@ def _children(node: Schema, definitions: dict[str, Schema]) -> Schema:
     if isinstance(values := node.get("additionalProperties"), dict):
         return {"additionalProperties": _convert(values, definitions)}
     return _ANYTHING if values else {}
+
+
+def _drop_rules(schema: Schema) -> None:
+    """Status only repeats what a spec has passed, and in its unbounded lists a rule costs more than is allowed."""
+    schema.pop("x-kubernetes-validations", None)
+    for child in (*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")):
+        if isinstance(child, dict):
+            _drop_rules(child)
 
 
 def _rules(reference: str) -> Schema:

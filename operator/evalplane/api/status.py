@@ -242,6 +242,8 @@ class EvalRunStatus(Record):
     """Why the run failed."""
     started_at: datetime | None = None
     """When the run first began to work."""
+    progressed_at: datetime | None = None
+    """On a cluster, when its phase, its reason or the count of samples done last changed."""
     finished_at: datetime | None = None
     """When it succeeded or failed."""
     gpu_seconds: int | None = None

@@ -22,7 +22,7 @@ from evalplane.controller.gpu import GpuMeter
 from evalplane.controller.names import Role
 from evalplane.controller.observed import Complaint, Definition, Run
 from evalplane.controller.planner import NotYetError, Planner
-from evalplane.controller.reporter import GPU_SECONDS, Reporter, pause_before
+from evalplane.controller.reporter import GPU_SECONDS, Reporter, dated, pause_before
 from evalplane.controller.settings import Settings
 from evalplane.controller.slos.reconciler import Slos
 from evalplane.controller.waits import Wait
@@ -237,6 +237,7 @@ class Reconciler:
             return None
         if time.time() < notes.written + pause:
             return notes.written + pause
+        status = dated(run.status, status)
         if await self._reporter.write(run, version, status):
             notes.run, notes.written = run.model_copy(update={"status": status}), time.time()
             self._exporter.count(run, status)

@@ -2,6 +2,7 @@
 
 import logging
 
+from evalplane.api.base import now
 from evalplane.api.errors import Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Phase
@@ -30,6 +31,15 @@ def pause_before(before: EvalRunStatus, after: EvalRunStatus, *, holding_gpus: b
     if changed - _GPU_FIELDS - {"progress"}:
         return 0
     return GPU_SECONDS if holding_gpus and "progress" not in changed else PROGRESS_SECONDS
+
+
+def dated(before: EvalRunStatus, after: EvalRunStatus) -> EvalRunStatus:
+    """A status that is about to be written, with the time if the run has moved."""
+
+    def step(status: EvalRunStatus) -> object:
+        return status.phase, status.ready and status.ready.reason, status.progress and status.progress.done
+
+    return after if step(before) == step(after) else after.model_copy(update={"progressed_at": now()})
 
 
 class Reporter:

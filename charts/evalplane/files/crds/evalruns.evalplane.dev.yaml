@@ -1644,13 +1644,6 @@ spec:
                           card:
                             type: object
                             description: The metric's card, as it was when the run began.
-                            x-kubernetes-validations:
-                            - rule: '!has(self.lifecycle) || self.lifecycle != ''deprecated'' || has(self.successor)'
-                              message: a deprecated metric needs a successor
-                            - rule: '!has(self.range) || ((!has(self.minimum) || (self.range.min <= self.minimum && self.minimum
-                                <= self.range.max)) && (!has(self.target) || (self.range.min <= self.target && self.target
-                                <= self.range.max)))'
-                              message: minimum and target lie within range
                             properties:
                               unit:
                                 type: string
@@ -1663,9 +1656,6 @@ spec:
                                 required:
                                 - min
                                 - max
-                                x-kubernetes-validations:
-                                - rule: self.min < self.max
-                                  message: min is below max
                                 properties:
                                   min:
                                     type: number
@@ -1843,13 +1833,6 @@ spec:
                           card:
                             type: object
                             description: The metric's card, as it was when the run began.
-                            x-kubernetes-validations:
-                            - rule: '!has(self.lifecycle) || self.lifecycle != ''deprecated'' || has(self.successor)'
-                              message: a deprecated metric needs a successor
-                            - rule: '!has(self.range) || ((!has(self.minimum) || (self.range.min <= self.minimum && self.minimum
-                                <= self.range.max)) && (!has(self.target) || (self.range.min <= self.target && self.target
-                                <= self.range.max)))'
-                              message: minimum and target lie within range
                             properties:
                               unit:
                                 type: string
@@ -1862,9 +1845,6 @@ spec:
                                 required:
                                 - min
                                 - max
-                                x-kubernetes-validations:
-                                - rule: self.min < self.max
-                                  message: min is below max
                                 properties:
                                   min:
                                     type: number
@@ -2025,6 +2005,10 @@ spec:
                 type: string
                 format: date-time
                 description: When the run first began to work.
+              progressedAt:
+                type: string
+                format: date-time
+                description: On a cluster, when its phase, its reason or the count of samples done last changed.
               finishedAt:
                 type: string
                 format: date-time

@@ -33,7 +33,6 @@ class Exporter:
         self.latest = Latest()
         self.news = asyncio.Event()
         """Set when there may be results to complete from the store."""
-        self._movements = live.Movements()
         self._cache: Cache | None = None
         self._catalogue = Catalogue({}, namespace)
         self._page = Page(self.latest, self._catalogue, max_series)
@@ -75,7 +74,6 @@ class Exporter:
         for phase in (Phase.SUCCEEDED, Phase.FAILED):
             self._finished.labels(namespace, phase.value)
             self._durations.labels(phase.value)
-        self._movements.see(run)
         if run.status.finished and run.status.finished_at:
             # Before the run is added, since the cache may not hold it yet.
             if len(self.latest) > self._tidy_at:
@@ -97,9 +95,8 @@ class Exporter:
 
     def tidy(self) -> None:
         """Let go of what is deleted, replaced or beyond the cap."""
-        if cache := self._cache:
-            self.latest.follow(cache)
-            self._movements.keep(lambda key: cache.run(key) is not None)
+        if self._cache:
+            self.latest.follow(self._cache)
         if dropped := self.latest.trim(self._cap):
             self._dropped.inc(dropped)
             warn_of_cap("maxScoreSeries", self._cap)
@@ -110,7 +107,7 @@ class Exporter:
         self.tidy()
         if self._page.changes != self.latest.changes or self._page.catalogue is not self._catalogue:
             self._page = Page(self.latest, self._catalogue, self._max_series)
-        now = [*series.BUILD_INFO.of(1, self._catalogue.home, __version__), *live.of_runs(runs), *self._movements]
+        now = [*series.BUILD_INFO.of(1, self._catalogue.home, __version__), *live.of_runs(runs)]
         successes = newest_by_seat(self.latest.successes.values())
         for suite in self._cache.suites if self._cache else ():
             now += live.of_suite(suite, successes, self._catalogue)

@@ -121,13 +121,14 @@ def _histogram(latency: Latency, labels: tuple[str, ...]) -> Iterator[Series]:
 
 
 def _routing(card: Card | None) -> tuple[str, str]:
+    """Empty where the card is silent, so that the alert rules' own defaults apply."""
     card = card or _NO_CARD
-    return card.owner or "", card.severity or "warning"
+    return card.owner or "", card.severity or ""
 
 
 def _urgency(routing: tuple[str, str]) -> tuple[int, bool]:
     owner, severity = routing
-    return get_args(Severity).index(severity), not owner
+    return get_args(Severity).index(severity or "warning"), not owner
 
 
 def _flag(value: bool | None) -> str:
