@@ -98,6 +98,14 @@ metrics:
   # Needs the Prometheus Operator.
   serviceMonitor: {enabled: false, interval: 30s, labels: {}}
 
+# ConfigMaps that Grafana's sidecar finds by their labels.
+dashboards:
+  enabled: true
+  # By default the release's.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
 # docs/alerts.md explains each alert. scripts/render-alerts prints them as a plain rule file.
 alerts:
   # Needs the Prometheus Operator.
