@@ -46,10 +46,10 @@ class Manifests:
         if is_pack(path):
             self.add_pack(path)
         elif path.is_dir():
-            for file in sorted(file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".json")):
+            for file in files_in(path):
                 self.read(file)
         else:
-            for document in _flatten(read_yaml(path), path):
+            for document in documents_in(path):
                 self._add(document, path)
 
     def add_pack(self, folder: Path) -> str:
@@ -96,6 +96,14 @@ class Manifests:
         if first.spec != benchmark.spec:
             raise InputError(f"{path}: the benchmark {name!r} is also in {first_path}. Rename one.")
         return name
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".json"))
+
+
+def documents_in(path: Path) -> Iterator[dict[str, Any]]:
+    return _flatten(read_yaml(path), path)
 
 
 def read_gate(path: Path) -> Gate:

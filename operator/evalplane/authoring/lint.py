@@ -5,22 +5,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Literal
 
-from evalplane.api.base import Record
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.manifests import Manifests
 from evalplane.api.packs import is_pack
+from evalplane.authoring.card_checks import check_cards
+from evalplane.authoring.findings import Finding
 from evalplane.planning.plan import EXTERNAL
 from evalplane.runners.registry import find_runner, load_evaluation
 from evalplane.runners.tally import Tally
 from evalplane.runners.workspace import make_workspace
-
-
-class Finding(Record):
-    level: Literal["error", "warning"]
-    message: str
 
 
 def lint(path: Path, *, load: bool, data_dir: Path | None) -> Iterator[Finding]:
@@ -33,11 +28,16 @@ def lint(path: Path, *, load: bool, data_dir: Path | None) -> Iterator[Finding]:
     except InputError as error:
         yield from (Finding(level="error", message=line) for line in error.message.splitlines())
         return
+    yield from check_benchmarks(given, path, load=load, data_dir=data_dir)
+
+
+def check_benchmarks(given: Manifests, path: Path, *, load: bool, data_dir: Path | None) -> Iterator[Finding]:
+    """`given` was read from `path`."""
     for file in ("plugin.yaml", "README.md") if is_pack(path) else ():
         if not (path / file).exists():
             yield Finding(level="warning", message=f"{path}: it has no {file}.")
     for benchmark, origin in given.benchmarks.values():
-        for finding in (*_of_text(benchmark), *_of_runner(benchmark, load, data_dir)):
+        for finding in (*_of_text(benchmark), *check_cards(benchmark.spec), *_of_runner(benchmark, load, data_dir)):
             yield finding.model_copy(update={"message": f"{origin}: {finding.message}"})
 
 

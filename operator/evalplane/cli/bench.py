@@ -92,15 +92,21 @@ def show(
 
 @app.command()
 def lint(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PACK]...", help="Packs, or manifests.")] = None,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PACK]...", help="Packs, manifests and gate files, or their folders."),
+    ] = None,
     load: Annotated[bool, typer.Option(help="Have the runner read the pack, to check suites, data and keys.")] = True,
     data_dir: Annotated[Path | None, typer.Option(envvar="EVALPLANE_DATA_DIR", help="A data mirror.")] = None,
     output: OutputOption = Format.TABLE,
+    against: Annotated[
+        str | None, typer.Option(metavar="GIT_REF", help="Check what has changed since a commit, by each changePolicy.")
+    ] = None,
 ) -> None:
     """Check packs without a model. The exit status is 2 if one has an error."""
-    from evalplane.authoring import lint as checks
+    from evalplane.authoring.review import review
 
-    findings = [each for path in paths or [Path()] for each in checks.lint(path, load=load, data_dir=data_dir)]
+    findings = review(paths or [Path()], load=load, data_dir=data_dir, against=against)
     for finding in findings:
         err.print(
             plain(f"{finding.level}:", "bold red" if finding.level == "error" else "yellow"), plain(finding.message)
