@@ -11,7 +11,7 @@ import typer
 from evalplane import __version__
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
-from evalplane.cli import bench, data, external, judging, looking, running, slo, triggering
+from evalplane.cli import bench, data, external, judging, looking, matrix, running, slo, triggering
 from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
 from evalplane.cli.output import err, plain
 
@@ -29,6 +29,9 @@ for verb in (
     judging.compare,
     judging.gate,
     judging.power,
+    matrix.matrix,
+    matrix.ui,
+    matrix.report,
     slo.slo,
 ):
     app.command()(verb)

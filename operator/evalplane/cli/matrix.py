@@ -1,0 +1,146 @@
+"""`evalplane matrix`, `ui` and `report`."""
+
+from collections.abc import Collection
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalplane.api.errors import InputError, suggest
+from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption, open_backend
+from evalplane.cli.bench import LangOption
+from evalplane.cli.output import Format, err, plain, print_data
+
+if TYPE_CHECKING:
+    from evalplane.web.records import Matrix
+
+FirstBaselineOption = Annotated[
+    str | None, typer.Option("--baseline", metavar="MODEL", help="The baseline that the page opens with.")
+]
+
+
+class MatrixFormat(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    MD = "md"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def matrix(
+    baseline: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Mark the significant changes from this model, or run.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--model", "-m", help="Only these models. Wildcards work: 'sft-*'.")
+    ] = None,
+    benchmarks: Annotated[list[str] | None, typer.Option("--benchmark", "-b", help="Only these benchmarks.")] = None,
+    output: Annotated[MatrixFormat, typer.Option("--output", "-o", help="How to print it.")] = MatrixFormat.TABLE,
+    store: StoreOption = None,
+    cluster: ClusterOption = False,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Show models by benchmarks."""
+    from evalplane.cli import matrix_views
+    from evalplane.web.changes import set_baseline
+    from evalplane.web.library import Library
+
+    found = Library(open_backend(store, cluster, namespace)).matrix
+    if baseline is not None:
+        set_baseline(found, baseline)
+    _narrow(found, models, benchmarks)
+    if not found.models:
+        err.print("There are no scores here. `evalplane run` makes some.")
+    if output == MatrixFormat.TABLE:
+        matrix_views.show(found)
+    elif output == MatrixFormat.CSV:
+        print(matrix_views.as_csv(found), end="")
+    elif output in (MatrixFormat.MARKDOWN, MatrixFormat.MD):
+        print(matrix_views.as_markdown(found), end="")
+    else:
+        print_data(found.document(), Format(output))
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any that is free.")] = 8642,
+    browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+    baseline: FirstBaselineOption = None,
+    lang: LangOption = None,
+    store: StoreOption = None,
+    cluster: ClusterOption = False,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Serve the matrix on this machine's loopback address, until Ctrl-C."""
+    import asyncio
+
+    from evalplane.web.library import Library
+    from evalplane.web.server import make_app, serve_until_stopped
+
+    def announce(url: str) -> None:
+        print(url, flush=True)
+        err.print("Serving the matrix. Ctrl-C stops it.")
+        if browser:
+            typer.launch(url)
+
+    library = Library(backend := open_backend(store, cluster, namespace))
+    app = make_app(backend, library, _settings(library.matrix, baseline, lang))
+    asyncio.run(serve_until_stopped(app, port, announce))
+
+
+def report(
+    file: Annotated[Path, typer.Option("--html", metavar="FILE", dir_okay=False, help="The file to write.")],
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUN]...", help="The runs whose samples the file holds.")
+    ] = None,
+    baseline: FirstBaselineOption = None,
+    lang: LangOption = None,
+    store: StoreOption = None,
+    cluster: ClusterOption = False,
+    namespace: NamespaceOption = None,
+) -> None:
+    """Write the matrix as one HTML file that needs no network."""
+    from evalplane.cli import reports, sides
+    from evalplane.planning.plan import RunKey
+    from evalplane.web.changes import scores_of
+    from evalplane.web.library import Library
+    from evalplane.web.report import report_page
+
+    backend = open_backend(store, cluster, namespace)
+    named = {RunKey.of(sides.scored_run(backend, name)).uid: name for name in names or ()}
+    library = Library(backend)
+    rows = {s.uid: row.name for row in library.matrix.models for cell in row.cells.values() for s in scores_of(cell)}
+    if absent := [name for uid, name in named.items() if uid not in rows]:
+        raise InputError(f"{absent[0]} has no cell in the matrix: it is partial, a calibration, or of retired metrics.")
+    if baseline is None and len(named) > 1:
+        baseline = rows[next(iter(named))]
+    reports.write_file(file, report_page(library, named, _settings(library.matrix, baseline, lang)))
+    held = f"the samples of {', '.join(named.values())}" if named else "no samples. Name runs to add theirs"
+    err.print(plain(f"Wrote {file}, with {held}."))
+
+
+def _settings(found: "Matrix", baseline: str | None, lang: str | None) -> dict[str, object]:
+    names = [row.name for row in found.models]
+    if baseline not in (None, *names):
+        raise InputError(f"--baseline: no model {baseline!r} has scores.{suggest(baseline or '', names)}")
+    return {"baseline": baseline, "language": lang}
+
+
+def _narrow(found: "Matrix", models: list[str] | None, benchmarks: list[str] | None) -> None:
+    rows = _matching("--model", models, [row.name for row in found.models])
+    columns = _matching("--benchmark", benchmarks, [column.name for column in found.benchmarks])
+    for row in found.models:
+        row.cells = {name: cell for name, cell in row.cells.items() if name in columns}
+    found.models = [row for row in found.models if row.cells and row.name in rows]
+    found.benchmarks = [each for each in found.benchmarks if any(each.name in row.cells for row in found.models)]
+
+
+def _matching(flag: str, patterns: list[str] | None, names: list[str]) -> Collection[str]:
+    chosen = set() if patterns else set(names)
+    for pattern in patterns or ():
+        if not (matches := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):
+            raise InputError(f"{flag}: nothing with scores matches {pattern!r}.{suggest(pattern, names)}")
+        chosen |= matches
+    return chosen

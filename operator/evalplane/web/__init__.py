@@ -1,0 +1,1 @@
+"""The matrix of models by benchmarks, and the page that shows it."""

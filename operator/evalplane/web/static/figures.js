@@ -1,0 +1,217 @@
+// The panels of an opened cell. A side is {row, score, detail}: a model, one of its results, and that result in full.
+const MOST_DISTINCT_SCORES = 8;
+const BINS = 10;
+
+function historyPanel(matrix, baseline, column, { row, score }) {
+  const cell = row.cells.get(column.name);
+  const scores = [...cell.history, cell].sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
+  const runs = scores
+    .filter((each) => each.value != null)
+    .map((each, x) => ({
+      x,
+      score: each,
+      label: each.run,
+      tick: moment(each.time, { month: "short", day: "numeric" }),
+      open: () => openCell(row, column, each.uid),
+      current: each === score,
+    }));
+  const guides = guidesOf(column, baseline);
+  const charts = [
+    [t("history"), runs],
+    [`${t("series")} ${row.series}`, checkpoints(matrix, row.series, column, row)],
+  ]
+    .filter(([, points]) => points.length > 1)
+    .map(([title, points]) => [
+      h("div.caption", {}, h("span.hint", {}, points !== runs && title), guideKeys(guides)),
+      lineChart(points, guides, title, 660, 170),
+    ]);
+  const rows = scores
+    .toReversed()
+    .map((each) => [
+      [
+        h(
+          "button.link",
+          {
+            "data-key": `run/${each.uid}`,
+            "aria-current": each === score && "true",
+            onclick: () => openCell(row, column, each.uid),
+          },
+          each.run,
+        ),
+        inReport(column, each) && h("span.dot", { title: t("held") }),
+      ],
+      moment(each.time),
+      h("code", {}, each.version),
+      [scoreText(each), marksOf(each)],
+    ]);
+  return panel("history", t("history"), null, charts, listing([t("run"), t("time"), t("version"), t("score")], rows));
+}
+
+function cardFacts({ card = {}, direction }, { value, ratio, limit }) {
+  const goal = (bound, short) => {
+    const met = direction === "lower" ? value <= bound : value >= bound;
+    const judged = value != null && !limit && direction !== "neutral";
+    return (
+      bound != null && [
+        amount(bound, ratio),
+        judged && h(`span.pill.${met ? "better" : short}`, {}, t(met ? "met" : "missed")),
+      ]
+    );
+  };
+  return Object.entries({
+    direction: t(`direction.${direction}`),
+    unit: card.unit,
+    range: card.range && intervalOf({ low: card.range.min, high: card.range.max }, ratio),
+    minimum: goal(card.minimum, "worse"),
+    target: goal(card.target, ""),
+    owner: card.owner,
+    severity: card.severity && t(`value.${card.severity}`),
+    lifecycle: card.lifecycle && t(`value.${card.lifecycle}`),
+    successor: card.successor,
+  }).filter(([, fact]) => fact);
+}
+
+const metricCard = (metric, score) => [
+  [metric.card?.meaning, translated(metric.description)].filter(Boolean).map((text) => h("p.prose", {}, text)),
+  h(
+    "dl.facts",
+    {},
+    cardFacts(metric, score).map(([name, fact]) => [h("dt", {}, t(name)), h("dd", {}, fact)]),
+  ),
+];
+
+const cardPanel = (column, { score }) =>
+  panel(
+    "card",
+    t("card"),
+    translated(column.metric.label),
+    metricCard(column.metric, score),
+    translated(column.summary) && h("p.prose.hint", {}, translated(column.summary)),
+  );
+
+const sideKeys = (own, base) =>
+  base?.detail &&
+  h(
+    "div.caption",
+    {},
+    h("span.keys", {}, h("span.key.own", {}, own.score.run), h("span.key.other", {}, base.score.run)),
+  );
+
+const barRow = (label, shares, ...rest) =>
+  h(
+    "div.row",
+    {},
+    h("span.label", { title: label }, label),
+    h(
+      "span.pair",
+      {},
+      shares.map((share, index) => share != null && bar(share, index ? "other" : "own")),
+    ),
+    rest,
+  );
+
+function slicesPanel(column, own, base, comparison) {
+  const valuesOf = (side) => {
+    const key = side?.detail?.result.metrics.find(
+      (m) => m.key === column.metric.key || m.name === column.metric.name,
+    )?.key;
+    return new Map((key ? side.detail.slices : []).map((slice) => [slice.category, slice.scores[key]]));
+  };
+  const [values, before] = [valuesOf(own), valuesOf(base)];
+  const deltas = new Map(comparison?.slices.map((slice) => [slice.category, slice.delta]));
+  const worst = column.metric.direction === "lower" ? -1 : 1;
+  const order = ({ category }) => worst * (deltas.size ? (deltas.get(category)?.value ?? 0) : values.get(category));
+  const slices = own.detail.slices
+    .filter(({ category }) => values.get(category) != null)
+    .sort((a, b) => order(a) - order(b));
+  if (!slices.length) return panel("slices", t("slices"), null, notice(t("noSlices")));
+  const { ratio } = own.score;
+  const every = [...values.values(), ...before.values()].filter((value) => value != null);
+  const [low, high] = [Math.min(0, ...every), ratio ? 1 : Math.max(0, ...every)];
+  const rows = slices.map(({ category, samples }) =>
+    barRow(
+      category,
+      [values, before].map((its) => (its.get(category) == null ? null : (its.get(category) - low) / (high - low || 1))),
+      h("span.hint", {}, `n = ${count(samples)}`),
+      h("span.number", {}, amount(values.get(category), ratio)),
+      deltas.has(category)
+        ? changeChip(changeOf(deltas.get(category), column.metric.direction, deltas.size), ratio)
+        : h("span"),
+    ),
+  );
+  return panel(
+    "slices",
+    t("slices"),
+    deltas.size > 0 && t("slicesHint"),
+    sideKeys(own, base),
+    h("div.bars.scroll", {}, rows),
+  );
+}
+
+// Each bin is [label, test].
+function binsOf(values) {
+  const distinct = [...new Set(values)].sort((a, b) => b - a);
+  if (distinct.length <= MOST_DISTINCT_SCORES) return distinct.map((each) => [figure(each), (value) => value === each]);
+  const [low, high] = distinct.at(-1) >= 0 && distinct[0] <= 1 ? [0, 1] : [distinct.at(-1), distinct[0]];
+  const edge = (index) => figure(low + ((high - low) * index) / BINS);
+  const binOf = (value) => Math.min(BINS - 1, Math.floor(((value - low) * BINS) / (high - low) + 1e-9));
+  return Array.from({ length: BINS }, (_, index) => [
+    t("span", edge(index), edge(index + 1)),
+    (value) => binOf(value) === index,
+  ]).reverse();
+}
+
+function distributionPanel(own, base) {
+  const sides = [own, base].filter((side) => side?.detail?.problems.length);
+  const scores = sides.map(({ detail }) =>
+    detail.problems.map(([, , score]) => score).filter((score) => score != null),
+  );
+  if (sides[0] !== own || !scores[0].length)
+    return panel("distribution", t("distribution"), null, notice(t("noScores")));
+  const bins = binsOf(scores.flat()).map(([label, within]) => [label, scores.map((its) => its.filter(within).length)]);
+  const errors = sides.map(
+    ({ detail }) => detail.problems.filter(([, , score, errored]) => errored && score == null).length,
+  );
+  if (errors.some(Boolean)) bins.push([t("error"), errors]);
+  const most = Math.max(...bins.flatMap(([, counts]) => counts));
+  const rows = bins.map(([label, counts]) =>
+    barRow(
+      label,
+      counts.map((each) => each / most),
+      h("span.number", {}, count(counts[0])),
+      h("span.hint", {}, counts.length > 1 && count(counts[1])),
+      h("span"),
+    ),
+  );
+  return panel(
+    "distribution",
+    t("distribution"),
+    t("distributionHint"),
+    sideKeys(own, sides[1]),
+    h("div.bars", {}, rows),
+  );
+}
+
+function metricsPanel({ score, detail }, comparison) {
+  const rows = detail.result.metrics.map((metric, index) => {
+    const about = detail.metrics[index];
+    const delta = comparison?.metrics.find((each) => each.name === metric.name)?.delta;
+    const change = delta && changeOf(delta, about.direction);
+    const label = translated(about.label) + (metric.aggregate ? ` (${metric.aggregate})` : "");
+    const spread =
+      metric.distribution && ["p10", "p50", "p90"].map((p) => `${p} ${figure(metric.distribution[p])}`).join(" · ");
+    return [
+      about.card
+        ? h("details", {}, h("summary", {}, label), metricCard(about, { ...metric, limit: score.limit }))
+        : label,
+      [amount(metric.value, metric.ratio), spread && h("div.hint", {}, spread)],
+      intervalOf(metric, metric.ratio),
+      ...(comparison
+        ? [change && [changeChip(change, metric.ratio), h("span.hint", {}, " ", pText(change.pValue))]]
+        : []),
+    ];
+  });
+  const skipped = (detail.result.skipped ?? []).map((each) => [each.name, t("mark.skipped"), each.reason]);
+  const headings = [t("metric"), t("score"), t("interval"), ...(comparison ? [t("change")] : [])];
+  return panel("metrics", t("metrics"), detail.result.harness, listing(headings, [...rows, ...skipped]));
+}

@@ -1,0 +1,77 @@
+// Comparing and printing scores. The comparison mirrors web/changes.py, and a test holds the two together.
+const ALPHA = 0.05;
+const SIGNS = { better: "▲△", worse: "▼▽", moved: "◆◇" };
+const LETTERS = { external: "E", limited: "L", "judge-based": "J", "other-version": "V", errors: "!" };
+
+const scoresOf = (cell) => (cell ? [cell, ...cell.history.toReversed()] : []);
+const comparable = (one, other) =>
+  one.value != null && other.value != null && one.version === other.version && one.limit === other.limit;
+const baseFor = (score, baseline, column) =>
+  scoresOf(baseline?.cells.get(column.name)).find((each) => comparable(each, score));
+
+function significance(value, direction) {
+  if (direction === "neutral") return "moved";
+  return value > 0 === (direction === "higher") ? "better" : "worse";
+}
+
+function changeOf(delta, direction, tests = 1) {
+  const test = delta.pValue == null ? "none" : delta.unpaired ? "unpaired" : "paired";
+  const significant = test !== "none" && delta.pValue * tests <= ALPHA ? significance(delta.value, direction) : null;
+  return { ...delta, test, significant };
+}
+
+// From stored figures alone: the paired delta if one run had the other as its baseline, else from their intervals.
+function storedChange(base, score, direction) {
+  if (score.deltaFrom === base.uid) return changeOf(score.delta, direction);
+  if (base.deltaFrom === score.uid) {
+    const { value, low, high, pValue, pairs } = base.delta;
+    return changeOf({ value: -value, low: high && -high, high: low && -low, pValue, pairs }, direction);
+  }
+  const value = score.value - base.value;
+  const reach = Math.hypot(base.high - base.low, score.high - score.low) / 2;
+  if (!reach) return { value, test: "none", significant: null };
+  const significant = Math.abs(value) >= reach ? significance(value, direction) : null;
+  return { value, low: value - reach, high: value + reach, test: "unpaired", significant };
+}
+
+const FIGURES = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const figure = (value) => FIGURES.format(Math.abs(value) < 1e-12 ? 0 : value);
+// 11.25 rounds to even, as it does in the terminal.
+const tenths = (value) => (Math.abs(value % 1) === 0.25 ? value * (1 - 1e-12) : value).toFixed(1);
+const bare = (value, ratio) => (ratio ? tenths(100 * value) : figure(value)).replace("-", "−");
+const amount = (value, ratio) => bare(value, ratio) + (ratio ? "%" : "");
+const intervalOf = ({ low, high }, ratio, print = amount) =>
+  low == null ? null : t("span", print(low, ratio), print(high, ratio));
+
+function signed(value, ratio) {
+  const size = bare(Math.abs(value), ratio);
+  return (/[1-9]/.test(size) ? (value > 0 ? "+" : "−") : "±") + size;
+}
+
+const scoreText = (score) => (score.value == null ? t("mark.skipped") : amount(score.value, score.ratio));
+const pText = (p) => (p == null ? null : p < 0.001 ? "p < 0.001" : `p = ${p.toPrecision(2)}`);
+const verdictText = (change) => t(`is.${change.significant ?? (change.test === "none" ? "untested" : "same")}`);
+const signOf = (change) => (change.significant ? SIGNS[change.significant][change.test === "paired" ? 0 : 1] : "");
+
+function markText(score, mark) {
+  if (mark === "limited") return t("limit", score.limit);
+  return mark === "errors" ? t("errorCount", count(score.errors)) : t(`mark.${mark}`);
+}
+
+const marksOf = (score) =>
+  score.marks
+    .filter((mark) => LETTERS[mark])
+    .map((mark) => h("span.mark", { title: markText(score, mark) }, LETTERS[mark]));
+
+const changeChip = (change, ratio) =>
+  h(
+    `span.change.${change.significant ?? ""}`,
+    { title: changeText(change, ratio) },
+    change.significant && h("span.sign", {}, signOf(change)),
+    signed(change.value, ratio),
+  );
+
+const changeText = (change, ratio) =>
+  [verdictText(change), t(`test.${change.test}`), intervalOf(change, ratio, signed), pText(change.pValue)]
+    .filter(Boolean)
+    .join(" · ");
