@@ -7,8 +7,10 @@ import aiohappyeyeballs
 import aiohttp
 import pytest
 from aiohttp.abc import AbstractResolver
+from yarl import URL
 
 from evalplane.api.errors import InputError, Reason
+from evalplane.models.client.wire import Wire
 from evalplane.models.guard import check_url, guarded_session
 
 REFUSED = [
@@ -52,15 +54,31 @@ def dialled(monkeypatch):
     return addresses
 
 
-async def get(url, names, raises, **options):
-    async with guarded_session(resolver=names, **options) as session:
+async def by_session(url, **options):
+    async with guarded_session(**options) as session:
+        await session.get(url)
+
+
+async def by_wire(url, **options):
+    wire = Wire({}, **options)
+    try:
+        await wire.exchange("GET", URL(url), None, lambda: None)
+    finally:
+        await wire.close()
+
+
+@pytest.fixture(params=[by_session, by_wire])
+def get(request):
+    async def get(url, names, raises, **options):
         with pytest.raises(raises) as caught:
-            await session.get(url)
-    return caught.value
+            await request.param(url, resolver=names, **options)
+        return caught.value
+
+    return get
 
 
 @pytest.mark.parametrize("host", REFUSED)
-async def test_metadata_addresses_are_refused_however_spelt(host, dialled):
+async def test_metadata_addresses_are_refused_however_spelt(host, get, dialled):
     with pytest.raises(InputError, match="link-local or cloud metadata") as caught:
         check_url(f"http://{host}/v1")
     assert caught.value.reason == Reason.ADDRESS_REFUSED
@@ -81,13 +99,13 @@ def test_a_credential_in_a_url_is_refused_and_not_repeated():
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "[::1]", "10.1.2.3", "192.168.0.9", "100.64.0.1", "[fd12::1]"])
-async def test_loopback_and_private_addresses_are_dialled(host, dialled):
+async def test_loopback_and_private_addresses_are_dialled(host, get, dialled):
     await get(f"http://{host}/v1", Names([]), aiohttp.ClientConnectorError)
     assert dialled == [host.strip("[]")]
 
 
 @pytest.mark.parametrize("answer", [["169.254.169.254"], ["10.0.0.1", "::ffff:169.254.169.254"], ["fe80::1%eth0"]])
-async def test_a_name_that_resolves_to_a_refused_address_is_not_dialled(answer, dialled):
+async def test_a_name_that_resolves_to_a_refused_address_is_not_dialled(answer, get, dialled):
     await get("http://llm.example/v1", Names(answer), InputError)
     assert dialled == []
 
@@ -102,7 +120,7 @@ async def test_a_name_that_changes_its_address_is_checked_again(dialled):
     assert dialled == ["10.0.0.1"]
 
 
-async def test_a_proxy_is_no_way_round(monkeypatch, dialled):
+async def test_a_proxy_is_no_way_round(monkeypatch, get, dialled):
     monkeypatch.setenv("HTTP_PROXY", "http://10.9.9.9:3128")
     await get("http://llm.example/v1", Names(["169.254.169.254"]), InputError)
     await get("http://0xa9fea9fe/v1", Names([]), InputError)
@@ -110,7 +128,7 @@ async def test_a_proxy_is_no_way_round(monkeypatch, dialled):
 
 
 @pytest.mark.parametrize("proxy", ["http://me:hunter2@169.254.169.254", "socks5://me:hunter2@10.9.9.9"])
-async def test_a_bad_proxy_is_named_without_its_password(proxy, monkeypatch, dialled):
+async def test_a_bad_proxy_is_named_without_its_password(proxy, monkeypatch, get, dialled):
     monkeypatch.setenv("HTTP_PROXY", proxy)
     error = await get("http://llm.example/v1", Names(["10.0.0.1"]), InputError)
     assert "HTTP_PROXY" in error.message and "hunter2" not in error.message
@@ -130,14 +148,14 @@ async def test_a_bad_proxy_is_named_without_its_password(proxy, monkeypatch, dia
         ("http://llm.example/", "", "10.0.0.1"),
     ],
 )
-async def test_proxy_settings_choose_the_route(url, no_proxy, expected, monkeypatch, dialled):
+async def test_proxy_settings_choose_the_route(url, no_proxy, expected, monkeypatch, get, dialled):
     monkeypatch.setenv("HTTPS_PROXY", "10.9.9.9:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     await get(url, Names(["10.0.0.1"]), aiohttp.ClientConnectorError)
     assert dialled == [expected]
 
 
-async def test_a_name_that_only_the_proxy_knows_goes_to_it(monkeypatch, dialled):
+async def test_a_name_that_only_the_proxy_knows_goes_to_it(monkeypatch, get, dialled):
     monkeypatch.setenv("HTTP_PROXY", "http://10.9.9.9:3128")
     await get("http://llm.example/", Names([]), aiohttp.ClientProxyConnectionError)
     await get("http://llm.example/", Names(["10.0.0.1"]), aiohttp.ClientConnectorError, use_proxy=False)

@@ -19,6 +19,7 @@ from evalplane.api.redaction import redact
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 CONNECT_SECONDS = 10
+TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
 _RECHECK_SECONDS = 10
 _REFUSED_NETWORKS = [
     ipaddress.ip_network(network)
@@ -74,14 +75,33 @@ def guarded_session(
 
     It trusts SSL_CERT_FILE, and goes through HTTP_PROXY or HTTPS_PROXY except to loopback and NO_PROXY.
     """
-    checked = _CheckedResolver(resolver or aiohttp.ThreadedResolver())
+    guard = Guard(use_proxy=use_proxy, resolver=resolver)
+
+    async def gate(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        if proxy := await guard.proxy_for(request.url):
+            request.update_proxy(proxy, None, None)
+        response = await send(request)
+        try:
+            refuse_redirect(request.url, response.status, response.headers)
+        except Fault:
+            response.close()
+            raise
+        return response
+
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(resolver=checked, limit=0, keepalive_timeout=4),  # uvicorn closes at 5 s
+        connector=guard.connector,
         headers=headers,
-        middlewares=[_Gate(checked, getproxies_environment() if use_proxy else {})],
+        middlewares=[gate],
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+        timeout=TIMEOUT,
     )
+
+
+def refuse_redirect(url: URL, status: int, headers: Mapping[str, str]) -> None:
+    if status in (301, 302, 303, 307, 308):
+        target = headers.get("Location", "nowhere").partition("?")[0][:200]
+        message = f"{url.with_query(None)} redirects to {target}, and redirects are not followed."
+        raise Fault(Reason.ADDRESS_REFUSED, redact(f"{message} Give the final address, if you trust it."))
 
 
 def _normal(host: str) -> str:
@@ -144,28 +164,23 @@ class _CheckedResolver(AbstractResolver):
         await self._inner.close()
 
 
-class _Gate:
-    """Checks each request's URL and picks its proxy, remembering both so that a request costs one look-up."""
+class Guard:
+    """Ask `proxy_for` about a URL before connecting to it: `connector` checks only the addresses behind a name."""
 
-    def __init__(self, resolver: AbstractResolver, proxies: Mapping[str, str]) -> None:
-        self._resolver = resolver
-        self._proxies = proxies
-        self._routes: dict[URL, tuple[URL | None, float]] = {}
+    def __init__(self, *, use_proxy: bool, resolver: AbstractResolver | None) -> None:
+        self._resolver = _CheckedResolver(resolver or aiohttp.ThreadedResolver())
+        self._proxies = getproxies_environment() if use_proxy else {}
+        # uvicorn closes a connection that has been idle for 5 s.
+        self.connector = aiohttp.TCPConnector(resolver=self._resolver, limit=0, keepalive_timeout=4)
+        self._checked: dict[tuple[str, str], tuple[URL | None, float]] = {}
 
-    async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        proxy, expiry = self._routes.get(request.url, (None, 0.0))
+    async def proxy_for(self, url: URL) -> URL | None:
+        """Check a URL and pick its proxy, remembering both so that a request costs one look-up."""
+        proxy, expiry = self._checked.get(server := (url.scheme, url.raw_authority), (None, 0.0))
         if expiry <= time.monotonic():
-            proxy = await self._route(request.url)
-            self._routes[request.url] = proxy, time.monotonic() + _RECHECK_SECONDS
-        if proxy:
-            request.update_proxy(proxy, None, None)
-        response = await send(request)
-        if response.status in (301, 302, 303, 307, 308):
-            response.close()
-            target = response.headers.get("Location", "nowhere").partition("?")[0][:200]
-            message = f"{request.url.with_query(None)} redirects to {target}, and redirects are not followed."
-            raise Fault(Reason.ADDRESS_REFUSED, redact(f"{message} Give the final address, if you trust it."))
-        return response
+            proxy = await self._route(url)
+            self._checked[server] = proxy, time.monotonic() + _RECHECK_SECONDS
+        return proxy
 
     async def _route(self, url: URL) -> URL | None:
         check_url(url)

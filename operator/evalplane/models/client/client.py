@@ -17,7 +17,7 @@ from evalplane.models.client.sender import Sender
 from evalplane.models.client.service import Service, service_headers
 from evalplane.models.client.target import Target
 from evalplane.models.client.tokenizer import Tokenizer
-from evalplane.models.guard import guarded_session
+from evalplane.models.client.wire import Wire
 
 Deliver = Callable[[Question, Reply], None]
 
@@ -38,8 +38,8 @@ class ModelClient:
             self._headers["Authorization"] = f"Bearer {key}"
 
     async def __aenter__(self) -> Self:
-        self._session = guarded_session(headers=self._headers, use_proxy=not self._target.managed)
-        sender = Sender(self._target, self._pool, self._session)
+        self._wire = Wire(self._headers, use_proxy=not self._target.managed)
+        sender = Sender(self._target, self._pool, self._wire)
         tokenizer = Tokenizer(sender)
         self._writer = Writer(sender, tokenizer)
         self._scorer = Scorer(sender, tokenizer)
@@ -50,7 +50,7 @@ class ModelClient:
 
     async def __aexit__(self, *_: object) -> None:
         self._watcher.cancel()
-        await self._session.close()
+        await self._wire.close()
 
     def set_servers(self, urls: Sequence[str]) -> None:
         """Base URLs. Requests to a server that is left out go to the others, or wait until there is one."""

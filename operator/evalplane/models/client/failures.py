@@ -12,6 +12,7 @@ import pydantic_core
 
 from evalplane.api.errors import Reason
 from evalplane.api.redaction import redact
+from evalplane.models.client.wire import Response
 
 _EXCERPT = 400
 
@@ -52,9 +53,9 @@ class Setback(Exception):
         self.retry_after = retry_after
 
 
-def from_status(response: aiohttp.ClientResponse, raw: bytes) -> Setback | Rejected:
-    status, said = response.status, excerpt(raw)
-    out_of_credit = b"insufficient_quota" in raw
+def from_status(response: Response) -> Setback | Rejected:
+    status, said = response.status, excerpt(response.body)
+    out_of_credit = b"insufficient_quota" in response.body
     if out_of_credit or status == 501 or (status < 500 and status not in (408, 409, 425, 429)):
         return Rejected(402 if out_of_credit else status, str(response.url.with_query(None)), said)
     kind = {429: Kind.THROTTLED, 502: Kind.DROPPED, 503: Kind.BUSY, 504: Kind.DROPPED}.get(status, Kind.FAILED)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import aiohttp
-from aiohttp.abc import AbstractStreamWriter
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -19,6 +18,7 @@ from evalplane.models.client.failures import GaveUp, Kind, Rejected, Setback
 from evalplane.models.client.pool import DOWN_AFTER, Claim, Flight, Pool, Server
 from evalplane.models.client.replies import Reply
 from evalplane.models.client.target import Target
+from evalplane.models.client.wire import Wire
 
 R = TypeVar("R", bound=Reply)
 Body = Mapping[str, Any]
@@ -33,23 +33,12 @@ class _Spent:
     losses: int = 0
 
 
-class _Payload(aiohttp.BytesPayload):
-    def __init__(self, data: bytes, flight: Flight) -> None:
-        super().__init__(data, content_type="application/json")
-        self._flight = flight
-
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        self._flight.leave()
-        await super().write_with_length(writer, content_length)
-
-
 class Sender:
-    def __init__(self, target: Target, pool: Pool, session: aiohttp.ClientSession) -> None:
+    def __init__(self, target: Target, pool: Pool, wire: Wire) -> None:
         self.target = target
         self.pool = pool
         self.has_answered = False
-        self._session = session
-        self._reached = False
+        self._wire = wire
         self._failing_since: float | None = None
 
     async def infer(
@@ -117,27 +106,23 @@ class Sender:
         url, service = flight.server.url(route), self.target.service
         method = service.method if service else "POST" if data else "GET"
         try:
-            async with (
-                asyncio.timeout(None) as flight.timeout,
-                self._session.request(method, url, data=data and _Payload(data, flight)) as response,
-            ):
-                self._reached = True
-                raw = await response.read()
+            async with asyncio.timeout(None) as flight.timeout:
+                response = await self._wire.exchange(method, url, data, flight.leave)
         except (aiohttp.ClientError, TimeoutError) as error:
-            if isinstance(error, aiohttp.ClientSSLError) and not self._reached:
+            if isinstance(error, aiohttp.ClientSSLError) and not self._wire.reached:
                 fix = "Check the URL's scheme, and name a private authority's certificate in SSL_CERT_FILE."
                 raise Fault(Reason.ENDPOINT_UNREACHABLE, f"TLS failed: {failures.from_error(error)}. {fix}") from None
             raise failures.from_error(error) from None
         finally:
             flight.timeout = None
         if response.status != 200 and not (service and response.status == 201):
-            raise failures.from_status(response, raw)
+            raise failures.from_status(response)
         try:
-            return shape.model_validate_json(raw)
+            return shape.model_validate_json(response.body)
         except ValidationError:
-            if response.content_type == "text/html" and not self.has_answered:
+            if response.headers.get("Content-Type", "").lower().startswith("text/html") and not self.has_answered:
                 raise Rejected(404, str(url.with_query(None)), "a web page") from None
-            raise Setback(Kind.FAILED, f"the reply holds no answer: {failures.excerpt(raw)}") from None
+            raise Setback(Kind.FAILED, f"the reply holds no answer: {failures.excerpt(response.body)}") from None
 
     def _after_setback(self, flight: Flight, setback: Setback, spent: _Spent) -> float:
         """Book a failed attempt against the server and the request, and give the delay before the next."""
@@ -168,7 +153,7 @@ class Sender:
     def _check_outage(self, flight: Flight, setback: Setback) -> None:
         """Raise Fault once it is plain that no request will get through."""
         server, kind, retries = flight.server, setback.kind, self.target.retries
-        if self.target.managed and kind is Kind.UNREACHABLE and not (server.gone or self._reached):
+        if self.target.managed and kind is Kind.UNREACHABLE and not (server.gone or self._wire.reached):
             self._check_first_contact(flight, setback)
         if server.gone or (self.target.managed and kind in (Kind.UNREACHABLE, Kind.DROPPED)):
             self._failing_since = None  # whoever runs the replicas decides when to stop replacing them
@@ -185,7 +170,7 @@ class Sender:
             raise Fault(Reason.REQUEST_FAILED, f"{_name(server)} refuses more requests{asked} ({setback}). {fix}")
         if kind is Kind.THROTTLED or not all(other.down for other in self.pool.servers):
             return
-        if not self._reached and lasted > retries.unreachable:
+        if not self._wire.reached and lasted > retries.unreachable:
             fix = "Check the URL, that the server is running, and any proxy or network policy on the way."
             raise Fault(Reason.ENDPOINT_UNREACHABLE, f"{_name(server)} cannot be reached: {setback}. {fix}")
         if lasted > (retries.outage if self.has_answered else retries.first_outage):
