@@ -51,7 +51,9 @@ class Asking:
 
     async def flush(self) -> None:
         """Store what has arrived. It stays in the buffer until it is acknowledged, so this may be cancelled."""
-        while self._unstored:
+        # What arrives meanwhile waits for the next call, or a quick model would have a few answers synced at a time.
+        due = len(self._unstored)
+        while due > 0:
             batch, size = {}, 0
             for key, answer in self._unstored:
                 batch[key] = answer
@@ -60,6 +62,7 @@ class Asking:
             earlier = await self._link.store(batch)
             for _ in batch:
                 self._unstored.popleft()
+            due -= len(batch)
             self._unstored_bytes -= size
             self._room.set()
             self._resolve(batch | _as_cached(earlier))

@@ -1,0 +1,40 @@
+"""Answers on their way to the store."""
+
+import asyncio
+from types import SimpleNamespace
+
+from evalplane.api.answers import Answer, Generate, Question
+from evalplane.runners import asking
+
+
+async def test_answers_that_arrive_during_a_write_wait_for_the_next_flush(monkeypatch):
+    monkeypatch.setattr(asking, "FLUSH_SECONDS", 0.01)
+    stored, emitted, writing, written = [], [], asyncio.Event(), asyncio.Event()
+
+    async def look_up(_):
+        return {}
+
+    async def store(answers):
+        stored.append(len(answers))
+        writing.set()
+        await written.wait()
+        return {}
+
+    async def answer(questions, deliver):
+        first, second, *rest = [question async for question in questions]
+        deliver(first, Answer())
+        await writing.wait()
+        deliver(second, Answer())
+        assert emitted == []
+        monkeypatch.setattr(asking, "FLUSH_SECONDS", 60)
+        written.set()
+        while not emitted:
+            await asyncio.sleep(0)
+        for question in rest:
+            deliver(question, Answer())
+
+    questions = [Question(Generate(str(number), 8), str(number)) for number in range(5)]
+    link, client = SimpleNamespace(look_up=look_up, store=store), SimpleNamespace(answer=answer)
+    await asking.Asking(questions, link, client, emit=emitted.extend, on_miss=lambda: None).run()
+    assert stored == [1, 4]
+    assert [position for position, _ in emitted] == list(range(5))
