@@ -16,7 +16,7 @@ def clock(monkeypatch):
         clock.now += seconds
         return []
 
-    clock.sleep = wait
+    clock.wait = wait
     monkeypatch.setattr(headroom, "time", clock)
     monkeypatch.setattr(selectors.DefaultSelector, "select", lambda _, timeout: wait(timeout))
     return clock
@@ -24,7 +24,7 @@ def clock(monkeypatch):
 
 def pauses(selector, clock):
     before = clock.now
-    selector.give_way()
+    selector.give_way(hurry=clock)
     return clock.now > before
 
 

@@ -3,11 +3,12 @@
 import gc
 import selectors
 import sys
+import threading
 import time
 
 _WINDOW_SECONDS = 0.05
-_LEAST_IDLE = 0.25
-_PAUSE_SECONDS = 0.02
+_LEAST_IDLE = 0.5
+_PAUSE_SECONDS = 0.1
 
 
 class Headroom(selectors.DefaultSelector):
@@ -35,10 +36,10 @@ class Headroom(selectors.DefaultSelector):
         """A clock that stops while the loop waits. Unlike CPU time, it runs while a busy machine holds the loop up."""
         return time.monotonic() - self._idle
 
-    def give_way(self) -> None:
+    def give_way(self, hurry: threading.Event) -> None:
         """Pause another thread, if the loop needs the interpreter. The pause is short, so that progress still shows."""
         if time.monotonic() < self._busy_until:
-            time.sleep(_PAUSE_SECONDS)
+            hurry.wait(_PAUSE_SECONDS)
 
 
 def favour_the_network() -> None:

@@ -89,19 +89,19 @@ class Session:
 
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
         arrivals: queue.SimpleQueue[Replies | None] = queue.SimpleQueue()
-        failing = threading.Event()
+        hurry = threading.Event()
 
         def emit(replies: Replies) -> None:
             arrivals.put(replies)
             if any(isinstance(reply, Unanswered) for _, reply in replies):
-                failing.set()
+                hurry.set()  # An error may end the run, so it must be reached soon.
 
         asking = self._start(self._ask(questions, emit, last))
+        asking.add_done_callback(lambda _: hurry.set())
         asking.add_done_callback(lambda _: arrivals.put(None))
         while (replies := arrivals.get()) is not None:
             for reply in replies:
-                if not (failing.is_set() or asking.done()):  # An error may end the run, so it must be reached soon.
-                    self._headroom.give_way()
+                self._headroom.give_way(hurry)
                 yield reply
         asking.result()
 
