@@ -1,6 +1,7 @@
-"""MATH-500 beside the stock lm_eval command."""
+"""MATH-500 beside the stock lm_eval command. EVALPLANE_TEST_FULL=1 compares all 500 problems."""
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,20 +27,23 @@ def asked(prompt):
 
 def test_the_reference_solutions_get_the_prompts_and_verdicts_of_stock_lm_eval(evalplane, tmp_path):
     rows, stock = problems(), Stock(tmp_path)
+    count, verified = (500, 494) if os.environ.get("EVALPLANE_TEST_FULL") else (40, 40)
+    limit = "--limit", count
     with ScriptedServer(lambda prompt, _: rows[asked(prompt)]["solution"]) as server, ThreadPoolExecutor() as threads:
-        beside = threads.submit(stock.run, TASK, server.url, "--log_samples", "--gen_kwargs", "max_gen_toks=1024")
-        ours = evalplane.json("run", "math", "--endpoint", server.url, "-m", "m", "--data-dir", needs.data())
+        flags = "--log_samples", "--gen_kwargs", "max_gen_toks=1024", *limit
+        beside = threads.submit(stock.run, TASK, server.url, *flags)
+        ours = evalplane.json("run", "math", "--endpoint", server.url, "-m", "m", "--data-dir", needs.data(), *limit)
         theirs = beside.result()[TASK]
 
     keys = ["math_verify,none", "exact_match,none"]
     assert {m["key"]: m["value"] for m in ours["status"]["results"][0]["metrics"]} == {key: theirs[key] for key in keys}
     samples = evalplane.json("samples", ours["metadata"]["name"])
-    assert len(samples) == 500
+    assert len(samples) == count
     assert {sample["prompt"]: sample["scores"] for sample in samples} == {
         row["arguments"]["gen_args_0"]["arg_0"]: {key: row[key.removesuffix(",none")] for key in keys}
         for row in stock.samples(TASK)
     }
-    assert theirs["math_verify,none"] == 494 / 500
+    assert theirs["math_verify,none"] == verified / count
 
 
 def test_exact_match_needs_the_closing_sentence_and_neither_metric_credits_a_wrong_answer(tmp_path):
