@@ -5,6 +5,7 @@ tests.support.cluster.client.Cluster, seen from a fresh `restricted` namespace. 
 cluster's network with KUBECONFIG set, so its own servers, clients and child processes need no wrapper.
 """
 
+import json
 import os
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ from tests.support import gguf_model
 from tests.support.cluster import images
 from tests.support.cluster.client import Cluster
 from tests.support.cluster.lab import Lab
+from tests.support.cluster.operator import OperatorProcess
 from tests.support.cluster.own import OwnCluster
 from tests.support.cluster.release import Release
 
@@ -42,6 +44,16 @@ def node():
 def api(control_plane, tmp_path_factory, monkeypatch):
     with _visit(control_plane, tmp_path_factory, monkeypatch) as view:
         yield view
+
+
+@pytest.fixture
+def operator(api, tmp_path):
+    """An operator process beside `api`, for the test to start."""
+    process = OperatorProcess(api, tmp_path)
+    yield process
+    process.stop()
+    print(text := process.log.read_text())
+    assert not [line for line in map(json.loads, text.splitlines()) if "exception" in line]
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from tests.support.cluster.lab import HALF, SMALL, SUMS, resource, secret
 from tests.support.cluster.release import NAME
 from tests.support.cluster.waiting import wait_until
 from tests.support.command import primary
+from tests.support.slos import evalslo
 
 RUN = ("run", "--cluster", "-m", "org/model", "--name", "demo")
 IN_A_POD = """
@@ -179,6 +180,11 @@ def test_a_pack_and_a_file_from_this_machine_are_run_and_their_history_stays_unt
     [missed] = evalplane.json("samples", first["metadata"]["uid"], "--cluster", "--failed")
     assert missed["answer"] == "wrong\u2028twice"
     assert "Did you mean 'demo'?" in one_error(evalplane("get", "demi", "--cluster", status=2))
+    (slo := evalplane.folder / "slo.yaml").write_text(
+        json.dumps(evalslo(selector={"benchmark": "sums"}, events="samples"))
+    )
+    status = evalplane.json("slo", "--cluster", "-f", slo)["status"]
+    assert (status["good"], status["total"]) == (4, 6)
     assert len(evalplane.json("prune", "--cluster", "--older-than", "1s")) == 2
     assert evalplane.json("ls", "--cluster") == []
 

@@ -5,27 +5,17 @@ import sys
 import time
 
 import httpx
-import pytest
 
 from evalplane.api.samples import Outcome
 from evalplane.planning.reading import PREFIX, TOKEN_HEADER
 from tests.support.builders import a_result
 from tests.support.cluster.gitops import readings
-from tests.support.cluster.operator import OperatorProcess, evalrun, ready
+from tests.support.cluster.operator import evalrun, ready
 from tests.support.cluster.waiting import wait_until
 from tests.support.slos import BAD, GOOD, ended, evalslo
 
 DAY = 86400
 COMMAND = sys.executable, "-m", "evalplane", "--cluster"
-
-
-@pytest.fixture
-def operator(api, tmp_path):
-    process = OperatorProcess(api, tmp_path)
-    yield process
-    process.stop()
-    print(text := process.log.read_text())
-    assert not [line for line in map(json.loads, text.splitlines()) if "exception" in line]
 
 
 def finish(operator, name, score, **spec):
@@ -95,6 +85,7 @@ def test_a_gate_follows_the_budget_as_the_window_slides_and_retention_leaves_the
     for score in BAD, GOOD, GOOD:
         record(score, 2 * DAY)
     record(GOOD, 2 * DAY, model="other")
+    record(BAD, 40 * DAY)
     api.apply(evalslo(objective=0.5), evalslo("typo", selector={"model": "chta"}), evalslo("broken", threshold=True))
     operator.start(retention="1d")
     wait_until(lambda: len(operator.store.ledger()) == 3, "retention", 30)
@@ -121,7 +112,7 @@ def test_a_gate_follows_the_budget_as_the_window_slides_and_retention_leaves_the
         return list(map(json.loads, records))
 
     ask("prune", {"before": "2999-01-01T00:00:00Z", "dryRun": False})
-    (draft,) = ask("budget", evalslo("draft", threshold=0.1))
+    (draft,) = ask("budget", evalslo("draft", threshold=0.1, window="60d"))
     assert figures(draft) == (3, 1, "Healthy") and "were pruned" in draft["status"]["warnings"][0]
 
     age = time.time() - operator.store.ledger()[0].status.finished_at.timestamp()

@@ -5,7 +5,6 @@ import signal
 import sys
 from datetime import UTC, datetime, timedelta
 
-import pytest
 import yaml
 
 from evalplane.api.samples import Outcome
@@ -13,7 +12,7 @@ from evalplane.api.verdict import RuleResult
 from tests.support.builders import a_result
 from tests.support.cluster import lab as labs
 from tests.support.cluster.gitops import EXAMPLE, argo, evalsuite, readings
-from tests.support.cluster.operator import ENDPOINT, OperatorProcess, ready
+from tests.support.cluster.operator import ENDPOINT, ready
 from tests.support.cluster.waiting import wait_until
 
 REASON = "the launch bar"
@@ -21,15 +20,6 @@ GATE = {"required": [{"threshold": 0.7, "reason": REASON}]}
 TEMPLATE = {"model": ENDPOINT, "benchmarks": [{"name": "gsm8k"}], "gate": GATE, "baseline": {"lastPassed": True}}
 WORKING, PASSED, FAILED = ("InProgress", "Progressing"), ("Current", "Healthy"), ("Failed", "Degraded")
 COMMAND = sys.executable, "-m", "evalplane", "--cluster"
-
-
-@pytest.fixture
-def operator(api, tmp_path):
-    process = OperatorProcess(api, tmp_path)
-    yield process
-    process.stop()
-    print(text := process.log.read_text())
-    assert not [line for line in map(json.loads, text.splitlines()) if "exception" in line]
 
 
 def nth_run(api, count):

@@ -58,6 +58,7 @@ def test_the_example_plans_and_a_gate_without_its_slo_is_refused_before_the_mode
     ("documents", "words"),
     [
         ([evalslo(objective=90)], r"slo.yaml, line \d+: spec.objective: .* for 90%, write 0.9"),
+        ([evalslo(objective="90%")], "for 90%, write 0.9"),
         ([evalslo(objective=1)], "above 0 and below 1"),
         ([evalslo(objective=-0.1)], "above 0 and below 1"),
         ([evalslo(window="a month")], "spec.window: write a duration"),

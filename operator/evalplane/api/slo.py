@@ -4,12 +4,14 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from evalplane.api.base import Duration, Name, ObjectMeta, Record, Resource, Rule, Spec, Word
 from evalplane.api.cards import Severity
 from evalplane.api.gate import AmountText
 from evalplane.api.status import Condition
+
+_OBJECTIVE = "objective is a share above 0 and below 1: for 90%, write 0.9"
 
 
 class Selector(Spec):
@@ -51,9 +53,16 @@ class EvalSLOSpec(Spec):
     severity: Severity | None = None
     """The severity of the alerts. By default the one on the metric's card."""
 
+    @field_validator("objective", mode="before")
+    @classmethod
+    def _is_no_percentage(cls, written: object) -> object:
+        if isinstance(written, str):  # A threshold may be one, so this is an easy mistake.
+            raise ValueError(_OBJECTIVE)
+        return written
+
     rules = (
         Rule(
-            "objective is a share above 0 and below 1: for 90%, write 0.9",
+            _OBJECTIVE,
             "self.objective > 0.0 && self.objective < 1.0",
             lambda s: 0 < s.objective < 1,
             lambda _: ("objective",),

@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 from evalplane.api.base import ObjectMeta
-from evalplane.api.documents import validate
-from evalplane.api.errors import InputError
 from evalplane.api.slo import EvalSLO, EvalSLOSpec, EvalSLOStatus
 from evalplane.api.status import Failure
+from evalplane.controller.parts import read_spec, read_status
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +22,7 @@ class Slo:
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> Self:
         metadata = body["metadata"]
-        spec: EvalSLOSpec | Failure
-        try:
-            spec = validate(EvalSLOSpec, body.get("spec"), "spec")
-        except InputError as error:
-            spec = Failure.of(error)
-        try:
-            status = EvalSLOStatus.model_validate(body.get("status", {}))
-        except ValidationError:
-            status = EvalSLOStatus()
+        spec, status = read_spec(EvalSLOSpec, body), read_status(EvalSLOStatus, body)
         return cls(metadata["namespace"], metadata["name"], metadata["uid"], metadata["generation"], spec, status)
 
     @property

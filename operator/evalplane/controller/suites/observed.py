@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 from evalplane.api.base import API_VERSION, SUITE_MODEL_LABEL
-from evalplane.api.documents import validate
-from evalplane.api.errors import InputError, Reason
+from evalplane.api.errors import Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure, Phase
 from evalplane.api.suite import RUN_NOW, EvalSuiteSpec, EvalSuiteStatus, Finding
 from evalplane.controller import names
+from evalplane.controller.parts import read_spec, read_status
 from evalplane.planning.baseline import can_be_baseline
 
 MAX_MESSAGE = 2000
@@ -33,15 +31,7 @@ class Suite:
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> Self:
         metadata = body["metadata"]
-        spec: EvalSuiteSpec | Failure
-        try:
-            spec = validate(EvalSuiteSpec, body.get("spec"), "spec")
-        except InputError as error:
-            spec = Failure.of(error)
-        try:
-            status = EvalSuiteStatus.model_validate(body.get("status", {}))
-        except ValidationError:
-            status = EvalSuiteStatus()
+        spec, status = read_spec(EvalSuiteSpec, body), read_status(EvalSuiteStatus, body)
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],

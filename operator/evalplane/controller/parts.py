@@ -1,0 +1,28 @@
+"""The spec and the status of an object from the API server, which checks less than the models do."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from evalplane.api.base import Record
+from evalplane.api.documents import validate
+from evalplane.api.errors import InputError
+from evalplane.api.status import Failure
+
+R = TypeVar("R", bound=Record)
+
+
+def read_spec(kind: type[R], body: Mapping[str, Any]) -> R | Failure:
+    try:
+        return validate(kind, body.get("spec"), "spec")
+    except InputError as error:
+        return Failure.of(error)
+
+
+def read_status(kind: type[R], body: Mapping[str, Any]) -> R:
+    """One that cannot be read is as good as none, and is written anew."""
+    try:
+        return kind.model_validate(body.get("status", {}))
+    except ValidationError:
+        return kind()
