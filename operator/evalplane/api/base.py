@@ -13,6 +13,8 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from evalplane.api.descriptions import describe_fields
+
 GROUP = "evalplane.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -41,7 +43,7 @@ class Record(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=describe_fields,
         allow_inf_nan=False,
         protected_namespaces=(),
         defer_build=True,
