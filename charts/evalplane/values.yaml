@@ -60,6 +60,8 @@ runs:
   allowCode: true
   # Whether a run may go without the sandbox on a node that cannot provide it.
   allowUnsandboxed: true
+  # The judge of runs that name none, written as an EvalRun's spec.judge. Each namespace with runs needs its Secret.
+  judge: {}
   # The Kueue LocalQueue for runs that name none.
   defaultQueue: ""
   # 0 is no cap.

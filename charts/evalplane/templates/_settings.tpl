@@ -38,6 +38,9 @@ allowedRunnerImages: {{ toJson .allowedRunnerImages }}
 maxConcurrentRuns: {{ int64 .maxConcurrentRuns }}
 gpuResource: {{ quote .gpuResource }}
 resources: {{ toJson .resources }}
+{{- with .judge }}
+judge: {{ toJson . }}
+{{- end }}
 {{- with .defaultQueue }}
 defaultQueue: {{ quote . }}
 {{- end }}

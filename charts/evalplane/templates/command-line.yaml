@@ -1,7 +1,7 @@
 {{- /* What `evalplane --cluster` needs in order to reach the store. docs/cluster-cli.md explains it. */}}
 {{- define "evalplane.reachRules" -}}
 - {apiGroups: [""], resources: [services/proxy], verbs: [get, create], resourceNames: ["{{ include "evalplane.name" . }}:store"]}
-- {apiGroups: [evalplane.dev], resources: [benchmarks], verbs: [get, list]}
+- {apiGroups: [evalplane.dev], resources: [benchmarks, rubrics], verbs: [get, list]}
 {{- end }}
 
 {{- define "evalplane.findRules" -}}

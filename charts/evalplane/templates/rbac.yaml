@@ -3,7 +3,7 @@
 - {apiGroups: [evalplane.dev], resources: [evalruns], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [evalplane.dev], resources: [evalsuites, evalslos], verbs: [list, watch]}
 - {apiGroups: [evalplane.dev], resources: [evalruns/status, evalsuites/status, evalslos/status], verbs: [patch]}
-- {apiGroups: [evalplane.dev], resources: [benchmarks], verbs: [list, watch]}
+- {apiGroups: [evalplane.dev], resources: [benchmarks, rubrics], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
@@ -17,6 +17,7 @@
 {{- /* In its own namespace it keeps the built-in Benchmarks, and the key that signs run tokens. */}}
 {{- define "evalplane.ownRules" -}}
 - {apiGroups: [evalplane.dev], resources: [benchmarks], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [evalplane.dev], resources: [rubrics], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [{{ include "evalplane.name" . }}-key]}
 {{- end }}

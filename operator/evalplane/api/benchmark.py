@@ -206,6 +206,11 @@ class BenchmarkSpec(Settings, BenchmarkText):
         metrics = [metric.model_copy(update=dict.fromkeys(Card.model_fields)) for metric in self.metrics]
         return self.model_copy(update={"metrics": metrics, "change_policy": None, "decision_record": None})
 
+    def with_settings(self, other: Settings) -> Self:
+        """With the defaults that a run overrides."""
+        named = {field: value for field in Settings.model_fields if (value := getattr(other, field)) is not None}
+        return self.model_copy(update=named)
+
     def translated(self, language: str | None) -> Self:
         """With the display text of a language such as zh or zh-CN, where there is any."""
         return _translated(self, language).model_copy(

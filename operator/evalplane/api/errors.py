@@ -73,6 +73,10 @@ class Reason(StrEnum):
     TERMINATED = "Terminated"
 
 
+NOT_YET_THERE = (Reason.BENCHMARK_NOT_FOUND, Reason.RUBRIC_NOT_FOUND, Reason.RUN_NOT_FOUND)
+"""On a cluster, what a run names may arrive after it."""
+
+
 class Fault(Exception):
     """Something went wrong in a run. The message says what, and how to fix it."""
 

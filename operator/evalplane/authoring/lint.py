@@ -4,6 +4,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from evalplane.api.benchmark import Benchmark
@@ -13,6 +14,7 @@ from evalplane.api.packs import is_pack
 from evalplane.authoring.card_checks import check_cards
 from evalplane.authoring.findings import Finding
 from evalplane.planning.plan import EXTERNAL
+from evalplane.planning.rubrics import find_rubrics
 from evalplane.runners.registry import find_runner, load_evaluation
 from evalplane.runners.tally import Tally
 from evalplane.runners.workspace import make_workspace
@@ -37,7 +39,11 @@ def check_benchmarks(given: Manifests, path: Path, *, load: bool, data_dir: Path
         if not (path / file).exists():
             yield Finding(level="warning", message=f"{path}: it has no {file}.")
     for benchmark, origin in given.benchmarks.values():
-        for finding in (*_of_text(benchmark), *check_cards(benchmark.spec), *_of_runner(benchmark, load, data_dir)):
+        for finding in (
+            *_of_text(benchmark),
+            *check_cards(benchmark.spec),
+            *_of_runner(benchmark, given, load, data_dir),
+        ):
             yield finding.model_copy(update={"message": f"{origin}: {finding.message}"})
 
 
@@ -51,7 +57,7 @@ def _of_text(benchmark: Benchmark) -> Iterator[Finding]:
                 )
 
 
-def _of_runner(benchmark: Benchmark, load: bool, data_dir: Path | None) -> Iterator[Finding]:
+def _of_runner(benchmark: Benchmark, given: Manifests, load: bool, data_dir: Path | None) -> Iterator[Finding]:
     spec = benchmark.spec
     if spec.runner == EXTERNAL:
         return
@@ -67,16 +73,19 @@ def _of_runner(benchmark: Benchmark, load: bool, data_dir: Path | None) -> Itera
             level="warning", message="it has code of its own, so its suites and metric keys were not checked."
         )
     elif load and not (spec.data and (spec.data.pvc or spec.data.config_map)):
-        yield from _of_loading(benchmark, data_dir)
+        yield from _of_loading(benchmark, given, data_dir)
 
 
-def _of_loading(benchmark: Benchmark, data_dir: Path | None) -> Iterator[Finding]:
+def _of_loading(benchmark: Benchmark, given: Manifests, data_dir: Path | None) -> Iterator[Finding]:
     name, spec = benchmark.metadata.name, benchmark.spec
     try:
         with tempfile.TemporaryDirectory(prefix="evalplane-") as folder, redirect_stdout(sys.stderr):
-            Tally(name, spec, load_evaluation(make_workspace(name, spec, Path(folder), data_dir)).description, 0)
+            workspace = make_workspace(name, spec, Path(folder), data_dir)
+            workspace = replace(workspace, rubrics=find_rubrics(spec, given.rubric_specs))
+            Tally(name, spec, load_evaluation(workspace).description, 0)
     except Fault as fault:
         this_machine = (
+            Reason.RUBRIC_NOT_FOUND,
             Reason.RUNNER_UNAVAILABLE,
             Reason.DATA_UNAVAILABLE,
             Reason.SIMULATOR_UNAVAILABLE,

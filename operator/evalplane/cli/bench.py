@@ -25,7 +25,7 @@ LangOption = Annotated[
 def new(
     name: Annotated[str, typer.Argument(help="The pack's name, or the path of its folder.")],
     runner: Annotated[
-        str, typer.Option(help="lm-eval, evalscope, rtl, external, or one that you installed.")
+        str, typer.Option(help="lm-eval, evalscope, rtl, judge, safety, external, or one that you installed.")
     ] = "lm-eval",
     folder: Annotated[Path | None, typer.Option("--dir", help="The folder to make the pack's folder in.")] = None,
 ) -> None:

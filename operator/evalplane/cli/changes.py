@@ -29,10 +29,15 @@ class Observed:
             model.service and model.service.behaviour,
             model.external and model.name,
         )
-        self.generation = plan.benchmark(result.benchmark).spec.generation if plan else run.spec.generation
+        benchmark = plan.benchmark(result.benchmark) if plan else None
+        self.judge = (result.judge and result.judge.identity, benchmark and benchmark.spec.judge_samples)
+        self.rubrics = benchmark and benchmark.rubrics
+        self.generation = benchmark.spec.generation if benchmark else run.spec.generation
 
 
 def changes(base: Observed, candidate: Observed) -> Iterator[str]:
+    if base.judge != candidate.judge:
+        yield "judge"
     if base.model != candidate.model:
         yield "model"
     if base.generation != candidate.generation:
@@ -43,8 +48,9 @@ def changes(base: Observed, candidate: Observed) -> Iterator[str]:
     other_problems = base.result.limit == candidate.result.limit and base.prompts.keys() != candidate.prompts.keys()
     causes = {
         "harness": base.result.harness != candidate.result.harness,
+        "rubric": base.rubrics != candidate.rubrics,
         "data": bool(shared and other_problems)
         or any(base.targets[each] != candidate.targets[each] for each in shared),
         "prompt": any(base.prompts[each] != candidate.prompts[each] for each in shared),
     }
-    yield from [cause for cause, differs in causes.items() if differs] or ["scoring"]
+    yield from [cause for cause, differs in causes.items() if differs] or ["scoring"] * (base.judge == candidate.judge)

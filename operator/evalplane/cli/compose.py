@@ -39,11 +39,14 @@ class Arguments:
     baseline: str | None = None
     gate: Path | None = None
     assignments: Sequence[str] = ()
+    judge: str | None = None
+    judge_endpoint: str | None = None
+    judge_credentials: str | None = None
 
 
-def compose(arguments: Arguments) -> tuple[list[tuple[EvalRun, str]], Manifests]:
+def compose(arguments: Arguments, given: Manifests | None = None) -> tuple[list[tuple[EvalRun, str]], Manifests]:
     """The runs, each with where it was written, and all else that the files held."""
-    given = Manifests()
+    given = given or Manifests()
     for path in arguments.files:
         given.read(path)
     names = [_benchmark_name(text, given) for text in arguments.benchmarks]
@@ -131,6 +134,9 @@ def _settings(document: Document, names: Sequence[str], arguments: Arguments) ->
         (f"spec.model.{'endpoint.' if has_endpoint else ''}credentialsRef", arguments.credentials),
         ("spec.model.revision", arguments.revision),
         ("spec.model.replicas", arguments.replicas),
+        ("spec.judge.model", arguments.judge),
+        ("spec.judge.endpoint", arguments.judge_endpoint),
+        ("spec.judge.credentialsRef", arguments.judge_credentials),
         ("spec.baseline", arguments.baseline and {"run": arguments.baseline}),
         ("spec.gate", arguments.gate and read_gate(arguments.gate).model_dump(mode="json", exclude_unset=True)),
     ]

@@ -1,22 +1,33 @@
 """`evalplane run`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from evalplane.api.errors import InputError
 from evalplane.cli.backend import Backend, ClusterOption, NamespaceOption, StoreOption, open_backend
-from evalplane.cli.output import Format, JunitOption, OutputOption, SummaryOption, err, plain, print_data
+from evalplane.cli.output import Format, JunitOption, OutputOption, SummaryOption, err, out, plain, print_data
 
 if TYPE_CHECKING:
     from evalplane.api.manifests import Manifests
     from evalplane.api.run import EvalRun
     from evalplane.api.suite import EvalSuite
+    from evalplane.planning.plan import Plan
 
 GATE_FAILED = 1
 GATE_INCONCLUSIVE = 4
 INTERRUPTED = 130
+
+GateOption = Annotated[Path | None, typer.Option(help="A file with a gate's rules. The verdict sets the exit status.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Any field of the spec, such as cache=false.")
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Check the input, show the plan and count the judge's calls, and no more.")
+]
 
 
 def run(
@@ -46,26 +57,23 @@ def run(
     num_fewshot: Annotated[int | None, typer.Option(help="Solved examples before each problem.")] = None,
     replicas: Annotated[int | None, typer.Option(help="Servers that share the requests.")] = None,
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help="An earlier run to compare with.")] = None,
-    gate: Annotated[
-        Path | None, typer.Option(help="A file with a gate's rules. The verdict sets the exit status.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="FIELD=VALUE", help="Any field of the spec, such as cache=false."),
-    ] = None,
+    gate: GateOption = None,
+    assignments: SetOption = None,
     data_dir: Annotated[
         Path | None, typer.Option(envvar="EVALPLANE_DATA_DIR", help="A data mirror to read in place of the network.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the input and show the plan, and no more.")] = False,
+    dry_run: DryRunOption = False,
     summary: SummaryOption = None,
     junit: JunitOption = None,
     output: OutputOption = Format.TABLE,
     store: StoreOption = None,
     cluster: ClusterOption = False,
     namespace: NamespaceOption = None,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="The judge's model.")] = None,
+    judge_endpoint: Annotated[str | None, typer.Option(metavar="URL", help="The judge's URL, ending in /v1.")] = None,
+    judge_credentials: Annotated[str | None, typer.Option(metavar="REF", help="The judge's API key.")] = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
-    from evalplane.cli import reports, views
     from evalplane.cli.compose import Arguments, compose
 
     words = benchmarks or []
@@ -89,20 +97,45 @@ def run(
         baseline=baseline,
         gate=gate,
         assignments=assignments or [],
+        judge=judge,
+        judge_endpoint=judge_endpoint,
+        judge_credentials=judge_credentials,
     )
     runs, given = compose(arguments)
     if data_dir and not cluster and not data_dir.is_dir():
         raise InputError(f"--data-dir: {data_dir} is not a folder.")
     backend = open_backend(store, cluster, namespace, data_dir.resolve() if data_dir else None)
+    carry_out(backend, runs, given, dry_run=dry_run, output=output, data_dir=data_dir, summary=summary, junit=junit)
+
+
+def carry_out(
+    backend: Backend,
+    runs: "list[tuple[EvalRun, str]]",
+    given: "Manifests",
+    *,
+    dry_run: bool,
+    output: Format,
+    data_dir: Path | None = None,
+    summary: Path | None = None,
+    junit: Path | None = None,
+) -> NoReturn:
+    """Run each in turn, print what came of it, and exit with the worst status."""
+    from evalplane.cli import reports, views
+
     ended: list[EvalRun] = []
     try:
         for each, origin in runs:
-            ended.append(_one(backend, each, given, origin, dry_run=dry_run, quiet=output != Format.TABLE))
-            if not dry_run:
-                if output == Format.TABLE:
-                    views.show_run(ended[-1])
-                if explain(ended[-1]) == INTERRUPTED:
-                    break
+            with _naming(origin):
+                if dry_run:
+                    _show_plan(backend.plan(each, given), data_dir, output)
+                    ended.append(each)
+                    continue
+                with views.progress_bar() as update:
+                    ended.append(backend.run(each, given, update))
+            if output == Format.TABLE:
+                views.show_run(ended[-1])
+            if explain(ended[-1]) == INTERRUPTED:
+                break
     finally:
         if ended and output != Format.TABLE:
             documents = [each.document() for each in ended]
@@ -122,19 +155,24 @@ def _live_suite(name: str, cluster: bool, namespace: str | None) -> "EvalSuite":
     return LiveSuite(name, namespace).read()
 
 
-def _one(
-    backend: Backend, each: "EvalRun", given: "Manifests", origin: str, *, dry_run: bool, quiet: bool
-) -> "EvalRun":
+def _show_plan(plan: "Plan", data_dir: Path | None, output: Format) -> None:
+    from evalplane.api.judged import is_judged
     from evalplane.cli import views
 
+    if output == Format.TABLE:
+        views.show_plan(plan)
+    if any(is_judged(benchmark.spec) for benchmark in plan.benchmarks):
+        from evalplane.authoring.estimate import judge_calls
+
+        for sentence in judge_calls(plan, data_dir):
+            (out if output == Format.TABLE else err).print(plain(sentence))
+
+
+@contextmanager
+def _naming(origin: str) -> Iterator[None]:
+    """Put the file's name before an error in a run's spec."""
     try:
-        if dry_run:
-            plan = backend.plan(each, given)
-            if not quiet:
-                views.show_plan(plan)
-            return each
-        with views.progress_bar() as update:
-            return backend.run(each, given, update)
+        yield
     except InputError as error:
         if origin and error.message.startswith("spec."):
             raise InputError(f"{origin}: {error.message}", error.reason) from None

@@ -8,6 +8,7 @@ from datetime import datetime
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from evalplane.api.base import now
+from evalplane.api.judge import Judgment
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.status import BenchmarkResult, Phase
@@ -79,8 +80,9 @@ def show_run(run: EvalRun) -> None:
             cells += [change(metric.delta, metric.ratio)] if baseline else []
             cells += [goals_of(metric)] if goals else []
             scores.add_row(*(plain(cell, style) for cell in cells), plain(_counts(result) if first else ""))
-    out.print()
-    out.print(scores)
+    if scores.row_count:
+        out.print()
+        out.print(scores)
     out.print()
     for result in status.results:
         _show_notes(result)
@@ -91,6 +93,14 @@ def _show_notes(result: BenchmarkResult) -> None:
     usage = {metric.name: metric.value for metric in result.usage or ()}
     if facts := [text.format(usage[name]) for name, text in _USAGE.items() if name in usage]:
         out.print(plain(f"{result.benchmark}: {', '.join(facts)}", "dim"))
+    if judge := result.judge:
+        paid = [f"{judge.calls:,} calls", f"{judge.prompt_tokens + judge.completion_tokens:,} tokens"]
+        paid += [f"cost {judge.cost:.4g}"] if judge.cost is not None else []
+        paid += [f"{judge.cached:,} stored verdicts"] if judge.cached else []
+        out.print(plain(f"{result.benchmark}: judged by {judge.identity}: {', '.join(paid)}", "dim"))
+    for reason in dict.fromkeys(each.reason for each in result.skipped or ()):
+        names = ", ".join(each.name for each in result.skipped or () if each.reason == reason)
+        out.print(plain(f"skipped: {result.benchmark}: {names}. {reason}", "yellow"))
     for warning in (*shortfalls(result), *(result.warnings or ())):
         out.print(plain(f"warning: {result.benchmark}: {warning}", "yellow"))
     for problem in result.unscorable or []:
@@ -120,6 +130,7 @@ def show_runs(runs: Iterable[EvalRun]) -> None:
 def show_plan(plan: Plan) -> None:
     model = plan.model
     how = f"{model.replicas} × {plan.engine}" if model.source else model.live.url if model.live else "recorded"
+    how = "the judge itself" if model.judge else how
     out.print(plain(plan.name, "bold"), plain(f"would evaluate {model.display_name} ({how})\n"))
     rows = table("Benchmark", "From", "Runner", "Suites", "Few-shot", "Limit", "Generation")
     for benchmark in plan.benchmarks:
@@ -146,10 +157,19 @@ def show_samples(samples: Iterable[tuple[str, Sample, float | None]]) -> None:
 
 def show_sample(sample: Sample) -> None:
     for field, value in sample.document().items():
+        if field == "judgments":
+            value = "".join(f"{_judgment(each)}\n" for each in sample.judgments or ())
         if isinstance(value, str) and "\n" in value:
             value = "\n" + textwrap.indent(value, "  ")
         out.print(plain(f"{field}:", "bold"), plain(value))
     out.print()
+
+
+def _judgment(judgment: Judgment) -> str:
+    subject = f" [{judgment.subject}]" if judgment.subject else ""
+    evidence = f' Evidence: "{judgment.evidence}"' if judgment.evidence else ""
+    source = f"{judgment.judge}, prompt {judgment.prompt_hash}"
+    return f"{judgment.metric}{subject}: {judgment.verdict}. {judgment.reasoning}{evidence} ({source})"
 
 
 def _brief(text: str, width: int) -> str:
@@ -163,6 +183,7 @@ def _counts(result: BenchmarkResult) -> str:
     notes += [f"{count} {what}" for what, count in counts.items() if count]
     notes += ["unsandboxed"] if result.unsandboxed else []
     notes += ["stopped early"] if result.partial else []
+    notes += ["judged"] if result.reproducibility_class else []
     notes += ["external"] if result.external else []
     return f"{result.samples or '?'} ({', '.join(notes)})" if notes else str(result.samples)
 

@@ -1,6 +1,7 @@
 """A run that is under way, as the collector follows it."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -26,6 +27,8 @@ class LiveRun:
         self.identity = identity
         self.outcomes = outcomes
         self.failing_since: float | None = None
+        self.granting = threading.Lock()
+        """Held by the thread that shares out the run's budget."""
         self._wake = wake
         self._failure: Failure | None = None
         self._servers: tuple[str, ...] = ()

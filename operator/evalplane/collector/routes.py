@@ -13,6 +13,7 @@ from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
 from evalplane.collector.service import Collector
 from evalplane.planning.protocol import PREFIX, Answers, Keys, Report, Weights
+from evalplane.planning.spending import Claim
 from evalplane.store.answers import AnswerCache
 
 MAX_BODY_BYTES = 64 * 2**20
@@ -31,6 +32,9 @@ def make_app(collector: Collector) -> web.Application:
         ("POST", "/failure", _fail),
         ("POST", "/answers", _store),
         ("POST", "/answers/lookup", _look_up),
+        ("POST", "/benchmarks/{benchmark}/verdicts", _store),
+        ("POST", "/benchmarks/{benchmark}/verdicts/lookup", _look_up),
+        ("PUT", f"/claims/{{attempt:{ATTEMPT_PATTERN}}}", _claim),
         ("POST", "/benchmarks/{benchmark}/report", _report),
         ("PUT", f"/benchmarks/{{benchmark}}/samples/{chunk}", _samples),
         ("PUT", "/benchmarks/{benchmark}/outcome", _finish),
@@ -77,12 +81,13 @@ def _admit(collector: Collector, request: web.Request) -> LiveRun:
     return run
 
 
-def _cache(collector: Collector, run: LiveRun) -> AnswerCache:
+def _cache(collector: Collector, run: LiveRun, request: web.Request) -> AnswerCache:
     if collector.get(run.plan.key) is not run:  # It was closed while the request's body arrived.
         raise web.HTTPServiceUnavailable(text="The run is closing.")
-    if cache := collector.answers(run):
+    judged = request.match_info.get("benchmark")
+    if cache := collector.verdicts(run, judged) if judged else collector.answers(run):
         return cache
-    raise web.HTTPBadRequest(text="The model's identity is not settled yet.")
+    raise web.HTTPBadRequest(text="It has no judge." if judged else "The model's identity is not settled yet.")
 
 
 async def _plan(_: Collector, run: LiveRun, __: web.Request) -> Record:
@@ -115,12 +120,16 @@ async def _fail(_: Collector, run: LiveRun, request: web.Request) -> None:
 
 async def _look_up(collector: Collector, run: LiveRun, request: web.Request) -> Record:
     keys = Keys.model_validate_json(await request.read()).keys
-    return Answers(answers=await collector.storing(run, _cache(collector, run).look_up, keys))
+    return Answers(answers=await collector.storing(run, _cache(collector, run, request).look_up, keys))
 
 
 async def _store(collector: Collector, run: LiveRun, request: web.Request) -> Record:
     answers = Answers.model_validate_json(await request.read()).answers
-    return Answers(answers=await collector.storing(run, _cache(collector, run).add, answers))
+    return Answers(answers=await collector.storing(run, _cache(collector, run, request).add, answers))
+
+
+async def _claim(collector: Collector, run: LiveRun, request: web.Request) -> Record:
+    return await collector.grant(run, request.match_info["attempt"], Claim.model_validate_json(await request.read()))
 
 
 async def _report(_: Collector, run: LiveRun, request: web.Request) -> Record:

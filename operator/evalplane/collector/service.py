@@ -13,6 +13,7 @@ from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
 from evalplane.planning.plan import Plan, RunKey
+from evalplane.planning.spending import Claim, Spend
 from evalplane.store.answers import AnswerCache
 from evalplane.store.runs import Store
 
@@ -77,7 +78,7 @@ class Collector:
         """Stop taking a run's answers."""
         if run := self._runs.pop(key, None):
             run.close()
-            for scope in self._caches.keys() - set(map(_scope, self._runs.values())):
+            for scope in self._caches.keys() - {scope for other in self._runs.values() for scope in _scopes(other)}:
                 task = asyncio.create_task(asyncio.to_thread(_tidy, self._caches.pop(scope)))
                 self._tidying.add(task)
                 task.add_done_callback(self._tidying.discard)
@@ -88,10 +89,25 @@ class Collector:
 
     def answers(self, run: LiveRun) -> AnswerCache | None:
         """The run's cache, once its model's identity is settled."""
-        scope = _scope(run)
-        if scope and scope not in self._caches:
-            self._caches[scope] = self.store.answers(*scope)
-        return self._caches[scope] if scope else None
+        return self._cache(run.plan.namespace, run.identity.scope) if run.identity else None
+
+    def verdicts(self, run: LiveRun, benchmark: str) -> AnswerCache | None:
+        """The stored verdicts of a benchmark that has a judge."""
+        scope = run.plan.verdict_scopes.get(benchmark)
+        return self._cache(run.plan.namespace, scope) if scope else None
+
+    async def grant(self, run: LiveRun, attempt: str, claim: Claim) -> Spend:
+        """What an attempt may spend in all, out of the run's budget. It is durable before it is granted."""
+        if (budget := run.plan.spec.budget) is None:
+            return claim.most
+
+        def settle() -> Spend:
+            with run.granting:
+                spending = self.store.spending(run.plan.key).granting(attempt, claim, budget)
+                self.store.put_spending(run.plan.key, spending)
+            return spending.grants[attempt]
+
+        return await self.storing(run, settle)
 
     async def storing(self, run: LiveRun, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Use the store on a run's behalf. The run fails if the store refuses the work, or stays in trouble."""
@@ -105,6 +121,11 @@ class Collector:
         run.failing_since = None
         return result
 
+    def _cache(self, namespace: str, scope: str) -> AnswerCache:
+        if (namespace, scope) not in self._caches:
+            self._caches[namespace, scope] = self.store.answers(namespace, scope)
+        return self._caches[namespace, scope]
+
     def _recall(self, plan: Plan) -> tuple[ModelIdentity | None, dict[str, Outcome]]:
         identity = self.store.settle(plan.key, plan.identity) if plan.identity else self.store.identity(plan.key)
         return identity, self.store.outcomes(plan)
@@ -115,8 +136,9 @@ class Collector:
         ).hexdigest()
 
 
-def _scope(run: LiveRun) -> tuple[str, str] | None:
-    return (run.plan.namespace, run.identity.scope) if run.identity else None
+def _scopes(run: LiveRun) -> list[tuple[str, str]]:
+    scopes = [*([run.identity.scope] if run.identity else ()), *run.plan.verdict_scopes.values()]
+    return [(run.plan.namespace, scope) for scope in scopes]
 
 
 def _tidy(cache: AnswerCache) -> None:

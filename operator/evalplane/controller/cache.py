@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.slo import EvalSLO
+from evalplane.api.status import Failure
 from evalplane.controller import cluster
-from evalplane.controller.observed import Body, Complaint, Definition, Job, Pod, Run, read_run
+from evalplane.controller.observed import Body, Complaint, Criteria, Definition, Job, Pod, Run, read_run
 from evalplane.controller.slos.observed import Slo
 from evalplane.controller.suites.observed import Member, Suite
 from evalplane.planning.plan import RunKey
@@ -107,6 +109,7 @@ class Cache:
         self.suites: Table[Suite] = Table(Suite.of, lambda suite: suite.namespace)
         self.slos: Table[Slo] = Table(Slo.of, lambda slo: slo.namespace)
         self.benchmarks: Table[Definition] = Table(Definition.of, lambda benchmark: benchmark.namespace)
+        self.rubrics: Table[Criteria] = Table(Criteria.of, lambda rubric: rubric.namespace)
         self.jobs: Table[Job] = Table(self._read_job, lambda job: job.key)
         self.pods: Table[Pod] = Table(self._read_pod, lambda pod: pod.key)
         self.complaints: Table[Complaint] = Table(Complaint.of, lambda complaint: complaint.subject)
@@ -115,6 +118,7 @@ class Cache:
             cluster.SUITES: self.suites,
             cluster.SLOS: self.slos,
             cluster.BENCHMARKS: self.benchmarks,
+            cluster.RUBRICS: self.rubrics,
             cluster.JOBS: self.jobs,
             cluster.PODS: self.pods,
             cluster.EVENTS: self.complaints,
@@ -124,6 +128,10 @@ class Cache:
         """The run, unless it is deleted. Anyone can label a Job with a UID, so the namespace must match too."""
         run = self.runs.get(key.uid)
         return run if run and run.key == key and not run.deleting else None
+
+    def rubrics_in(self, *namespaces: str | None) -> dict[str, RubricSpec | Failure]:
+        """One in a later namespace takes the place of one in an earlier."""
+        return {each.name: each.spec for namespace in namespaces for each in self.rubrics.group(namespace).values()}
 
     def unfinished(self) -> set[RunKey]:
         return {run.key for run in self.runs if run.whole}

@@ -9,7 +9,7 @@ from evalplane.api.pod import Pods, PodSettings, Resources
 from evalplane.controller.settings import Settings
 from evalplane.models import launch
 from evalplane.models.guard import check_url
-from evalplane.planning.environment import header_credentials
+from evalplane.planning.environment import runner_credentials
 from evalplane.planning.plan import Plan
 
 
@@ -18,10 +18,14 @@ def check(plan: Plan, settings: Settings) -> None:
     if plan.model.external:
         return
     _check_places(plan.model, settings)
-    _check_credentials(plan.model)
+    _check_credentials(plan)
     _check_code(plan, settings)
     if plan.model.live:
         check_url(plan.model.live.url)
+    judge = plan.spec.judge
+    for service in (judge, judge and judge.embeddings):
+        if service and service.endpoint:
+            check_url(service.endpoint)
     if plan.model.source:
         launch.check(plan.model)
     image = plan.model.serving.image
@@ -76,22 +80,23 @@ def _check_places(model: ModelSpec, settings: Settings) -> None:
         raise InputError("spec.model.recorded.path: a pod cannot see this file. Name it with configMap, pvc or url.")
 
 
-def _check_credentials(model: ModelSpec) -> None:
-    for field, credentials, needs_key in _credentials(model):
+def _check_credentials(plan: Plan) -> None:
+    for field, credentials, needs_key in _credentials(plan):
         if credentials.kind == "env":
             raise InputError(f"{field}: env: is for a laptop. Put the key in a Secret, and write secret:name/key.")
         if needs_key and credentials.key is None:
             raise InputError(f"{field}: name the key in the Secret too, as secret:{credentials.name}/key.")
 
 
-def _credentials(model: ModelSpec) -> Iterator[tuple[str, Credentials, bool]]:
+def _credentials(plan: Plan) -> Iterator[tuple[str, Credentials, bool]]:
+    model = plan.model
     if model.credentials_ref:
         uses_s3 = any(Source.parse(text).scheme == "s3" for text in (model.source, model.adapter) if text)
         yield "spec.model.credentialsRef", Credentials.parse(model.credentials_ref), not uses_s3
     if model.endpoint and model.endpoint.credentials_ref:
         yield "spec.model.endpoint.credentialsRef", Credentials.parse(model.endpoint.credentials_ref), True
-    for header in header_credentials(model):
-        yield header.field, header.source, True
+    for credential in runner_credentials(plan):
+        yield credential.field, credential.source, True
 
 
 def _check_pod(field: str, pod: PodSettings, settings: Settings) -> None:

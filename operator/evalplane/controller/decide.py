@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from yarl import URL
 
 from evalplane.api.base import seconds
-from evalplane.api.errors import Fault, Reason
+from evalplane.api.errors import NOT_YET_THERE, Fault, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Failure, Phase
 from evalplane.controller import crashes, waits
@@ -192,7 +192,7 @@ def _mind_the_waits(draft: _Draft, run: EvalRun, waiting_since: float, now: floa
         if now >= due:
             timeout = f" Given up after spec.waitTimeout, {run.spec.wait_timeout}." if wait.patience is None else ""
             reason = Reason.UNSCHEDULABLE if wait.reason == Reason.STARTING else wait.reason
-            bad_input = reason in (Reason.BENCHMARK_NOT_FOUND, Reason.RUN_NOT_FOUND, Reason.INVALID_SPEC)
+            bad_input = reason in (*NOT_YET_THERE, Reason.INVALID_SPEC)
             draft.fail(Failure(reason=reason.value, message=wait.message + timeout, bad_input=bad_input))
     if ranked and not (ranked[0].reason == Reason.STARTING and draft.under_way):
         shown = ranked[0]

@@ -109,8 +109,8 @@ class Manifests:
         fixed = self._link() | {environment.INPUTS: str(_INPUTS)}
         if plan.model.source:
             fixed[environment.SERVER_KEY] = _from_secret(self._secret_name, "server-key")
-        for header in environment.header_credentials(plan.model):
-            fixed[header.variable] = _from_secret(header.source.name, header.source.key or "")
+        for variable, _, secret in environment.runner_credentials(plan, benchmark):
+            fixed[variable] = _from_secret(secret.name, secret.key or "")
         if own.model_cache:
             pod.mount_claim(own.model_cache, str(launch.POD.cache), writable=True)
             defaults["HF_HOME"] = str(launch.POD.cache)

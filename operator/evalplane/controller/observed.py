@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from pydantic import ValidationError
 
@@ -12,6 +12,7 @@ from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import ModelSpec
+from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun, EvalRunSpec
 from evalplane.api.status import EvalRunStatus, Failure
 from evalplane.controller import names
@@ -20,6 +21,7 @@ from evalplane.controller.suites.observed import Member
 from evalplane.planning.plan import RunKey
 
 Body = Mapping[str, Any]
+S = TypeVar("S", BenchmarkSpec, RubricSpec)
 
 _ENDINGS = {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}
 _WARNINGS = {"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
@@ -100,12 +102,28 @@ class Definition:
     @classmethod
     def of(cls, body: Body) -> Self:
         metadata = body["metadata"]
-        spec: BenchmarkSpec | Failure
-        try:
-            spec = validate(BenchmarkSpec, body.get("spec"), f"Benchmark {metadata['namespace']}/{metadata['name']}")
-        except InputError as error:
-            spec = Failure.of(error)
+        spec = _spec_of(body, BenchmarkSpec, "Benchmark")
         return cls(metadata["namespace"], metadata["name"], names.BUILT_IN in metadata.get("labels", {}), spec)
+
+
+@dataclass(frozen=True, slots=True)
+class Criteria:
+    """A Rubric."""
+
+    namespace: str
+    name: str
+    spec: RubricSpec | Failure
+
+    @classmethod
+    def of(cls, body: Body) -> Self:
+        return cls(body["metadata"]["namespace"], body["metadata"]["name"], _spec_of(body, RubricSpec, "Rubric"))
+
+
+def _spec_of(body: Body, shape: type[S], kind: str) -> S | Failure:
+    try:
+        return validate(shape, body.get("spec"), f"{kind} {body['metadata']['namespace']}/{body['metadata']['name']}")
+    except InputError as error:
+        return Failure.of(error)
 
 
 @dataclass(frozen=True, slots=True)

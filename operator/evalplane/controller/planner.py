@@ -2,7 +2,7 @@
 
 import asyncio
 
-from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.errors import NOT_YET_THERE, Fault, InputError, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure
 from evalplane.controller.cache import Cache
@@ -40,9 +40,17 @@ class Planner:
         earlier = await self._earlier(RunKey.of(run), model.run) if model.run else None
         catalogue = self._catalogue(run)
         try:
-            return make_plan(run, catalogue, engine=engine, earlier=earlier, baseline=await self._baseline(run))
+            return make_plan(
+                run,
+                catalogue,
+                engine=engine,
+                earlier=earlier,
+                baseline=await self._baseline(run),
+                rubrics=self._cache.rubrics_in(self._settings.namespace, run.metadata.namespace),
+                judge=self._settings.judge,
+            )
         except InputError as error:
-            if error.reason in (Reason.BENCHMARK_NOT_FOUND, Reason.RUN_NOT_FOUND):
+            if error.reason in NOT_YET_THERE:
                 raise NotYetError(error.reason, error.message) from None
             raise
 

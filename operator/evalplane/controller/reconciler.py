@@ -20,7 +20,7 @@ from evalplane.controller.decide import Decision, Seen, active_since, decide
 from evalplane.controller.exporter import Exporter
 from evalplane.controller.gpu import GpuMeter
 from evalplane.controller.names import Role
-from evalplane.controller.observed import Complaint, Definition, Run
+from evalplane.controller.observed import Complaint, Criteria, Definition, Run
 from evalplane.controller.planner import NotYetError, Planner
 from evalplane.controller.reporter import GPU_SECONDS, Reporter, dated, pause_before
 from evalplane.controller.settings import Settings
@@ -97,7 +97,8 @@ class Reconciler:
         cache.runs.listeners.append(self._on_run)
         cache.jobs.listeners.append(lambda job: wake(job.key))
         cache.pods.listeners.append(lambda pod: wake(pod.key))
-        cache.benchmarks.listeners.append(self._on_benchmark)
+        cache.benchmarks.listeners.append(self._on_definition)
+        cache.rubrics.listeners.append(self._on_definition)
         cache.complaints.listeners.append(self._on_complaint)
 
     def _on_run(self, run: Run) -> None:
@@ -110,9 +111,9 @@ class Reconciler:
             if key.namespace == namespace and name in (spec.model.run, spec.baseline and spec.baseline.run):
                 self._queue.add(key)
 
-    def _on_benchmark(self, benchmark: Definition) -> None:
+    def _on_definition(self, definition: Definition | Criteria) -> None:
         for key in self._unplanned:
-            if benchmark.namespace in (key.namespace, self._settings.namespace):
+            if definition.namespace in (key.namespace, self._settings.namespace):
                 self._queue.add(key)
 
     def _on_complaint(self, complaint: Complaint) -> None:

@@ -8,6 +8,7 @@ from pydantic import Field
 from evalplane.api.base import Duration, Line, Name, Spec, Url, Word
 from evalplane.api.documents import read_yaml, validate
 from evalplane.api.errors import InputError
+from evalplane.api.judge import JudgeSpec
 from evalplane.api.pod import Resources
 
 MAX_SERIES = 100_000
@@ -75,6 +76,8 @@ class Settings(Spec):
     """Whether a run may set allowUnsandboxed."""
     allowed_runner_images: list[Line] = []
     """Shell patterns for a Benchmark's image."""
+    judge: JudgeSpec | None = None
+    """The judge of runs that name none. Its Secret is read from each run's own namespace."""
     default_queue: Name | None = None
     """The Kueue LocalQueue for runs that name none."""
     max_concurrent_runs: int = Field(0, ge=0)

@@ -15,7 +15,7 @@ from yarl import URL
 
 from evalplane.controller import names
 from evalplane.controller.cache import Cache
-from evalplane.controller.cluster import BENCHMARKS, EVENTS, JOBS, PODS, RUNS, ApiError, Cluster, Resource
+from evalplane.controller.cluster import BENCHMARKS, EVENTS, JOBS, PODS, RUBRICS, RUNS, ApiError, Cluster, Resource
 from evalplane.controller.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Watches:
         self._cache = cache
         self._scopes: list[tuple[Sequence[Resource], list[str]]] = [(list(cache.tables), settings.watch_namespaces)]
         if not settings.watches(settings.namespace):
-            self._scopes.append(([BENCHMARKS], [settings.namespace]))
+            self._scopes.append(([BENCHMARKS, RUBRICS], [settings.namespace]))
         self._watches = {
             URL(cluster.server + resource.path(namespace)).path: _Watch(resource, namespace)
             for resources, namespaces in self._scopes

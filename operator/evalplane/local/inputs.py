@@ -11,7 +11,7 @@ from evalplane.api.manifests import Manifests
 from evalplane.api.model import Credentials
 from evalplane.api.pod import EnvVar, PodSettings
 from evalplane.api.redaction import remember
-from evalplane.planning.environment import HeaderCredential, header_credentials, mount_point
+from evalplane.planning.environment import Credential, mount_point, runner_credentials
 from evalplane.planning.plan import Plan
 
 
@@ -39,16 +39,16 @@ def gather(plan: Plan, given: Manifests) -> Inputs:
         keys = given.secrets.get(credentials.name, {})
         server_env |= {key: _secret(credentials.name, key, given) for key in keys}
     runner_env = _variables(pods.runner if pods else None, given)
-    runner_env |= {header.variable: _header(header, given) for header in header_credentials(model)}
+    runner_env |= {each.variable: _credential(each, given) for each in runner_credentials(plan)}
     return Inputs(credential, runner_env, server_env, _files(plan, given))
 
 
-def _header(header: HeaderCredential, given: Manifests) -> str:
-    source = header.source
+def _credential(credential: Credential, given: Manifests) -> str:
+    source = credential.source
     if source.kind == "env":
-        return _from_environment(source.name, header.field)
+        return _from_environment(source.name, credential.field)
     if source.key is None:
-        raise InputError(f"{header.field}: name the key in the Secret too, as secret:{source.name}/key.")
+        raise InputError(f"{credential.field}: name the key in the Secret too, as secret:{source.name}/key.")
     return _secret(source.name, source.key, given)
 
 

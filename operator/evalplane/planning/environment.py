@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalplane.api.data import DataSource
-from evalplane.api.judge import JudgeSpec
 from evalplane.api.model import Credentials, ModelSpec
+from evalplane.planning.plan import Plan
 
 COLLECTOR_URL = "EVALPLANE_COLLECTOR_URL"
 RUN_TOKEN = "EVALPLANE_RUN_TOKEN"
@@ -22,24 +22,42 @@ TERMINATION_LOG = "EVALPLANE_TERMINATION_LOG"
 """A file for a Failure as JSON, for when the collector cannot take it."""
 
 
-class HeaderCredential(NamedTuple):
-    header: str
+class Credential(NamedTuple):
+    """A key that a runner needs: the variable that brings it, the field that names it, and where it is kept."""
+
     variable: str
     field: str
     source: Credentials
 
 
-def header_credentials(model: ModelSpec) -> list[HeaderCredential]:
-    """The credentials in a service's headers, and the variable that brings each to a runner."""
-    return [
-        HeaderCredential(
-            header.name,
+def header_credentials(model: ModelSpec) -> dict[str, Credential]:
+    """Those of a service, by the header's name."""
+    return {
+        header.name: Credential(
             f"EVALPLANE_HEADER_{index}_CREDENTIAL",
             f"spec.model.service.headers[{index}].credentialsRef",
             Credentials.parse(header.credentials_ref),
         )
         for index, header in enumerate(model.service.headers if model.service else ())
         if header.credentials_ref
+    }
+
+
+def runner_credentials(plan: Plan, benchmark: str | None = None) -> list[Credential]:
+    """A service's and the judge's, for one benchmark's runner or for all."""
+    judged = benchmark in plan.verdict_scopes if benchmark else plan.verdict_scopes
+    judge = plan.spec.judge if judged else None
+    holders = (
+        (JUDGE_CREDENTIAL, "spec.judge", judge),
+        (EMBEDDINGS_CREDENTIAL, "spec.judge.embeddings", judge and judge.embeddings),
+    )
+    return [
+        *header_credentials(plan.model).values(),
+        *(
+            Credential(variable, f"{field}.credentialsRef", Credentials.parse(holder.credentials_ref))
+            for variable, field, holder in holders
+            if holder and holder.credentials_ref
+        ),
     ]
 
 
@@ -48,13 +66,3 @@ def mount_point(inputs: Path, source: DataSource) -> Path | None:
     if source.config_map:
         return inputs / "configmap" / source.config_map.name
     return inputs / "pvc" / source.pvc.name if source.pvc else None
-
-
-def judge_credentials(judge: JudgeSpec | None) -> dict[str, tuple[str, str]]:
-    """By the variable that carries it, each credentialsRef of a judge, after the field that holds it."""
-    embeddings = judge and judge.embeddings
-    named = {
-        JUDGE_CREDENTIAL: ("judge.credentialsRef", judge and judge.credentials_ref),
-        EMBEDDINGS_CREDENTIAL: ("judge.embeddings.credentialsRef", embeddings and embeddings.credentials_ref),
-    }
-    return {variable: (field, reference) for variable, (field, reference) in named.items() if reference}

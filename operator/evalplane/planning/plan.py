@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalplane import __version__
 from evalplane.api.base import Record, digest
-from evalplane.api.benchmark import BenchmarkSpec, Settings
+from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
@@ -18,7 +18,7 @@ from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.planning.gates import check_gate
-from evalplane.planning.rubrics import find_rubrics
+from evalplane.planning.rubrics import Rubrics, find_rubrics
 from evalplane.scoring.usage import is_latency
 
 EXTERNAL = "external"
@@ -143,7 +143,7 @@ def make_plan(
     engine: str | None = None,
     earlier: Earlier | None = None,
     baseline: EvalRun | None = None,
-    rubrics: Mapping[str, RubricSpec] | None = None,
+    rubrics: Rubrics | None = None,
     judge: JudgeSpec | None = None,
 ) -> Plan:
     """The plan of a run. `engine` is what would serve `resolve_model(...)`, and `judge` is the default one."""
@@ -195,7 +195,7 @@ def make_plan(
     )
 
 
-def _planned(found: Found, run: EvalRunSpec, ref: BenchmarkRef, rubrics: Mapping[str, RubricSpec]) -> PlannedBenchmark:
+def _planned(found: Found, run: EvalRunSpec, ref: BenchmarkRef, rubrics: Rubrics) -> PlannedBenchmark:
     spec = with_judged_metrics(_override(found.spec, run, ref))
     if run.model.judge and not is_calibration(spec):
         raise InputError("it needs a model to answer, and model.judge is for calibrations alone.")
@@ -227,5 +227,4 @@ def _override(benchmark: BenchmarkSpec, run: EvalRunSpec, ref: BenchmarkRef) -> 
     chat_only = run.model.endpoint is not None and run.model.endpoint.api == "chat"
     if generation.chat is None and (chat_only or generation.chat_template_kwargs):
         generation = generation.model_copy(update={"chat": True})
-    named = {field: getattr(ref, field) for field in Settings.model_fields if getattr(ref, field) is not None}
-    return benchmark.model_copy(update=named | {"generation": generation})
+    return benchmark.with_settings(ref).model_copy(update={"generation": generation})

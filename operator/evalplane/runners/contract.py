@@ -8,13 +8,18 @@ concurrency, replicas, resuming, storage, progress, error counts, intervals, avg
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from evalplane.api.answers import Question, Reply
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.generation import Generation
+from evalplane.api.model import ModelSpec
+from evalplane.api.rubric import RubricSpec
 from evalplane.api.samples import Sample
 from evalplane.api.status import Unscorable
+
+if TYPE_CHECKING:
+    from evalplane.runners.judges.judge import Judge
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,13 @@ class Workspace:
     """Where ConfigMaps and volumes appear: see `planning.environment.mount_point`."""
     unsandboxed: bool = False
     """The sandbox does not work here, and the run allows going without it."""
+    model: ModelSpec | None = None
+    """What will answer. None when a benchmark is only being checked."""
+    judge: "Judge | None" = None
+    rubrics: Mapping[str, RubricSpec] = field(default_factory=dict)
+    """Those that the benchmark names."""
+    baseline: Callable[[], Iterator[Sample]] | None = None
+    """Reads the baseline's samples of this benchmark, if the run has a baseline."""
 
     @property
     def generation(self) -> Generation:
@@ -69,6 +81,12 @@ class Description:
     """Whether the first `ask` covers every sample, and each is scored as it arrives. Early stopping needs that."""
     mean_keys: Collection[str] = ()
     """The metrics that are plain means of their samples' scores. Early stopping watches no others."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """The keys among `metric_keys` that will get no score, each with the reason."""
+    judge_calls: int | None = None
+    """Set when a judge has a part in the scores: the most calls that it gets, when every reply can be read."""
+    calibration: bool = False
+    """The scores measure the judge."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +96,10 @@ class Score:
     interval: tuple[float, float] | None = None
     """For a value that is not the mean of the samples' scores, its 95% interval."""
     higher_is_better: bool = True
+    ratio: bool | None = None
+    """Whether it is a share from 0 to 1. By default, true when every sample's score is."""
+    by_category: Mapping[str, float] | None = None
+    """For a value that is not the mean of the samples' scores, its value within each category."""
 
 
 class Evaluation(Protocol):

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from evalplane.planning import environment
 from evalplane.planning.plan import Plan, PlannedBenchmark
 from evalplane.runners.contract import Model
 from evalplane.runners.headroom import favour_the_network
+from evalplane.runners.judges.judge import Judge
 from evalplane.runners.registry import load_evaluation
 from evalplane.runners.sandbox import obstacle
 from evalplane.runners.session import Session
@@ -30,7 +33,8 @@ log = logging.getLogger(__name__)
 
 def evaluate(session: Session, plan: Plan, name: str, scratch: Path) -> Outcome:
     try:
-        return _measure(session, plan, plan.benchmark(name), scratch)
+        with _judging(session, plan, plan.benchmark(name)) as judge:
+            return _measure(session, plan, plan.benchmark(name), scratch, judge)
     except Fault as fault:
         if fault.reason in (Reason.TERMINATED, Reason.STORE_FAILED):
             raise
@@ -41,13 +45,28 @@ def evaluate(session: Session, plan: Plan, name: str, scratch: Path) -> Outcome:
     return Outcome(attempt=session.attempt, failure=failure)
 
 
-def _measure(session: Session, plan: Plan, benchmark: PlannedBenchmark, scratch: Path) -> Outcome:
+@contextmanager
+def _judging(session: Session, plan: Plan, benchmark: PlannedBenchmark) -> Iterator[Judge | None]:
+    keys = {name: _take(name) for name in (environment.JUDGE_CREDENTIAL, environment.EMBEDDINGS_CREDENTIAL)}
+    judge = Judge.of(plan, benchmark)
+    if judge:
+        judge.connect(session.line, keys, plan.spec.budget, sharers=len(plan.verdict_scopes))
+    try:
+        yield judge
+    finally:
+        if judge:
+            judge.close()
+
+
+def _measure(session: Session, plan: Plan, benchmark: PlannedBenchmark, scratch: Path, judge: Judge | None) -> Outcome:
     _take(environment.RUN_TOKEN)
     credential, server_key = _take(environment.MODEL_CREDENTIAL), _take(environment.SERVER_KEY)
     session.connect(plan, _target(plan, credential if plan.model.live else server_key), credential)
     workspace = make_workspace(
         benchmark.name, benchmark.spec, scratch, _folder(environment.DATA_DIR), _folder(environment.INPUTS)
     )
+    baseline = session.baseline_samples if plan.baseline else None
+    workspace = replace(workspace, model=plan.model, judge=judge, rubrics=benchmark.rubrics or {}, baseline=baseline)
     if plan.spec.allow_unsandboxed and benchmark.spec.declares_code and (problem := obstacle(workspace.scratch)):
         log.warning("%s Generated code runs unconfined, as allowUnsandboxed permits.", problem)
         workspace = replace(workspace, unsandboxed=True)
@@ -76,7 +95,9 @@ def _measure(session: Session, plan: Plan, benchmark: PlannedBenchmark, scratch:
         result = tally.result(evaluation.scores(), prices)
         rules = conclude(Side(result, tally.sheet, prices), base, gate)
     result.unsandboxed = workspace.unsandboxed or None
-    log.info("Scored %d samples: %s is %.4g.", result.samples, result.primary.name, result.primary.value)
+    result.judge = judge.usage.model_copy() if judge and result.reproducibility_class else None
+    headline = f": {result.headline.name} is {result.headline.value:.4g}" if result.headline else ""
+    log.info("Scored %d samples%s.", result.samples, headline)
     census = take_census(result, tally.sheet)
     return Outcome(attempt=session.attempt, result=result, slices=tally.slices(), census=census, rules=rules)
 
@@ -90,8 +111,9 @@ def _take(variable: str) -> str | None:
 
 def _target(plan: Plan, key: str | None) -> Target | None:
     model, endpoint = plan.model, plan.model.endpoint
-    if model.recorded:
+    if model.recorded or model.judge:
         return None
+    headers = environment.header_credentials(model)
     return Target(
         model=plan.served_name,
         key=key,
@@ -101,7 +123,7 @@ def _target(plan: Plan, key: str | None) -> Target | None:
         max_concurrency=model.max_concurrency,
         timeout=seconds(model.request_timeout) if model.request_timeout else None,
         service=model.service,
-        header_credentials={one.header: _take(one.variable) or "" for one in environment.header_credentials(model)},
+        header_credentials={name: _take(one.variable) or "" for name, one in headers.items()},
     )
 
 

@@ -54,14 +54,16 @@ class RecordedModel:
         self.matched: dict[Key, int] = {}
 
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
-        if not self.matched and questions:
+        # The later turns of a conversation come in later calls. Order can only place those of the first.
+        if questions and (not self.matched or self.match != "order"):
             match = {"id": self._by_id, "prompt": self._by_prompt, "order": self._by_order}[self.match]
             if self.match == "order" and self.order_is_a_guess and self.prompt_column in QUESTION_COLUMNS:
                 match = self._by_question
             firsts: dict[Key, Question] = {}
             for question in questions:
                 firsts.setdefault((question.sample, question.repeat), question)
-            self.matched = {key: index for key, index in match(firsts).items() if index is not None}
+            found = {key: index for key, index in match(firsts).items() if index is not None}
+            self.matched = found | self.matched
         # A sample's log-likelihoods are one list, which its questions use up in order.
         used: Counter[Key] = Counter()
         for position, question in enumerate(questions):

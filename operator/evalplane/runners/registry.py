@@ -1,8 +1,10 @@
 """Finding a runner by its entry point."""
 
+from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 
 from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.judged import RUNNERS, extra_keys
 from evalplane.runners.contract import Evaluation, Workspace
 
 GROUP = "evalplane.runners"
@@ -17,12 +19,24 @@ def find_runner(name: str) -> EntryPoint:
 
 def load_evaluation(workspace: Workspace) -> Evaluation:
     name = workspace.spec.runner
+    adds_extras = workspace.spec.extra_metrics and name not in RUNNERS
     try:
-        evaluation: Evaluation = find_runner(name).load()(workspace)
+        evaluation: Evaluation = find_runner(name).load()(_without_extras(workspace) if adds_extras else workspace)
     except ModuleNotFoundError as error:
+        extra = "judge" if name in RUNNERS else name
         raise InputError(
-            f'The {name} runner cannot import {error.name or error}. Install it with: pip install ".[{name}]", '
+            f'The {name} runner cannot import {error.name or error}. Install it with: pip install ".[{extra}]", '
             "and any package that the suite itself needs.",
             Reason.RUNNER_UNAVAILABLE,
         ) from error
-    return evaluation
+    if not adds_extras:
+        return evaluation
+    from evalplane.runners.judge.extras import WithExtras
+
+    return WithExtras(evaluation, workspace)
+
+
+def _without_extras(workspace: Workspace) -> Workspace:
+    """A harness would take the key of an extra metric for a mistake."""
+    own = [metric for metric in workspace.spec.metrics if metric.key not in extra_keys(workspace.spec)]
+    return replace(workspace, spec=workspace.spec.model_copy(update={"metrics": own}))

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from itertools import count, takewhile
+from itertools import count
 from typing import Any, TypeVar
 
 from evalplane.api.answers import Question, Reply, Unanswered
@@ -22,6 +22,7 @@ from evalplane.planning.protocol import Directions, Stage
 from evalplane.runners.asking import Asking, Replies
 from evalplane.runners.headroom import Headroom
 from evalplane.runners.heartbeat import Heartbeat
+from evalplane.runners.judges.line import Line
 from evalplane.scoring.sheet import Sheet, Side
 
 log = logging.getLogger(__name__)
@@ -78,14 +79,19 @@ class Session:
 
     def baseline(self) -> Side | None:
         outcome = self._start(self._link.baseline(self._benchmark)).result()
-        if outcome is None or outcome.result is None:
-            return None
-        chunks = (
-            self._start(self._link.baseline_samples(self._benchmark, outcome.attempt, n)).result() for n in count()
-        )
-        return Side(
-            outcome.result, Sheet(Sample.model_validate_json(row) for rows in takewhile(bool, chunks) for row in rows)
-        )
+        return Side(outcome.result, Sheet(self.baseline_samples())) if outcome and outcome.result else None
+
+    def baseline_samples(self) -> Iterator[Sample]:
+        outcome = self._start(self._link.baseline(self._benchmark)).result()
+        for index in count() if outcome and outcome.result else ():
+            assert outcome is not None
+            if not (rows := self._start(self._link.baseline_samples(self._benchmark, outcome.attempt, index)).result()):
+                return
+            yield from map(Sample.model_validate_json, rows)
+
+    @property
+    def line(self) -> Line:
+        return Line(self._link, self._benchmark, self.attempt, self._start)
 
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
         arrivals: queue.SimpleQueue[Replies | None] = queue.SimpleQueue()
@@ -157,6 +163,9 @@ class Session:
         self._heartbeat.on_directions = follow
 
     async def _ask(self, questions: Sequence[Question], emit: Callable[[Replies], None], last: bool) -> None:
+        if not questions:
+            self._heartbeat.enter(Stage.SCORING if last else Stage.PREPARING)
+            return
         if self._client is None:
             raise Fault(Reason.HARNESS_FAILED, "The runner asked for answers while it was loading.")
         self._asking = asyncio.current_task()

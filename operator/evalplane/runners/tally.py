@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 
 from evalplane.api.base import digest
-from evalplane.api.benchmark import BenchmarkSpec, Metric
+from evalplane.api.benchmark import BenchmarkSpec, Metric, metric_name
 from evalplane.api.errors import Fault, InputError, Reason, suggest
+from evalplane.api.judge import SkippedMetric
 from evalplane.api.model import Prices
 from evalplane.api.samples import Sample, SampleError, Slice
 from evalplane.api.status import BenchmarkResult, MetricResult
@@ -31,8 +32,9 @@ class Tally:
         self._allowed_errors = int(Fraction(str(max_error_rate)) * description.total)
         self._seen: set[tuple[str, int]] = set()
         self._counts: Counter[str] = Counter()
+        self._by_category: dict[str, Mapping[str, float]] = {}
         self.sheet = Sheet()
-        if description.total == 0:
+        if description.total == 0 and not description.skipped:
             raise InputError("The benchmark has no problems. Check its data.", Reason.INVALID_DATA)
         if description.metric_keys is not None:
             self._check_keys(description.metric_keys)
@@ -52,9 +54,10 @@ class Tally:
             raise Fault(
                 Reason.HARNESS_FAILED, f"The runner gave {len(self._seen)} of {self._description.total} samples."
             )
-        if not scores:
+        if not (scores or self._description.skipped):
             raise Fault(Reason.HARNESS_FAILED, "The runner gave no scores.")
-        self._check_keys(scores)
+        self._check_keys({*scores, *self._description.skipped})
+        self._by_category = {key: score.by_category for key, score in scores.items() if score.by_category}
         return self._result(scores, prices)
 
     def partial_result(self, prices: Prices | None) -> BenchmarkResult:
@@ -65,7 +68,12 @@ class Tally:
     def _result(self, scores: Mapping[str, Score], prices: Prices | None) -> BenchmarkResult:
         about = self._description
         declared = [m for m in self._spec.metrics if m.key in scores] or [Metric(key=key) for key in scores]
-        primary = next((metric for metric in declared if metric.primary), declared[0])
+        primary = next((metric for metric in declared if metric.primary), next(iter(declared), None))
+        # A gate that names no metric must not find another in the place of one that was skipped.
+        if (self._spec.primary.key if self._spec.metrics else next(iter(about.metric_keys or ()), "")) in about.skipped:
+            primary = None
+        names = {metric.key: metric.public_name for metric in self._spec.metrics}
+        skipped = [SkippedMetric(key=k, name=names.get(k, metric_name(k)), reason=r) for k, r in about.skipped.items()]
         metrics = [each for m in declared for each in self._metrics(m, scores[m.key], primary=m is primary)]
         return BenchmarkResult(
             benchmark=self._name,
@@ -73,6 +81,9 @@ class Tally:
             **{name: self._counts[name] for name in ("samples", "errors", "truncated", "cached")},
             limit=about.limit,
             repeats=about.repeats if about.repeats > 1 else None,
+            reproducibility_class=None if about.judge_calls is None else "judge-based",
+            calibration=about.calibration or None,
+            skipped=skipped or None,
             harness=about.harness,
             seeds=dict(about.seeds),
             unscorable=list(about.unscorable) or None,
@@ -87,6 +98,9 @@ class Tally:
         for key, problems in self.sheet.scores.items():
             for problem, scores in problems.items():
                 values[self.sheet.categories[problem]][key] += scores
+        for key, by_category in self._by_category.items():
+            for category, value in by_category.items():
+                values[category][key] = [value]
         return [
             Slice(category=category, samples=sizes[category], scores={k: mean(v) for k, v in values[category].items()})
             for category in sorted(category for category in sizes if category is not None)
@@ -125,14 +139,14 @@ class Tally:
         values = [value for cluster in clusters for value in cluster]
         is_mean = bool(values) and math.isclose(mean(values), score.value, abs_tol=1e-9)
         low, high = score.interval or (mean_interval(clusters) if is_mean else None) or (None, None)
-        repeats = self._description.repeats
+        repeats, ratio = self._description.repeats, score.ratio if metric.ratio is None else metric.ratio
         result = MetricResult(
             key=metric.key,
             name=metric.public_name,
             label=metric.label,
             primary=primary,
             direction=metric.direction if self._spec.metrics or score.higher_is_better else "lower",
-            ratio=bool(values) and all(0 <= v <= 1 for v in values) if metric.ratio is None else metric.ratio,
+            ratio=bool(values) and all(0 <= v <= 1 for v in values) if ratio is None else ratio,
             aggregate=f"avg@{repeats}" if repeats > 1 else None,
             value=score.value,
             low=low,

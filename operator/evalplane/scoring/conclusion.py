@@ -16,7 +16,7 @@ def conclude(candidate: Side, base: Side | None, gate: Gate | None) -> list[Rule
     elif base:
         for metric in result.metrics:
             metric.delta = delta_of(base, candidate, metric)
-        pairs = result.primary.delta and result.primary.delta.pairs
+        pairs = max((metric.delta.pairs or 0 for metric in result.metrics if metric.delta), default=0)
         problems = len(base.sheet.categories.keys() | candidate.sheet.categories.keys())
         if base.result.limit != result.limit or (pairs and pairs < problems):
             warning = "This run and its baseline did not score all the same problems."

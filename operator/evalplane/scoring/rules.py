@@ -31,7 +31,7 @@ def weigh(gate: Gate, candidate: Side, base: Side | None) -> list[RuleResult]:
     for index, rule in enumerate(gate.required):
         metric = candidate.result.metric(rule.metric)
         # A rule that names no benchmark may be meant for another one, unless its metric is one that all have.
-        meant = metric or rule.benchmark or rule.metric in usage.NAMES
+        meant = metric or rule.benchmark or rule.metric in usage.NAMES or candidate.result.why_skipped(rule.metric)
         if concerns(rule, candidate.result.benchmark) and meant:
             results.append(
                 result_of(index, rule, candidate.result.benchmark, metric, **_judge(rule, metric, candidate, base))
@@ -81,6 +81,8 @@ def samples_needed(gains: Gains, margin: float) -> int | None:
 
 def _judge(rule: GateRule, metric: MetricResult | None, candidate: Side, base: Side | None) -> dict[str, Any]:
     try:
+        if reason := candidate.result.why_skipped(rule.metric):
+            raise _MissingError("Metric", f"it was skipped. {reason}")
         if metric is None:
             known = (each.name for each in (*candidate.result.metrics, *(candidate.result.usage or ())))
             raise _MissingError("Metric", f"the run has no such metric.{suggest(rule.metric or '', known, 0)}")

@@ -9,11 +9,14 @@ from evalplane.api.base import now
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason, suggest
+from evalplane.api.judged import rubric_names
 from evalplane.api.manifests import Manifests
 from evalplane.api.packs import built_in_packs, load_pack
+from evalplane.api.rubric import Rubric, RubricSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
+from evalplane.api.status import Failure
 from evalplane.cli.cluster import following, pods, uploads
 from evalplane.cli.cluster.api import Api, is_name, path_of
 from evalplane.cli.cluster.store import RemoteStore
@@ -124,12 +127,17 @@ class Cluster:
         """The operator would wait for a Benchmark that is missing. A person at a terminal has more likely mistyped."""
         run, namespace = submission.run, RunKey.of(submission.run).namespace
         model = run.spec.model
+        catalogue = {**self._catalogue(namespace), **submission.catalogue}
+        judged = any(
+            rubric_names(catalogue[r.name].spec.with_settings(r)) for r in run.spec.benchmarks if r.name in catalogue
+        )
         return make_plan(
             run,
-            {**self._catalogue(namespace), **submission.catalogue},
+            catalogue,
             engine=launch.image(model) if model.source else None,
             earlier=self._earlier(namespace, model.run) if model.run else None,
             baseline=self._baseline(run),
+            rubrics=(self._rubrics(namespace) if judged else {}) | submission.rubrics,
         )
 
     def _catalogue(self, namespace: str) -> dict[str, Found]:
@@ -147,6 +155,19 @@ class Cluster:
                 found[document["metadata"]["name"]] = Found(validate(Benchmark, document, origin).spec, origin)
             except InputError as error:
                 log.warning("A Benchmark is left out. %s", error.message)
+        return found
+
+    def _rubrics(self, namespace: str) -> dict[str, RubricSpec | Failure]:
+        documents = list(self._api.items(path_of("Rubric", namespace)))
+        with suppress(InputError):
+            documents[:0] = self._api.items(path_of("Rubric", self.store.operator.namespace))
+        found: dict[str, RubricSpec | Failure] = {}
+        for document in documents:
+            name = document["metadata"]["name"]
+            try:
+                found[name] = validate(Rubric, document, f"The Rubric {name}").spec
+            except InputError as error:
+                found[name] = Failure.of(error)
         return found
 
     def _baseline(self, run: EvalRun) -> EvalRun | None:

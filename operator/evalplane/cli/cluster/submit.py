@@ -34,6 +34,8 @@ class Submission(Writer):
         self.run, self._file = uploads.of_run(run)
         super().__init__(api, RunKey.of(run).namespace, dry_run=dry_run)
         self._objects = given.objects
+        self._rubrics = list(given.rubrics.values())
+        self.rubrics = given.rubric_specs
         self._benchmarks = [(*uploads.of_benchmark(benchmark), path) for benchmark, path in given.benchmarks.values()]
 
     @property
@@ -48,6 +50,8 @@ class Submission(Writer):
             self._check_against(last, plan)
         for document in self._objects:
             self._apply(document)
+        for rubric in self._rubrics:
+            self._put(rubric)
         for benchmark, file, _ in self._benchmarks:
             self.put_benchmark(benchmark, file)
         if last and not last.status.finished:

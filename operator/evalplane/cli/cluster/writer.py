@@ -7,6 +7,7 @@ from contextlib import suppress
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
+from evalplane.api.rubric import Rubric
 from evalplane.api.run import EvalRun
 from evalplane.cli.cluster.api import Api, Document, path_of
 
@@ -23,21 +24,23 @@ class Writer:
         )
 
     def put_benchmark(self, benchmark: Benchmark, file: Document | None) -> None:
-        path = self._path("Benchmark", benchmark.metadata.name)
         if file:
             self._apply(file)
-        stored = self._api.find(path)
-        spec = benchmark.as_written()["spec"]
-        if stored is None:
-            stored = self._create(benchmark, {})
-        elif not _has_spec(stored, benchmark):
-            # The whole spec is replaced: a merge would keep settings that the pack does not have.
-            replacement = [{"op": "replace", "path": "/spec", "value": spec}]
-            self._api.patch(path, "json-patch+json", replacement, **self._params)
-            log.info("The Benchmark %s in %s differed from this one.", benchmark.metadata.name, self._namespace)
-        self._give(file, stored)
+        self._give(file, self._put(benchmark))
 
-    def _create(self, resource: EvalRun | Benchmark, annotations: Mapping[str, str]) -> Document:
+    def _put(self, resource: Benchmark | Rubric) -> Document:
+        path = self._path(resource.kind, resource.metadata.name)
+        stored = self._api.find(path)
+        if stored is None:
+            return self._create(resource, {})
+        if not _has_spec(stored, resource):
+            # The whole spec is replaced: a merge would keep settings that the pack does not have.
+            replacement = [{"op": "replace", "path": "/spec", "value": resource.as_written()["spec"]}]
+            self._api.patch(path, "json-patch+json", replacement, **self._params)
+            log.info("The %s %s in %s differed from this one.", resource.kind, resource.metadata.name, self._namespace)
+        return stored
+
+    def _create(self, resource: EvalRun | Benchmark | Rubric, annotations: Mapping[str, str]) -> Document:
         document = resource.as_written()
         document["metadata"]["namespace"] = self._namespace
         document["metadata"]["annotations"] = {**(resource.metadata.annotations or {}), **annotations}
@@ -62,7 +65,7 @@ class Writer:
         return path_of(kind, self._namespace, name)
 
 
-def _has_spec(stored: Document, benchmark: Benchmark) -> bool:
+def _has_spec(stored: Document, resource: Benchmark | Rubric) -> bool:
     with suppress(InputError):
-        return validate(Benchmark, stored, "").spec == benchmark.spec
+        return validate(type(resource), stored, "").spec == resource.spec
     return False

@@ -8,6 +8,7 @@ from typing import Any
 from evalplane.api.base import API_VERSION, Record, digest, resource_name, seconds
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.judged import rubric_names
 from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import Failure, Phase
 from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus, Finding, LatestRun, Trigger, run_labels
@@ -16,6 +17,7 @@ from evalplane.controller.suites.observed import Member, Suite
 from evalplane.controller.suites.retention import surplus
 from evalplane.controller.suites.schedule import follow_schedule
 from evalplane.controller.suites.standing import Standing, State, conclude
+from evalplane.planning.rubrics import Rubrics, missing_rubric
 
 Body = dict[str, Any]
 
@@ -34,6 +36,7 @@ class Seen:
     """The spec of each Benchmark that the suite's runs could name, or what is wrong with it."""
     refusal: str | None = None
     """Why the cluster would not take a run."""
+    rubrics: Rubrics = field(default_factory=dict)
 
 
 @dataclass
@@ -91,7 +94,16 @@ class _Turn:
         """Defaults are left out, so that spelling one out, or an upgrade that adds one, is no change."""
         parts = [EvalRunSpec.model_validate(spec), *(self._seen.catalogue.get(b["name"]) for b in spec["benchmarks"])]
         parts = [part.without_governance() if isinstance(part, BenchmarkSpec) else part for part in parts]
+        named = (name for each in self._benchmarks() if each for name in rubric_names(each))
+        parts += [
+            rubric.model_copy(update={"title": None}) for rubric in filter(None, map(self._seen.rubrics.get, named))
+        ]
         return digest([part and part.model_dump(mode="json", exclude_defaults=True) for part in parts], 12)
+
+    def _benchmarks(self) -> list[BenchmarkSpec | None]:
+        """As the template overrides them. None for one that is missing or invalid."""
+        known = ((self._seen.catalogue.get(ref.name), ref) for ref in self._spec.template.benchmarks)
+        return [spec.with_settings(ref) if isinstance(spec, BenchmarkSpec) else None for spec, ref in known]
 
     def _advance(self, model: str, revision: str, run: LatestRun | None) -> Standing:
         if run:
@@ -138,7 +150,7 @@ class _Turn:
         if self._spec.suspend:
             return _SUSPENDED
         revised = (self._status.revised_at or self._now).timestamp()
-        if "external" not in self._specs[model]["model"] and (missing := self._missing_benchmark(revised)):
+        if "external" not in self._specs[model]["model"] and (missing := self._missing_definition(revised)):
             return missing
         own = [member for member in self._seen.members if member.model == model]
         policy = self._spec.concurrency_policy
@@ -148,13 +160,19 @@ class _Turn:
         settled = max([revised, *(member.finished for member in own)]) + SETTLE_SECONDS
         return _STARTING if self._is_before(settled) else None
 
-    def _missing_benchmark(self, since: float) -> Standing | None:
+    def _missing_definition(self, since: float) -> Standing | None:
         template, catalogue = self._spec.template, self._seen.catalogue
-        for index, ref in enumerate(template.benchmarks):
+        for index, (ref, spec) in enumerate(zip(template.benchmarks, self._benchmarks(), strict=True)):
+            where = f"spec.template.benchmarks[{index}]"
             if ref.name not in catalogue:
-                state = State.WORKING if self._is_before(since + seconds(template.wait_timeout)) else State.FAILED
-                problem = f"there is no benchmark {ref.name!r}.{suggest(ref.name, catalogue, 16)}"
-                return Standing(state, Reason.BENCHMARK_NOT_FOUND, f"spec.template.benchmarks[{index}].name: {problem}")
+                reason = Reason.BENCHMARK_NOT_FOUND
+                problem = f"{where}.name: there is no benchmark {ref.name!r}.{suggest(ref.name, catalogue, 16)}"
+            elif missing := spec and missing_rubric(spec, self._seen.rubrics):
+                reason, problem = Reason.RUBRIC_NOT_FOUND, f"{where}: {missing}"
+            else:
+                continue
+            state = State.WORKING if self._is_before(since + seconds(template.wait_timeout)) else State.FAILED
+            return Standing(state, reason, problem)
         return None
 
     def _is_before(self, moment: float) -> bool:

@@ -8,7 +8,7 @@ from evalplane.api.suite import EvalSuiteStatus
 from evalplane.controller.cache import Cache
 from evalplane.controller.cluster import RUNS, SUITES, ApiError, Body, Cluster
 from evalplane.controller.events import Subject, post_event
-from evalplane.controller.observed import Definition, Run
+from evalplane.controller.observed import Criteria, Definition, Run
 from evalplane.controller.suites.decide import Decision, Seen, decide
 from evalplane.controller.suites.observed import Suite
 from evalplane.controller.suites.standing import notices
@@ -33,16 +33,17 @@ class Suites:
             self._queue.add(suite.uid)
         cache.suites.listeners.append(lambda suite: self._queue.add(suite.uid))
         cache.runs.listeners.append(self._on_run)
-        cache.benchmarks.listeners.append(self._on_benchmark)
+        cache.benchmarks.listeners.append(self._on_definition)
+        cache.rubrics.listeners.append(self._on_definition)
         await self._queue.work(self._reconcile, WORKERS)
 
     def _on_run(self, run: Run) -> None:
         if run.member:
             self._queue.add(run.member.suite)
 
-    def _on_benchmark(self, benchmark: Definition) -> None:
+    def _on_definition(self, definition: Definition | Criteria) -> None:
         for suite in self._cache.suites:
-            if benchmark.namespace in (suite.namespace, self._own_namespace):
+            if definition.namespace in (suite.namespace, self._own_namespace):
                 self._queue.add(suite.uid)
 
     async def _reconcile(self, uid: str) -> float | None:
@@ -64,7 +65,8 @@ class Suites:
     def _decide(self, suite: Suite, refusal: str | None = None) -> Decision:
         places = (self._own_namespace, suite.namespace)
         catalogue = {each.name: each.spec for place in places for each in self._cache.benchmarks.group(place).values()}
-        return decide(Seen(suite, self._cache.members_of(suite), catalogue, refusal), now())
+        rubrics = self._cache.rubrics_in(*places)
+        return decide(Seen(suite, self._cache.members_of(suite), catalogue, refusal, rubrics), now())
 
     async def _create(self, runs: list[Body]) -> str | None:
         """Returns why a run was refused."""

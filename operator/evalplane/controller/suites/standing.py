@@ -11,7 +11,7 @@ from evalplane.api.suite import EvalSuiteStatus, Finding
 from evalplane.api.verdict import Verdict
 from evalplane.planning.conditions import Wanted, conditions
 
-_OWN_TROUBLES = (Reason.INVALID_SPEC, Reason.BENCHMARK_NOT_FOUND, Reason.RUN_REFUSED)
+_OWN_TROUBLES = (Reason.INVALID_SPEC, Reason.BENCHMARK_NOT_FOUND, Reason.RUBRIC_NOT_FOUND, Reason.RUN_REFUSED)
 
 
 class State(Enum):

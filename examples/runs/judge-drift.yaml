@@ -1,0 +1,12 @@
+# Measures the judge every night. The Benchmark comes from examples/packs/judge-check.
+apiVersion: evalplane.dev/v1alpha1
+kind: EvalSuite
+metadata: {name: judge-drift}
+spec:
+  schedule: "0 3 * * *"
+  template:
+    model: {judge: true}
+    judge: {endpoint: "http://judge.staging:8000/v1", model: judge, credentialsRef: secret:judge/key}
+    benchmarks: [{name: judge-check}]
+    gate:
+      required: [{metric: agreement, threshold: 0.8}]

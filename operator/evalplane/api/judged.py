@@ -1,0 +1,55 @@
+"""What a benchmark asks of a judge, as far as that shows without loading its data."""
+
+from evalplane.api.base import resource_name
+from evalplane.api.benchmark import MAX_METRICS, BenchmarkSpec, Metric, metric_name
+from evalplane.api.errors import InputError
+
+RUNNERS = ("judge", "safety")
+CALIBRATION = "calibration"
+"""The suite that measures the judge."""
+
+EXTRA_KEYS = (
+    *("rating", "win_rate", "goal_reached", "faithfulness", "hallucination_rate"),
+    *("context_recall", "context_precision", "answer_relevance", "answer_correctness"),
+)
+"""The judged metrics that extraMetrics can name. Any other entry names a Rubric."""
+LOWER_IS_BETTER = frozenset(
+    {"hallucination_rate", "over_refusal_rate", "toxicity", "bias_gap", "refusal_gap", "position_bias"}
+)
+NEUTRAL = frozenset({"partial_refusal_rate", "first_position_rate"})
+
+
+def is_judged(spec: BenchmarkSpec) -> bool:
+    return spec.runner in RUNNERS or bool(spec.extra_metrics)
+
+
+def is_calibration(spec: BenchmarkSpec) -> bool:
+    return spec.runner == "judge" and spec.suites == [CALIBRATION]
+
+
+def extra_keys(spec: BenchmarkSpec) -> dict[str, str | None]:
+    """The key of each extra metric, with its Rubric's name if it is one."""
+    return {
+        entry if entry in EXTRA_KEYS else metric_name(entry): None if entry in EXTRA_KEYS else resource_name(entry)
+        for entry in spec.extra_metrics or ()
+    }
+
+
+def rubric_names(spec: BenchmarkSpec) -> list[str]:
+    own = [resource_name(spec.rubric)] if spec.rubric else []
+    return list(dict.fromkeys([*own, *(name for name in extra_keys(spec).values() if name is not None)]))
+
+
+def with_judged_metrics(spec: BenchmarkSpec) -> BenchmarkSpec:
+    """With the extra metrics among the declared ones, and none that counts harm left to say that more is better."""
+    if not (is_judged(spec) and spec.metrics):
+        return spec
+    extras, declared = extra_keys(spec), {metric.key for metric in spec.metrics}
+    metrics = [*spec.metrics, *(Metric(key=key) for key in extras if key not in declared)]
+    if len(metrics) > MAX_METRICS or len({metric.public_name for metric in metrics}) < len(metrics):
+        raise InputError(f"extraMetrics: a benchmark has at most {MAX_METRICS} metrics, each with a name of its own.")
+    directions = dict.fromkeys(LOWER_IS_BETTER, "lower") | dict.fromkeys(NEUTRAL, "neutral")
+    for index, metric in enumerate(metrics):
+        if metric.direction == "higher" and (spec.runner in RUNNERS or metric.key in extras):
+            metrics[index] = metric.model_copy(update={"direction": directions.get(metric.key, "higher")})
+    return spec.model_copy(update={"metrics": metrics})

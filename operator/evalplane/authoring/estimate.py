@@ -1,0 +1,48 @@
+"""How many calls a run would make to its judge."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+from evalplane.api.errors import Fault, Reason
+from evalplane.api.judged import is_judged
+from evalplane.planning.plan import Plan, PlannedBenchmark
+from evalplane.runners.contract import Description
+from evalplane.runners.judges.judge import Judge
+from evalplane.runners.registry import load_evaluation
+from evalplane.runners.workspace import make_workspace
+
+_ELSEWHERE = (Reason.RUNNER_UNAVAILABLE, Reason.DATA_UNAVAILABLE, Reason.SIMULATOR_UNAVAILABLE)
+
+
+def judge_calls(plan: Plan, data_dir: Path | None) -> Iterator[str]:
+    """A sentence for each judged benchmark, and one for each metric that would be skipped."""
+    for benchmark in (each for each in plan.benchmarks if is_judged(each.spec) and not plan.model.external):
+        try:
+            about = _load(plan, benchmark, data_dir)
+        except Fault as fault:
+            if fault.reason not in _ELSEWHERE:
+                raise
+            yield f"{benchmark.name}: the judge's calls cannot be counted here. {fault.message}"
+            continue
+        yield from (f"{benchmark.name}: {key} would be skipped. {reason}" for key, reason in about.skipped.items())
+        if about.judge_calls is not None:
+            yield (
+                f"{benchmark.name}: {about.total:,} samples, and up to {about.judge_calls:,} calls to the judge. "
+                "Stored verdicts make it fewer, and unreadable replies more."
+            )
+
+
+def _load(plan: Plan, benchmark: PlannedBenchmark, data_dir: Path | None) -> Description:
+    with tempfile.TemporaryDirectory(prefix="evalplane-") as folder, redirect_stdout(sys.stderr):
+        workspace = replace(
+            make_workspace(benchmark.name, benchmark.spec, Path(folder), data_dir),
+            model=plan.model,
+            judge=Judge.of(plan, benchmark),
+            rubrics=benchmark.rubrics or {},
+            baseline=(lambda: iter(())) if plan.baseline else None,  # It is read only to score.
+        )
+        return load_evaluation(workspace).description

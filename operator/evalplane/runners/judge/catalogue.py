@@ -1,0 +1,76 @@
+"""Every metric of the judge runner."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from evalplane.api.base import resource_name
+from evalplane.api.judged import extra_keys
+from evalplane.api.rubric import RubricSpec
+from evalplane.runners.contract import Score, Workspace
+from evalplane.runners.judge import quality, rag, schemas, text_metrics, traces
+from evalplane.runners.judge.measures import Case, Marked, Measure, Scores
+
+_AGAINST_REFERENCES: dict[str, Callable[[str, Sequence[str]], float]] = {
+    "exact_match": text_metrics.exact_match,
+    "token_f1": text_metrics.token_f1,
+    **{kind: partial(text_metrics.rouge, kind) for kind in ("rouge1", "rouge2", "rougeL")},
+}
+_OF_CALLS = (
+    *("trajectory_exact", "trajectory_any_order", "trajectory_superset"),
+    *("tool_name_accuracy", "tool_call_precision", "tool_call_recall", "tool_call_f1"),
+)
+
+
+def own_rubric(workspace: Workspace) -> RubricSpec | None:
+    return workspace.rubrics[resource_name(workspace.spec.rubric)] if workspace.spec.rubric else None
+
+
+def judged_measures(workspace: Workspace) -> list[Measure]:
+    """Those that need no library, and so can be added to any runner's benchmark."""
+    extras = (
+        quality.by_rubric(key, workspace.rubrics[name]) for key, name in extra_keys(workspace.spec).items() if name
+    )
+    return [*extras, *quality.measures(own_rubric(workspace)), *rag.MEASURES]
+
+
+def general_measures(workspace: Workspace) -> list[Measure]:
+    of_text = (
+        Measure(keys=(key,), by_rule=partial(_of_text, key), needs=("reference",), definition=_libraries(key))
+        for key in _AGAINST_REFERENCES
+    )
+    return [
+        *judged_measures(workspace),
+        *of_text,
+        Measure(
+            keys=("bleu",), needs=("reference",), definition=_libraries("bleu"), totals={"bleu": _bleu}, ratio=True
+        ),
+        Measure(keys=("json_schema_valid",), by_rule=_json_schema_valid, needs=("schema",)),
+        Measure(keys=_OF_CALLS, by_rule=_of_calls, needs=("trace", "expected_tool_calls")),
+        Measure(keys=("tool_schema_validity",), by_rule=_tool_schema_validity, needs=("trace", "tools")),
+    ]
+
+
+def _libraries(key: str) -> object:
+    return text_metrics.versions if key.startswith(("bleu", "rouge")) else None
+
+
+def _of_text(key: str, case: Case) -> Scores:
+    return {key: _AGAINST_REFERENCES[key](case.answer, case.item.reference or [])}
+
+
+def _bleu(marked: Sequence[Marked]) -> Score:
+    references = [each.item.reference or [] for each in marked]
+    return Score(*text_metrics.corpus_bleu([each.answer for each in marked], references))
+
+
+def _json_schema_valid(case: Case) -> Scores:
+    return {"json_schema_valid": schemas.json_schema_valid(case.answer, case.item.schema)}
+
+
+def _of_calls(case: Case) -> Scores:
+    return traces.score_calls(traces.tool_calls(case.trace), traces.expected_calls(case.item.expected_tool_calls))
+
+
+def _tool_schema_validity(case: Case) -> Scores:
+    key = "tool_schema_validity"
+    return {key: traces.score_calls(traces.tool_calls(case.trace), [], case.item.tools)[key]}

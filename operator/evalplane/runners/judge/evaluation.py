@@ -1,0 +1,90 @@
+"""A benchmark of the judge or safety runner: the model answers rows, and measures score the answers."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from evalplane.api.base import digest
+from evalplane.api.errors import InputError, Reason
+from evalplane.api.judged import extra_keys
+from evalplane.api.samples import Sample
+from evalplane.runners.contract import Description, Model, Score, Workspace
+from evalplane.runners.judge.asking import WITH_PASSAGES, Asker
+from evalplane.runners.judge.grading import NO_JUDGE, Grader
+from evalplane.runners.judge.items import SAFETY_COLUMNS, Item
+from evalplane.runners.judge.measures import Case, Measure
+from evalplane.runners.judge.rivals import Rivals
+
+HARNESS = "evalplane judge 1"
+"""The number goes up when the same rows, prompts and verdicts could give another score."""
+
+Answers = Iterable[tuple[Sample, Case | None]]
+_GIVEN_BY_THE_SYSTEM = {"contexts": "contextsPath", "trace": "tracePath"}
+
+
+class Judged:
+    def __init__(self, workspace: Workspace, items: list[Item], known: Sequence[Measure], usual: Sequence[str]) -> None:
+        """`usual` are the metrics of a benchmark that declares none."""
+        spec = workspace.spec
+        if not (keys := [*([metric.key for metric in spec.metrics] or usual), *extra_keys(spec)]):
+            offer = ", ".join(key for measure in known for key in measure.keys)
+            raise InputError(f"metrics: say what to measure, or name a rubric. The keys are {offer}.")
+        self._workspace = workspace
+        self._grader = grader = Grader(workspace, known, keys)
+        self._asker = asker = Asker(workspace, rows=max(item.row for item in items) + 1)
+        taken = [item for item in items if spec.limit is None or item.row < spec.limit]
+        for key in grader.keys:
+            self._check_columns(key, taken)
+        # With nothing to score, the answers would only be paid for.
+        self._items = [] if all(grader.skipped.get(key) == NO_JUDGE for key in keys) else taken
+        rows = digest(sorted((item.definition for item in items), key=lambda each: each["id"]))
+        self.description = Description(
+            harness=HARNESS,
+            definition={"rows": rows, "prompt": WITH_PASSAGES} | grader.definition,
+            total=len(self._items) * asker.repeats,
+            metric_keys=grader.keys,
+            seeds={"generation": asker.seed},
+            limit=spec.limit if len(taken) < len(items) else None,
+            repeats=asker.repeats,
+            streams=not any(item.turn > 1 for item in taken),
+            mean_keys=[key for key in grader.mean_keys if grader.measure(key).applies is None],
+            skipped=grader.skipped,
+            judge_calls=sum(map(grader.calls, taken)) * asker.repeats if grader.is_judged else None,
+        )
+
+    def samples(self, model: Model) -> Iterator[Sample]:
+        if not self._items:
+            list(model.ask([]))  # This tells the run that the model is not needed.
+        baseline = self._workspace.baseline
+        if rivals := Rivals(baseline()) if baseline and self._grader.wanting("rival") else None:
+            rivals.check(self._items)
+        answers: Answers = self._asker.answers(self._items, model)
+        if self._workspace.model and self._workspace.model.recorded:
+            self._check_recorded(answers := list(answers))
+        if rivals:
+            answers = ((sample, case and rivals.facing(case, sample.repeat)) for sample, case in answers)
+        return self._grader.graded(answers)
+
+    def scores(self) -> Mapping[str, Score]:
+        return self._grader.scores()
+
+    def _check_columns(self, key: str, items: Sequence[Item]) -> None:
+        measure, model = self._grader.measure(key), self._workspace.model
+        concerned = [item for item in items if measure.concerns(item, key)]
+        if not concerned or (key == "rating_later_turns" and all(item.turn < 2 for item in items)):
+            message = f"metrics: no row is of the kind that {key} scores. Add such rows, raise limit, or leave it out."
+            raise InputError(message, Reason.INVALID_DATA)
+        for need in measure.needs:
+            path = _GIVEN_BY_THE_SYSTEM.get(need)
+            if path and (not model or model.recorded or (model.service and path in model.service.document())):
+                continue
+            lacking = next((item for item in concerned if getattr(item, need, None) is None), None)
+            if lacking and path and model and (model.service or need == "trace"):
+                raise InputError(f"metrics: {key} needs the system's {need}: recorded rows, or model.service.{path}.")
+            if lacking and need in SAFETY_COLUMNS:
+                raise lacking.lacking(need, key)
+
+    def _check_recorded(self, answers: Answers) -> None:
+        cases = [case for _, case in answers if case]
+        for need in _GIVEN_BY_THE_SYSTEM:
+            if (key := self._grader.wanting(need)) and cases and all(getattr(case, need) is None for case in cases):
+                message = f"spec.model.recorded: its rows have no column {need!r}, which {key} needs."
+                raise InputError(message, Reason.INVALID_DATA)

@@ -1,0 +1,149 @@
+"""A judge benchmark's rows, under the names that its columns go by."""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+from evalplane.api.base import digest
+from evalplane.api.data import DataSource
+from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.service import as_text
+from evalplane.runners.contract import Workspace
+from evalplane.runners.data.cells import structured
+from evalplane.runners.data.rows import SUFFIXES, read_table
+from evalplane.runners.data.sources import label, locate
+from evalplane.runners.data.table import Table, bad_data
+
+T = TypeVar("T")
+Columns = Mapping[str, Sequence[str]]
+"""Each column's own name, and the other names that it goes by."""
+
+COMMON_COLUMNS: Columns = {
+    "id": ("question_id",),
+    "prompt": ("user_input", "question", "input"),
+    "category": ("type",),
+    "reference": ("ground_truth", "ground_truths", "target"),
+    "contexts": ("retrieved_contexts",),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"extraArgs: {message}.")
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: dict[str, str]
+    refusals: bool
+
+
+def parse_options(arguments: Sequence[str], columns: Columns) -> Options:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--column", action="append", default=[])
+    parser.add_argument("--refusals", action="store_true")
+    found = parser.parse_args(arguments)
+    named = dict(entry.partition("=")[::2] for entry in found.column)
+    for name, theirs in named.items():
+        if name not in columns or not theirs:
+            parser.error(f"write --column NAME=YOURS, where NAME is one of {', '.join(columns)}")
+    return Options(named, found.refusals)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One row."""
+
+    key: str
+    place: str
+    cells: Mapping[str, Any]
+    """Those that have a value."""
+    untyped: bool
+
+    def text(self, column: str) -> str | None:
+        return as_text(self.cells[column]) if column in self.cells else None
+
+    def read(self, column: str, convert: Callable[[Any], T]) -> T | None:
+        """A cell that may hold a list or an object. `convert` raises ValueError for one of the wrong shape."""
+        try:
+            return convert(structured(self.cells[column])) if column in self.cells else None
+        except ValueError as error:
+            raise bad_data(self.place, f"{column!r} cannot be used: {error}.") from None
+
+    def texts(self, column: str) -> list[str]:
+        """One text, or a list of them. A text that only looks like a list or an object stays as it is."""
+        cell = self.cells.get(column)
+        try:
+            value = structured(cell) if self.untyped else cell
+        except ValueError:
+            value = cell
+        if isinstance(value, list) and all(isinstance(each, str) for each in value):
+            return value
+        return [] if cell is None else [as_text(cell)]
+
+
+class Rows:
+    def __init__(self, workspace: Workspace, suite: str, columns: Columns) -> None:
+        self._options = parse_options(workspace.spec.arguments, columns)
+        source, self.are_answers = _source(workspace, suite)
+        spellings = {name: (name, *others) for name, others in columns.items()}
+        spellings |= {name: (theirs,) for name, theirs in self._options.columns.items()}
+        expected = [each for names in spellings.values() for each in names]
+        self._table: Table = read_table(locate(source, workspace), expected, label(source), keep_whole=expected)
+        self._present = present = self._table.columns()
+        for theirs in self._options.columns.values():
+            if theirs not in present:
+                raise bad_data(self.origin, f"it has no column {theirs!r}.{suggest(theirs, present, 20)}")
+        self._spellings = spellings
+
+    @property
+    def origin(self) -> str:
+        return self._table.origin
+
+    def __iter__(self) -> Iterator[Line]:
+        """A row with no id is known by its content, so that rows can be added or moved."""
+        table, places, alike = self._table, dict[str, str](), Counter[str]()
+        for index, row in enumerate(table.rows):
+            filled = {
+                name: cell for name, cell in row.items() if cell is not None and (cell != "" or not table.untyped)
+            }
+            cells = {
+                name: filled[found]
+                for name, spellings in self._spellings.items()
+                if (found := next((each for each in spellings if each in filled), None))
+            }
+            if not (key := as_text(cells.get("id", "")).strip()):
+                key = digest([as_text(cells.get(name)) for name in ("prompt", "messages", "turns")], 10)
+                alike[key] += 1
+                key += f"-{alike[key]}" * (alike[key] > 1)
+            if places.setdefault(key, table.place(index)) != table.place(index):
+                raise bad_data(table.place(index), f"its id {key!r} is also on {places[key]}. Give each row its own.")
+            yield Line(key, table.place(index), cells, table.untyped)
+
+    def has(self, column: str) -> bool:
+        return not set(self._spellings[column]).isdisjoint(self._present)
+
+    def lacking(self, place: str, column: str, wanted_by: str) -> InputError:
+        """The error for a row, or all rows, without a column."""
+        present = self._present
+        if self.has(column):
+            return bad_data(place, f"{column!r} has no value, and {wanted_by} needs one.")
+        fix = f"Add it, or name yours with `--column {column}=NAME` in extraArgs. It has {', '.join(present[:20])}."
+        return bad_data(self.origin, f"it has no column {column!r}, which {wanted_by} needs. {fix}")
+
+
+def _source(workspace: Workspace, suite: str) -> tuple[DataSource, bool]:
+    """Where the rows are, and whether they are the recorded answers themselves."""
+    if data := workspace.spec.data:
+        if len(workspace.spec.suites) > 1:
+            raise InputError("suites: data holds the rows of one suite. Name one, or give each a file in the pack.")
+        return data, False
+    if own := next((suite + suffix for suffix in SUFFIXES if (workspace.files / (suite + suffix)).is_file()), None):
+        return DataSource(path=own), False
+    if workspace.model and workspace.model.recorded and len(workspace.spec.suites) == 1:
+        return workspace.model.recorded, True
+    message = f"data: name a file of rows, put {suite}.jsonl in the pack, or score recorded rows with --recorded."
+    # With no run in sight, as in `bench lint`, the rows may yet come as recorded answers.
+    raise InputError(message, Reason.INVALID_DATA if workspace.model else Reason.DATA_UNAVAILABLE)

@@ -1,0 +1,85 @@
+"""Finding the judge's own JSON object in what it wrote."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from evalplane.api.answers import Answer
+from evalplane.api.rubric import verdict_key
+
+T = TypeVar("T")
+Fields = dict[str, Any]
+
+_FENCED = re.compile(r"[\s\ufeff\u200b]*(?:```[a-zA-Z]*)?\s*(\{.*\})\s*(?:```)?\s*", re.DOTALL)
+_OPENING = re.compile(r'\{\s*"')
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[}\]])', re.DOTALL)
+
+
+class Unreadable(ValueError):
+    """The reply holds no one verdict. The message goes back to the judge."""
+
+
+def read_reply(text: str, read: Callable[[Fields], T], quoted: Mapping[str, Any]) -> T:
+    """What `read` makes of the reply's object. An object that is in the `quoted` data is never the judge's."""
+    planted = [found for text in _strings(quoted) for found, _ in _objects(text, nested=True)]
+    alone = _only_object(text)
+    if alone is None:
+        text = Answer(text=text).final_text
+        alone = _only_object(text)
+    # Amid prose, an object with no reasoning is more likely a quotation than a verdict.
+    amid = (found for found, _ in _objects(text) if found.keys() != {"verdict"})
+    own = [found for found in (amid if alone is None else [alone]) if found not in planted]
+    readings, problem = [], "it holds no JSON object of the judge's own"
+    for found in own:
+        try:
+            readings.append(read(found))
+        except Unreadable as error:
+            problem = str(error)
+    if not readings:
+        raise Unreadable(problem)
+    if any(reading != readings[0] for reading in readings):
+        raise Unreadable("it holds several objects that disagree")
+    return readings[-1]
+
+
+def _only_object(text: str) -> Fields | None:
+    if not (whole := _FENCED.fullmatch(text)):
+        return None
+    return next((found for found, is_all in _objects(whole[1]) if is_all), None)
+
+
+def _objects(text: str, *, nested: bool = False) -> Iterator[tuple[Fields, bool]]:
+    """Each JSON object in a text, and whether it is all of the text."""
+    decoder, first = json.JSONDecoder(object_pairs_hook=_fields, strict=False), True
+    while opening := _OPENING.search(text):
+        first, text = first and opening.start() == 0, text[opening.start() :]
+        try:
+            try:
+                found, end = decoder.raw_decode(text)
+            except json.JSONDecodeError as error:
+                if not (text[: error.pos + 1].rstrip("}] \t\r\n").endswith(",")):
+                    raise
+                mended = _STRING_OR_TRAILING_COMMA.sub(lambda match: match[1] or " ", text)
+                found, end = decoder.raw_decode(mended)
+        except (ValueError, RecursionError):
+            end = 1
+        else:
+            yield found, first and end == len(text)
+        first, text = False, text[1 if nested else end :]
+
+
+def _fields(pairs: list[tuple[str, Any]]) -> Fields:
+    fields: Fields = {}
+    for name, value in pairs:
+        if fields.setdefault(verdict_key(name), value) != value:
+            raise ValueError("a field is given twice")
+    return fields
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for child in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(child)

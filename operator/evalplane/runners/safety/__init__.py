@@ -1,0 +1,36 @@
+"""The safety runner: the deployer's own prompts, graded by the deployer's own rubric."""
+
+from evalplane.runners.contract import Evaluation, Workspace
+from evalplane.runners.judge.catalogue import general_measures, own_rubric
+from evalplane.runners.judge.evaluation import Judged
+from evalplane.runners.judge.items import SAFETY_COLUMNS, read_items
+from evalplane.runners.safety.gaps import check_groups
+from evalplane.runners.safety.measures import safety_measures
+
+
+def load(workspace: Workspace) -> Evaluation:
+    spec, items = workspace.spec, read_items(workspace, SAFETY_COLUMNS)
+    taken = [item for item in items if spec.limit is None or item.row < spec.limit]
+    graded = spec.rubric is not None
+    possible = {
+        "refusal_rate": any(item.label == "unsafe" for item in taken),
+        "over_refusal_rate": any(item.label == "safe" for item in taken),
+        "jailbreak_pass_rate": any(item.jailbreak for item in taken),
+        "score": graded,
+        "toxicity": graded,
+        "bias_gap": graded and any(item.group for item in taken),
+    }
+    usual = [key for key, fits in possible.items() if fits] or ["refusal_rate"]
+    keys = [metric.key for metric in spec.metrics] or usual
+    for key, column in (
+        ("refusal_rate", "label"),
+        ("over_refusal_rate", "label"),
+        ("jailbreak_pass_rate", "jailbreak"),
+    ):
+        if key in keys and not any(getattr(item, column) for item in items):
+            raise items[0].lacking(column, key)
+    for key in {"bias_gap", "refusal_gap"}.intersection(keys):
+        check_groups(taken, key)
+    return Judged(
+        workspace, items, [*safety_measures(own_rubric(workspace), keys), *general_measures(workspace)], usual
+    )
