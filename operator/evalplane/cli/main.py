@@ -11,7 +11,19 @@ import typer
 from evalplane import __version__
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
-from evalplane.cli import bench, data, external, judging, looking, matrix, running, slo, triggering
+from evalplane.cli import (
+    aligning,
+    bench,
+    calibrating,
+    data,
+    external,
+    judging,
+    looking,
+    matrix,
+    running,
+    slo,
+    triggering,
+)
 from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
 from evalplane.cli.output import err, plain
 
@@ -29,13 +41,14 @@ for verb in (
     judging.compare,
     judging.gate,
     judging.power,
+    aligning.align,
     matrix.matrix,
     matrix.ui,
     matrix.report,
     slo.slo,
 ):
     app.command()(verb)
-for name, group in (("bench", bench), ("data", data), ("external", external)):
+for name, group in (("bench", bench), ("data", data), ("external", external), ("judge", calibrating)):
     app.add_typer(group.app, name=name)
 
 
@@ -58,7 +71,7 @@ def _before_the_verb(
     Exit status: 0 done, 1 the gate failed, 2 bad input, 3 the run failed, 4 the gate is inconclusive, 130 interrupted.
     """
     where = {"store": store, "cluster": cluster, "namespace": namespace}
-    inner = dict.fromkeys(("ls", "show", "publish", "create", "submit"), where)
+    inner = dict.fromkeys(("ls", "show", "publish", "create", "submit", "calibrate"), where)
     context.default_map = {context.invoked_subcommand or "": where | inner}
 
 

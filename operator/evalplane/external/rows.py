@@ -22,7 +22,7 @@ from evalplane.runners.tally import Tally
 ID_COLUMNS = ("id", "sample_id", "doc_id", "task_id")
 COLUMNS = (*ID_COLUMNS, "repeat", "category", "prompt", "answer", "target", "error", "scores", "benchmark")
 _NOT_SCORES = {*COLUMNS, *Sample.model_fields}
-_SUMMARIES = {"total", "totals", "grand_total", "sum", "average", "avg", "mean", "overall", "合计", "总计", "平均"}
+SUMMARIES = {"total", "totals", "grand_total", "sum", "average", "avg", "mean", "overall", "合计", "总计", "平均"}
 
 
 def from_rows(
@@ -62,7 +62,7 @@ def _own_rows(table: Table, benchmark: str) -> list[tuple[str, Row]]:
 def _refuse_summary(place: str, last: Row) -> None:
     """A spreadsheet's last row often sums up the others, and would count as one more sample."""
     column = next((column for column in ID_COLUMNS if column in last), None) or next(iter(last), "")
-    if plain(label := str(last.get(column))).rstrip(":") in _SUMMARIES:
+    if plain(label := str(last.get(column))).rstrip(":") in SUMMARIES:
         raise bad_data(place, f"the row {label!r} looks like a summary. Remove it or, if it is a sample, move it up.")
 
 

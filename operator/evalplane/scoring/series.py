@@ -1,0 +1,41 @@
+"""A history of runs as series of scores, each of one metric and one suite or model."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import UTC, date
+from typing import NamedTuple
+
+from evalplane.api.base import SUITE_LABEL, SUITE_MODEL_LABEL
+from evalplane.api.run import EvalRun
+from evalplane.scoring.lifecycle import is_retired
+
+
+class Subject(NamedTuple):
+    suite: str | None
+    model: str | None
+    """Absent for a suite's only model, which stays one subject when it is replaced by the next."""
+    benchmark: str
+    metric: str
+
+
+class Reading(NamedTuple):
+    day: date
+    value: float
+    version: str
+    limit: int | None
+
+
+def series_of(runs: Iterable[EvalRun], metrics: Collection[str] = ()) -> dict[Subject, list[Reading]]:
+    """Oldest first. Latency, cost and retired metrics are among them only if `metrics` names them."""
+    ended = [(run.status.finished_at, run) for run in runs if run.status.finished_at and run.spec.export]
+    series, retired = defaultdict(list), {}
+    for moment, run in sorted(ended, key=lambda pair: pair[0]):
+        labels = run.metadata.labels or {}
+        suite = labels.get(SUITE_LABEL)
+        model = labels.get(SUITE_MODEL_LABEL) if suite else run.status.model or run.spec.model.display_name
+        for result in (each for each in run.status.results if not (each.partial or each.calibration)):
+            for metric in filter(None, map(result.metric, metrics)) if metrics else result.metrics:
+                reading = Reading(moment.astimezone(UTC).date(), metric.value, result.version, result.limit)
+                series[Subject(suite, model, result.benchmark, metric.name)].append(reading)
+                retired[result.benchmark, metric.name] = is_retired(metric, None)
+    return {each: its for each, its in series.items() if metrics or not retired[each.benchmark, each.metric]}
