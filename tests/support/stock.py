@@ -7,6 +7,7 @@ It shares no code with evalplane's data loading, so that a fault there shows as 
 """
 
 import csv
+import importlib.util
 import io
 import json
 import os
@@ -19,6 +20,8 @@ from pathlib import Path
 import yaml
 
 from tests.support import needs
+
+TASK_FOLDERS = {"gsm8k", "minerva_math", "mmlu"}
 
 
 class Stock:
@@ -51,6 +54,7 @@ class Stock:
     def run(self, tasks, url, *flags, **options):
         """The `results` of lm-eval's report: task or group name to metric key to value."""
         shutil.rmtree(self.output, ignore_errors=True)
+        _copy_with_few_tasks(self.folder)
         command = self.command(tasks, url, *flags, **options)
         done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr[-4000:]
@@ -65,6 +69,18 @@ class Stock:
         (log,) = self.output.rglob(f"samples_{task}_2*.jsonl")
         with log.open() as lines:
             return [json.loads(line) for line in lines]
+
+
+def _copy_with_few_tasks(folder):
+    """The command spends 15 s reading every task that it has. `python -m` finds this copy, of the same code, first."""
+    package = Path(importlib.util.find_spec("lm_eval").origin).parent
+    unused = {path.name for path in package.glob("tasks/*/")} - TASK_FOLDERS - {"__pycache__"}
+    shutil.copytree(
+        package,
+        folder / "lm_eval",
+        ignore=lambda parent, _: unused if Path(parent) == package / "tasks" else (),
+        dirs_exist_ok=True,
+    )
 
 
 def lay_out_gsm8k(folder):
