@@ -50,7 +50,8 @@ def board(
 ) -> dashboard.Dashboard:
     """The variables take their values from the series `source`, each within those before it."""
     others = dashboard.DashboardLink(TAG).type(model.DashboardLinkType.DASHBOARDS).tags([TAG]).keep_time(True)
-    others.build().placement = None  # The builder would hide the links in a menu.
+    # The builder would hide the links in a menu.
+    others.build().placement = None  # type: ignore[assignment]
     built = (
         dashboard.Dashboard(f"evalplane / {name}")
         .uid(f"evalplane-{name.lower()}")

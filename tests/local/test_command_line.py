@@ -33,6 +33,9 @@ def test_a_run_can_be_followed_down_to_one_sample(evalplane, server):
     wrong = [json.loads(line) for line in evalplane("samples", "first", "--failed", "-o", "jsonl").stdout.splitlines()]
     assert [row["id"] for row in wrong] == [f"sums/{n}" for n in (0, 4, 8, 12, 16)]
     assert wrong[1]["latencyMs"] > 0 and wrong[1]["promptTokens"] > 0 and wrong[1]["finishReason"] == "stop"
+    census = json.loads(next(evalplane.store.rglob("outcome.json")).read_text())["census"]
+    assert [tuple(each.values()) for each in census["categories"]] == [("even", 5, 5), ("odd", 10, 0)]
+    assert census["latency"]["count"] == 20
     assert "prompt: sums: 3 + 3 =" in evalplane("samples", "first", "--id", "sums/3").stdout
     assert "Scored 20 samples" in evalplane("logs", "first").stdout
     assert "Did you mean 'first'?" in evalplane("get", "frist", status=2).stderr

@@ -176,6 +176,11 @@ def test_metrics_named_in_another_script_are_told_apart(tmp_path):
         read(written(tmp_path, "other.json", '{"召回率": 0.5}'), metrics=[{"key": "准确率"}])
 
 
+def test_rows_are_counted_by_category_for_the_exporter(tmp_path):
+    outcome, _ = read(written(tmp_path, "rows.csv", "id,category,right\n1,law,1\n2,law,0\n3,law,0\n"))
+    assert outcome.census.document() == {"categories": [{"category": "law", "passed": 1, "failed": 2}]}
+
+
 def test_a_subset_with_no_score_is_left_out_of_the_slices(tmp_path):
     subsets = [{"name": "a", "score": 0.5, "num": 2}, {"name": "b", "score": None, "num": None}]
     report = {"dataset_name": "d", "metrics": [{"name": "acc", "score": 0.5, "categories": [{"subsets": subsets}]}]}

@@ -2,16 +2,12 @@
 
 import re
 
-import pytest
-
 from dashboards.__main__ import FOLDER, generate
 from evalplane.controller.exporter import series
 from tests.support import needs
 from tests.support.dashboards import boards
 
 
-# The sidecar takes the classic form, as do Grafanas from before the second one.
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_charts_dashboards_are_current():
     assert {path: path.read_text() for path in FOLDER.iterdir()} == generate(), "Run `python -m dashboards`."
 

@@ -11,12 +11,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from evalplane.api.base import API_VERSION
 from evalplane.api.cards import Card
 from evalplane.api.status import Condition, EvalRunStatus, Progress
-from evalplane.controller import names
+from evalplane.controller import history, names
 from evalplane.controller.cache import Cache
 from evalplane.controller.exporter import Exporter
 from evalplane.controller.exporter.outcomes import keep_reading, read_outcomes
 from evalplane.controller.exporter.page import warn_of_cap
 from evalplane.controller.reporter import dated
+from evalplane.controller.settings import Settings
 from evalplane.planning.plan import RunKey
 from evalplane.store.runs import Store
 from tests.support.builders import NOON, a_result, a_run
@@ -81,6 +82,12 @@ def world(tmp_path):
     return World(tmp_path)
 
 
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.05)
+
+
 def result(value=0.5, card=None, direction="higher", **fields):
     made = a_result(value=value)
     made.primary.card, made.primary.direction = card and Card(**card), direction
@@ -141,6 +148,10 @@ def test_a_calibration_is_a_score_that_names_its_judge(world):
 def test_the_margin_is_below_zero_when_a_score_is_worse_than_its_minimum(world, direction, value, margin):
     world.runs(ended(result(value, {"minimum": 0.3, "owner": "maths", "severity": "critical"}, direction)))
     assert world.values("score_margin", "owner", "severity") == {("maths", "critical"): margin}
+
+
+def test_a_neutral_metric_is_never_below_a_minimum(world):
+    assert world.runs(ended(result(card={"minimum": 0.9}, direction="neutral"))).values("score_margin") == []
 
 
 def test_cards_are_those_of_the_benchmark_as_it_is_now_and_a_retired_metric_leaves(world):
@@ -204,15 +215,18 @@ def test_a_suites_series_outlast_its_runs_and_go_with_the_suite_or_the_model(wor
     assert not [each for each in world.scrape() if each.labels.get("suite")]
 
 
-def test_a_deleted_run_of_no_suite_keeps_only_its_scores_until_it_is_pruned(world):
+async def test_a_deleted_run_of_no_suite_keeps_only_its_scores_until_it_is_pruned(world, monkeypatch):
     world.runs(store_run(world.store, full_outcome(), verdict="Failed"))
     world.cache.runs.delete("u-0")
     assert world.about_models() == SCORE_GAUGES
-    world.exporter.latest.keep_stored(world.store.recorded())
-    assert world.about_models() == SCORE_GAUGES
-    world.store.prune(NOON + timedelta(days=1))
-    world.exporter.latest.keep_stored(world.store.recorded())
-    assert world.about_models() == set()
+
+    store_run(world.store, full_outcome(), minute=9, model="later")
+    world.store.prune(NOON + timedelta(minutes=1))
+    monkeypatch.setattr(history, "PRUNE_SECONDS", 0.01)
+    settings = Settings.model_construct(namespace="ops")
+    upkeep = asyncio.create_task(history.History(world.store, world.cache, None, world.exporter, settings).run())
+    await until(lambda: set(world.values("score", "model")) == {"later"})
+    upkeep.cancel()
 
 
 def test_a_result_is_due_at_the_first_tick_after_the_last_one_and_failures_do_not_move_that(world):
@@ -267,9 +281,7 @@ async def test_a_new_result_gets_its_counts_and_the_metrics_that_status_had_no_r
     run = store_run(world.store, full_outcome(metrics=a_result(metrics=3).metrics))
     run.status.results = [result()]
     assert len(world.runs(run).values("score")) == 1
-    async with asyncio.timeout(30):
-        while not world.values("latency_seconds_count"):
-            await asyncio.sleep(0.05)
+    await until(lambda: world.values("latency_seconds_count"))
     reading.cancel()
     assert len(world.values("score")) == 3
 

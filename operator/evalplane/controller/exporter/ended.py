@@ -81,7 +81,7 @@ def _context(
     judge = result.judge.model if result.judge else ""
     yield from series.SCORE_INFO.of(1, *routed, calibration, metric.direction, _flag(metric.primary), judge)
     yield from series.TARGET.of(card.target, *labels)
-    if card.minimum is not None:
+    if card.minimum is not None and metric.direction != "neutral":
         # Rounded, so that a mean that is the minimum but for its last bit raises no alert.
         margin = round(card.minimum - metric.value if metric.direction == "lower" else metric.value - card.minimum, 12)
         yield from series.MINIMUM.of(card.minimum, *labels)

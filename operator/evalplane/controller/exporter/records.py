@@ -49,7 +49,7 @@ class Result:
     origin: Origin
     benchmark: str
     encoded: bytes
-    """The BenchmarkResult. As JSON it takes a tenth of the memory."""
+    """The BenchmarkResult, as JSON, which takes far less memory than the model."""
     scores: int
     whole_run: bool
     """False if the run was stopped early, and so may lack other benchmarks."""
