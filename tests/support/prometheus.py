@@ -5,12 +5,15 @@ import os
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import httpx
 
 from tests.support import needs
 from tests.support.cluster.waiting import wait_until
+from tests.support.polling import HTTP
 
 # The cluster's network is the tests' own, so these ports are free.
 _PROMETHEUS, _ALERTMANAGER = "127.0.0.1:19090", "127.0.0.1:19093"
@@ -38,36 +41,51 @@ def render_rules(*flags, values=None, check=True):
     )
 
 
+@contextmanager
+def prometheus(cluster, target, folder):
+    """One that has scraped a target, as the chart's ServiceMonitor would. Its alerts go to `alertmanager()`."""
+    scraped = {"targets": [target], "labels": {"namespace": "of-the-operator"}}
+    configuration = {
+        "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+        "scrape_configs": [{"job_name": "evalplane", "honor_labels": True, "static_configs": [scraped]}],
+        "rule_files": ["rules*.yaml"],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [_ALERTMANAGER]}]}]},
+    }
+    (folder / "prometheus.yaml").write_text(json.dumps(configuration))
+    flags = "--config.file=prometheus.yaml", "--storage.tsdb.path=series", "--web.enable-lifecycle"
+    with _serving(cluster, folder, _PROMETHEUS, needs.tool("prometheus"), *flags):
+        running = Prometheus(folder)
+        wait_until(lambda: running.query("up == 1"), f"a scrape of {target}")
+        yield running
+
+
 class Prometheus:
-    """It scrapes one target each second, as the chart's ServiceMonitor would, and sends alerts to `alertmanager()`."""
-
-    def __init__(self, cluster, target, folder, rules=""):
-        self._cluster, self._folder = cluster, folder
-        self._running = ExitStack()
-        scraped = {"targets": [target], "labels": {"namespace": "monitored"}}
-        configuration = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "scrape_configs": [{"job_name": "evalplane", "honor_labels": True, "static_configs": [scraped]}],
-            "rule_files": ["rules.yaml"],
-            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [_ALERTMANAGER]}]}]},
-        }
-        (folder / "prometheus.yaml").write_text(json.dumps(configuration))
-        (folder / "rules.yaml").write_text(rules)
-
-    def __enter__(self):
-        flags = "--config.file=prometheus.yaml", "--storage.tsdb.path=series", f"--web.listen-address={_PROMETHEUS}"
-        flags += ("--rules.alert.resend-delay=1s",)
-        self._running.enter_context(_serving(self._cluster, self._folder, _PROMETHEUS, "prometheus", *flags))
-        return self
-
-    def __exit__(self, *_):
-        self._running.close()
+    def __init__(self, folder):
+        self._folder = folder
 
     def query(self, expression):
-        return self.ask("query", query=expression)["result"]
+        return self._ask("query", query=expression)["result"]
 
-    def ask(self, route, **parameters):
-        reply = httpx.get(f"http://{_PROMETHEUS}/api/v1/{route}", params=parameters, trust_env=False, timeout=30)
+    def rules(self):
+        return [rule for group in self._ask("rules")["groups"] for rule in group["rules"]]
+
+    def load(self, rules):
+        """Replace the rules. Their alerts carry over."""
+        (self._folder / "rules.yaml").write_text(rules)
+        HTTP.post(f"http://{_PROMETHEUS}/-/reload", timeout=30).raise_for_status()
+        # A reload forgets Alertmanager for some seconds, and what fires meanwhile is sent only a minute later.
+        wait_until(lambda: self._ask("alertmanagers")["activeAlertmanagers"], "Prometheus to find Alertmanager")
+
+    def wait_for_evaluation(self):
+        """Until each rule has seen what has been scraped so far."""
+        asked = datetime.now(UTC)
+        wait_until(
+            lambda: all(datetime.fromisoformat(rule["lastEvaluation"]) > asked for rule in self.rules()),
+            "the rules to be evaluated",
+        )
+
+    def _ask(self, route, **parameters):
+        reply = HTTP.get(f"http://{_PROMETHEUS}/api/v1/{route}", params=parameters, timeout=30)
         assert reply.is_success, f"{parameters}: {reply.text}"
         return reply.json()["data"]
 
@@ -92,18 +110,27 @@ def alertmanager(cluster, folder):
             "receivers": [{"name": "test", "webhook_configs": [webhook]}],
         }
         (folder / "alertmanager.yaml").write_text(json.dumps(configuration))
-        flags = "--config.file=alertmanager.yaml", "--storage.path=alerts", f"--web.listen-address={_ALERTMANAGER}"
-        with _serving(cluster, folder, _ALERTMANAGER, "prometheus-alertmanager", *flags, "--cluster.listen-address="):
+        flags = "--config.file=alertmanager.yaml", "--storage.path=alerts", "--cluster.listen-address="
+        # Debian's build reads its templates from /usr/share, and the package is only unpacked.
+        program = Path(needs.tool("prometheus-alertmanager")).resolve()
+        with_own_share = (
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            'mount --bind "${0%/*}/../share" /usr/share && exec "$0" "$@"',
+        )
+        with _serving(cluster, folder, _ALERTMANAGER, *with_own_share, program, *flags):
             yield received
 
 
 @contextmanager
-def _serving(cluster, folder, address, program, *flags):
+def _serving(cluster, folder, address, *command):
     def is_ready():
-        assert process.poll() is None, f"{program} has exited"
+        assert process.poll() is None, f"exited: {process.args}"
         with suppress(httpx.TransportError):
-            return httpx.get(f"http://{address}/-/ready", trust_env=False).is_success
+            return HTTP.get(f"http://{address}/-/ready").is_success
 
-    with cluster.spawn(needs.tool(program), *flags, "--log.level=warn", cwd=folder) as process:
-        wait_until(is_ready, f"{program} to be ready")
+    with cluster.spawn(*command, f"--web.listen-address={address}", "--log.level=warn", cwd=folder) as process:
+        wait_until(is_ready, f"{address} to be ready")
         yield

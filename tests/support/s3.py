@@ -15,6 +15,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from tests.support import needs
+from tests.support.polling import HTTP
 
 ACCESS_KEY = "evalplane-tests"
 SERVICES = ("master", "volume", "filer", "s3")
@@ -103,16 +104,14 @@ class S3Server:
         name = f"bucket-{secrets.token_hex(4)}"
         # Writes stall for the first 15 seconds once a volume exists. Making one here has start() wait that out.
         for service, path in (("filer", f"buckets/{name}/"), ("master", f"vol/grow?collection={name}&count=1")):
-            httpx.post(
-                f"http://{self._host}:{self._ports[f'{service}.port']}/{path}", trust_env=False
-            ).raise_for_status()
+            HTTP.post(f"http://{self._host}:{self._ports[f'{service}.port']}/{path}").raise_for_status()
         return Bucket(name, self.endpoint, self._secret_key)
 
     def _wait_until_writable(self):
         deadline = time.monotonic() + 120
         while self._process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(httpx.HTTPError, BaseError):
-                httpx.get(self.endpoint, trust_env=False)
+                HTTP.get(self.endpoint)
                 self.bucket().store().put("ready", b"yes")
                 return
             time.sleep(0.1)

@@ -16,6 +16,7 @@ from evalplane.store.runs import Store
 from tests.support.builders import a_result
 from tests.support.cluster.release import CHART
 from tests.support.cluster.waiting import wait_until
+from tests.support.polling import HTTP
 
 ENDPOINT = {"endpoint": {"url": "http://llm.test/v1", "model": "chat"}}
 WEIGHTS = {"source": "pvc://checkpoints/step-1"}
@@ -91,7 +92,7 @@ class OperatorProcess:
         self._running.close()
 
     def get(self, path):
-        return httpx.get(f"http://127.0.0.1:{self._ports['metricsPort']}{path}", trust_env=False)
+        return HTTP.get(f"http://127.0.0.1:{self._ports['metricsPort']}{path}")
 
     def samples(self, name):
         """A metric's samples, as (labels, value)."""
@@ -162,7 +163,7 @@ class Runner:
 
         def reply():
             headers = {"Authorization": f"Bearer {self._token}"}
-            response = httpx.request(method, self._url + path, json=body, headers=headers, trust_env=False)
+            response = HTTP.request(method, self._url + path, json=body, headers=headers)
             return response.status_code != 503 and response
 
         return wait_until(reply, "the collector", 30)

@@ -18,6 +18,7 @@ import psutil
 from tests.support import needs
 from tests.support.cluster import components, images, supervisor
 from tests.support.cluster.client import Cluster, has_condition
+from tests.support.cluster.reading import reader_of
 from tests.support.cluster.waiting import wait_until
 
 CLONE_NEWNET = 0x40000000
@@ -86,6 +87,15 @@ class OwnCluster(Cluster):
                 yield
             finally:
                 _enter_network(previous)
+
+    def get(self, kind, name):
+        with self.network():
+            return reader_of(self.folder / "kubeconfig").get(self.namespace, kind, name)
+
+    def list(self, kind, selector=""):
+        reader = reader_of(self.folder / "kubeconfig")
+        with self.network():
+            return [item for each in kind.split(",") for item in reader.list(self.namespace, each, selector)]
 
     @property
     def host_address(self):
