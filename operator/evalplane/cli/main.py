@@ -1,5 +1,7 @@
 """The command's entry points. Verbs import what they need when they run, so that it starts fast."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -81,6 +83,9 @@ class _Notices(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Searching what is imported for garbage, as it loads and again at the exit, is a sixth of a short command's time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     notices = logging.getLogger("evalplane")
     notices.handlers, notices.propagate = [_Notices()], False
     notices.setLevel(logging.INFO)
