@@ -15,6 +15,7 @@ from tests.support.needs import ROOT
         ("--regsitry localhost:1", "unknown option --regsitry"),
         ("--registry=localhost:1 lmeval", "no image is named lmeval: choose from"),
         ("--registry localhost:1 --ca-bundle absent.pem", "the CA bundle absent.pem does not exist"),
+        ("--registry localhost:1 --compression fast", "--compression is a number from 0 to 9"),
         ("--registry localhost:1 --engine absent-engine", "absent-engine is not installed"),
     ],
 )

@@ -40,7 +40,7 @@ def publish_project():
         if target == registry.ADDRESS or _has_base():
             command += ["--engine", "buildah", "--base", _base()]
         if _is_loopback(target):
-            command += ["--insecure"]
+            command += ["--insecure", "--compression", "0"]
         return _run(*command, env={**os.environ, "BUILDAH_ISOLATION": "chroot"})
 
     return yaml.safe_load(_publish(target, "project", _fingerprint(SOURCES), build))
@@ -144,7 +144,8 @@ def _container(base, *pulling):
 def _push(container, reference):
     image = _buildah("commit", "--quiet", container).strip()
     with tempfile.NamedTemporaryFile("r") as digest:
-        _buildah("push", f"--tls-verify={not _is_loopback(reference)}", "--digestfile", digest.name, image, reference)
+        flags = ["--tls-verify=false", "--compression-level=0"] if _is_loopback(reference) else []
+        _buildah("push", *flags, "--digestfile", digest.name, image, reference)
         return f"{reference.removesuffix(':latest')}@{Path(digest.name).read_text()}"
 
 
