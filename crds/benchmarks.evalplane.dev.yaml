@@ -295,9 +295,6 @@ spec:
                   - rule: '!has(self.ratio) || !self.ratio || ((!has(self.minimum) || (0.0 <= self.minimum && self.minimum
                       <= 1.0)) && (!has(self.target) || (0.0 <= self.target && self.target <= 1.0)))'
                     message: a ratio's minimum and target are from 0 to 1, such as 0.8 for 80%
-                  - rule: '!has(self.minimum) || !has(self.target) || (has(self.direction) && self.direction == ''lower''
-                      ? self.target <= self.minimum : self.target >= self.minimum)'
-                    message: target is no worse than minimum, in the metric's direction
                   properties:
                     label:
                       type: string

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from evalplane.api.base import API_VERSION, now
+from evalplane.api.judged import LOWER_IS_BETTER
 from evalplane.api.packs import built_in_packs
 from evalplane.authoring.review import review
 from tests.support.slos import evalslo
@@ -74,6 +75,7 @@ def test_names_and_cards_are_checked(repo):
         {"key": "准确率", "lifecycle": "deprecated", "successor": "exactmatch"},
         {"key": "f1", "name": "token__f1_", "lifecycle": "deprecated", "successor": "pass_at1"},
         {"key": "pass@1", "direction": "neutral", "target": 1, "successor": "f1"},
+        {"key": "rude", "direction": "lower", "minimum": 0.1, "target": 0.2},
     ]
     expected = [
         "[0].name: without one, its words run together as exactmatch. Write exact_match.",
@@ -84,10 +86,16 @@ def test_names_and_cards_are_checked(repo):
         "Did you mean 'pass_at_1'",
         "[3].direction: no score of a neutral metric",
         "[3].successor: it applies only",
+        "[4].target: it is worse than the minimum, since lower is better",
     ]
     found = repo.pack(metrics=metrics).lint(against=None)
     assert all(part in each for part, each in zip(expected, found, strict=True)), found
     assert "use snake_case" in repo.pack(metrics=[{"key": "a", "name": "Exact-Match"}]).errors(against=None)[0]
+
+
+def test_a_judged_metric_that_counts_harm_needs_no_direction_for_its_card(repo):
+    metrics = [{"key": key, "minimum": 0.05, "target": 0.01} for key in LOWER_IS_BETTER]
+    assert repo.pack(runner="safety", metrics=metrics).lint(against=None) == []
 
 
 def test_the_built_in_packs_pass():
@@ -184,6 +192,13 @@ def test_a_packs_files_its_rubric_and_data_beside_it_count(repo):
     (repo.root / "pack/gone.txt").unlink()
     files = [f"the file {name} changed" for name in ("prompt.md", "rows.jsonl", "task.yaml")]
     assert repo.breaks() == ["data changed", "the file gone.txt was removed", *files, "the Rubric acme.help changed"]
+
+
+def test_a_rubric_that_has_become_unreadable_is_an_error(repo):
+    repo.pack(rubric="acme/help").write("pack/rubric.yaml", rubric())
+    repo.commit(1)
+    repo.write("pack/rubric.yaml", rubric(""))
+    assert "rubric.yaml: spec.criteria" in repo.errors()[0]
 
 
 def test_a_rubric_or_config_map_elsewhere_in_the_repository_counts_for_the_manifest_that_names_it(repo):

@@ -67,8 +67,6 @@ def test_a_target_of_zero_or_less_is_measured_from_the_worst_score(card, value, 
     [
         ({"ratio": True, "target": 80}, "such as 0.8 for 80%"),
         ({"range": {"min": 1, "max": 5}, "minimum": 0.5}, "lie within range"),
-        ({"minimum": 0.8, "target": 0.7}, "no worse than minimum"),
-        ({"minimum": 0.1, "target": 0.2, "direction": "lower"}, "no worse than minimum"),
         ({"lifecycle": "deprecated"}, "needs a successor"),
     ],
 )

@@ -106,6 +106,7 @@ def test_an_ambiguous_number_is_settled_by_another_column_or_an_option(read):
         (column(1, dates=["Jan-26"]), "line 2: 'Jan-26' is not a date"),
         (column(1, 2, dates=["2026-01-05", "5 Jan 2026"]), "line 3: x for 2026-01-05 is also at .*line 2"),
         (column("990", "1.2k"), "line 3: x: '1.2k' is not in the unit of '990'"),
+        (column("about 9", 8, 7), "line 2: x: 'about 9' is not in the unit of '8'"),
         (column("1.5", "2,5"), "line 3: x: 2,5 is no number with a decimal point"),
         (column(1, 2, "inf"), "line 4: x: 'inf' is not a number"),
         (column(1, 2, "1e999"), "line 4: x: '1e999' is not a number"),

@@ -150,6 +150,15 @@ def test_what_does_not_change_the_measurement_makes_no_run_and_keeps_the_verdict
     assert (world.kept, len(world.made), world.reading, world.writes) == ([0], 1, ("Current", "Passed"), writes)
 
 
+def test_editing_a_card_or_the_change_policy_makes_no_run():
+    world = World()
+    for card, policy in (({}, None), ({"target": 1, "owner": "search"}, "frozen")):
+        metrics = [{"key": "right"} | card]
+        world.catalogue["sums"] = BenchmarkSpec(runner="sums", suites=["sums"], metrics=metrics, change_policy=policy)
+        world.wait()
+        assert len(world.made) == 2
+
+
 def test_a_benchmark_and_the_template_that_change_together_make_one_run_and_another_benchmark_none():
     world = World()
     world.finish()

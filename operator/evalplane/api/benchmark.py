@@ -59,12 +59,6 @@ class Metric(Card, MetricText):
             "&& (!has(self.target) || (0.0 <= self.target && self.target <= 1.0)))",
             lambda s: not s.ratio or all(0 <= goal <= 1 for goal in s.goals),
         ),
-        Rule(
-            "target is no worse than minimum, in the metric's direction",
-            "!has(self.minimum) || !has(self.target) || (has(self.direction) && self.direction == 'lower' ? "
-            "self.target <= self.minimum : self.target >= self.minimum)",
-            lambda s: s.goals == sorted(s.goals, reverse=s.direction == "lower"),
-        ),
     )
 
     @property

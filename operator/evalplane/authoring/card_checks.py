@@ -2,19 +2,29 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic.alias_generators import to_snake
 
 from evalplane.api.benchmark import BenchmarkSpec, Metric, metric_name
-from evalplane.api.errors import suggest
+from evalplane.api.errors import InputError, suggest
+from evalplane.api.judged import with_judged_metrics
 from evalplane.authoring.findings import Finding, error, warning
 from evalplane.scoring.lifecycle import named
 
 
 def check_cards(spec: BenchmarkSpec) -> Iterator[Finding]:
+    spec = spec.model_copy(update={"metrics": settled_metrics(spec)})
     for index, metric in enumerate(spec.metrics):
         for finding in (*_of_name(metric), *_of_card(metric, spec)):
             yield finding.model_copy(update={"message": f"metrics[{index}].{finding.message}"})
+
+
+def settled_metrics(spec: BenchmarkSpec) -> list[Metric]:
+    """The declared metrics, with the direction that a run gives a judged one that counts harm."""
+    with suppress(InputError):  # A run reports that.
+        return with_judged_metrics(spec).metrics[: len(spec.metrics)]
+    return spec.metrics
 
 
 def _of_name(metric: Metric) -> Iterator[Finding]:
@@ -33,6 +43,8 @@ def _of_card(metric: Metric, spec: BenchmarkSpec) -> Iterator[Finding]:
     others = [each for each in spec.metrics if each is not metric]
     if metric.direction == "neutral" and metric.goals:
         yield warning("direction: no score of a neutral metric is worse than another, so it has no minimum or target.")
+    elif metric.goals != sorted(metric.goals, reverse=metric.direction == "lower"):
+        yield error(f"target: it is worse than the minimum, since {metric.direction} is better. Swap them.")
     if metric.lifecycle == "retired" and metric is spec.primary and any(m.lifecycle != "retired" for m in others):
         yield error("lifecycle: the primary metric is retired. Mark another one as primary.")
     if metric.successor is None:

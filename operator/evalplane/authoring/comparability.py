@@ -9,10 +9,10 @@ import yaml
 from pydantic.alias_generators import to_camel
 
 from evalplane.api.base import digest
-from evalplane.api.benchmark import BenchmarkSpec, BenchmarkText
-from evalplane.api.judged import rubric_names
+from evalplane.api.benchmark import BenchmarkText, Metric
+from evalplane.authoring.card_checks import settled_metrics
 from evalplane.authoring.definitions import Definition
-from evalplane.planning.rubrics import OWN_FILE, own_rubrics
+from evalplane.planning.rubrics import OWN_FILE
 
 _HARMLESS = {
     *BenchmarkText.model_fields,
@@ -33,7 +33,7 @@ def breaks(before: Definition, after: Definition) -> list[str]:
         for part in old | new
         if old.get(part) != new.get(part) and part not in records
     ]
-    return [*changed, *_of_metrics(before.spec, after.spec)]
+    return [*changed, *_of_metrics(settled_metrics(before.spec), settled_metrics(after.spec))]
 
 
 def _parts(definition: Definition) -> dict[str, object]:
@@ -47,14 +47,11 @@ def _parts(definition: Definition) -> dict[str, object]:
     }
     parts = {to_camel(name): value for name, value in fields.items() if value is not None}
     for name, text in {**(spec.files or {}), **(spec.binary_files or {})}.items():
-        if name != OWN_FILE and not _PROSE.fullmatch(PurePosixPath(name).name):
+        if not (name == OWN_FILE and definition.rubrics) and not _PROSE.fullmatch(PurePosixPath(name).name):
             parts[f"the file {name}"] = _contents(name, text)
-    own = own_rubrics(spec)
-    for name in rubric_names(spec):
-        # Which of the two is used depends on what is applied, so both count.
-        if rubrics := [each for each in (definition.rubrics.get(name), own.get(name)) if each]:
-            grading = (each.model_copy(update={"title": None, "verdicts": each.scores}) for each in rubrics)
-            parts[f"the Rubric {name}"] = {digest(each.document()) for each in grading}
+    for name, rubrics in definition.rubrics.items():
+        if gradings := [each.model_copy(update={"title": None, "verdicts": each.scores}) for each in rubrics]:
+            parts[f"the Rubric {name}"] = {digest(each.document()) for each in gradings}
     return parts
 
 
@@ -80,12 +77,12 @@ def _contents(name: str, text: str) -> object:
     return text.replace("\r\n", "\n").rstrip("\n")
 
 
-def _of_metrics(before: BenchmarkSpec, after: BenchmarkSpec) -> Iterator[str]:
+def _of_metrics(before: list[Metric], after: list[Metric]) -> Iterator[str]:
     """These leave the version alone, but end a series or change what it means."""
     # A benchmark that declares none reports them all, under the names that their keys give.
-    metrics = after.metrics or [metric.model_copy(update={"name": None}) for metric in before.metrics]
+    metrics = after or [metric.model_copy(update={"name": None}) for metric in before]
     by_name = {metric.public_name: metric for metric in metrics}
-    for old in (metric for metric in before.metrics if metric.lifecycle != "retired"):
+    for old in (metric for metric in before if metric.lifecycle != "retired"):
         if (new := by_name.get(old.public_name)) is None:
             renamed = next((metric.public_name for metric in metrics if metric.key == old.key), None)
             yield f"the metric {old.public_name} was {f'renamed to {renamed}' if renamed else 'removed'}"

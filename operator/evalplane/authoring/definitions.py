@@ -17,6 +17,7 @@ from evalplane.api.manifests import anchored, documents_in
 from evalplane.api.packs import load_pack
 from evalplane.api.rubric import Rubric, RubricSpec
 from evalplane.authoring.git import Tree
+from evalplane.planning.rubrics import own_rubrics
 
 _PACK_FILE = "benchmark.yaml"
 
@@ -28,8 +29,8 @@ class Definition:
     origin: str
     """The manifest, or the pack's benchmark.yaml."""
     spec: BenchmarkSpec
-    rubrics: dict[str, RubricSpec]
-    """Those that are resources of their own."""
+    rubrics: dict[str, list[RubricSpec]]
+    """By name, the resource and the pack's own. Which is used depends on what is applied, so both count."""
     data: object
     """What tells the data's contents, as far as the repository does."""
     sources: list[str]
@@ -59,15 +60,16 @@ def define(name: str, tree: Tree, origin: str, likely: Sequence[str]) -> Definit
     sources = [str(place.parent) if place.name == _PACK_FILE and not _is_manifest(tree, origin) else origin]
 
     def find(kind: str, name: str) -> dict[str, Any] | None:
-        for files in (lambda: [origin, *likely], lambda: tree.mentioning(name)):
-            for file in files():
-                if document := readable(tree, file, kind).get(name):
-                    sources.append(file)
-                    return document
+        for file in (origin, *likely, *tree.mentioning(name)):
+            if document := readable(tree, file, kind).get(name):
+                sources.append(file)
+                return document
         return None
 
-    documents = {each: document for each in rubric_names(spec) if (document := find("Rubric", each))}
-    rubrics = {each: validate(Rubric, document, f"the Rubric {each}").spec for each, document in documents.items()}
+    rubrics: dict[str, list[RubricSpec]] = {}
+    for each in rubric_names(spec):
+        applied = (document := find("Rubric", each)) and validate(Rubric, document, sources[-1]).spec
+        rubrics[each] = [rubric for rubric in (applied, own_rubrics(spec).get(each)) if rubric]
     return Definition(name, tree, origin, spec, rubrics, _data(spec, tree, place.parent, find, sources), sources)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from evalplane.api.benchmark import Metric
+from evalplane.api.cards import Card
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.cli.verdict_views import number
 from evalplane.scoring.lifecycle import as_declared, is_retired
@@ -13,9 +14,9 @@ def in_view(result: BenchmarkResult) -> list[MetricResult]:
 
 
 def label_of(metric: MetricResult) -> str:
-    card = metric.card
-    stage = card and card.lifecycle != "active" and card.lifecycle
-    notes = ", ".join(filter(None, (metric.aggregate, card and card.unit, stage)))
+    card = metric.card or Card()
+    stage = None if card.lifecycle == "active" else card.lifecycle
+    notes = ", ".join(filter(None, (metric.aggregate, card.unit, stage)))
     return (metric.label or metric.name) + (f" ({notes})" if notes else "")
 
 

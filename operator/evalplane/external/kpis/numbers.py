@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -54,9 +55,10 @@ def shown_mark(numbers: Iterable[Number]) -> str | None:
 
 def read_numbers(name: str, numbers: Sequence[Number], chosen: str | None, of_the_file: str | None) -> list[float]:
     """One column. Its own numbers tell the decimal mark, or else the file's others do."""
-    first = numbers[0]
-    if odd := next((each for each in numbers if each.unit != first.unit), None):
-        raise bad_data(odd.place, f"{name}: {odd.text[:40]!r} is not in the unit of {first.text[:40]!r}. Use one unit.")
+    units = Counter(each.unit for each in numbers)
+    usual = max(numbers, key=lambda each: units[each.unit])
+    if odd := next((each for each in numbers if each.unit != usual.unit), None):
+        raise bad_data(odd.place, f"{name}: {odd.text[:40]!r} is not in the unit of {usual.text[:40]!r}. Use one unit.")
     own = next((mark for each in numbers if len(each.values) == 1 for mark in each.values), None)
     if not (mark := chosen or own or of_the_file):
         _refuse_doubt(name, numbers)
