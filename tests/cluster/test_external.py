@@ -2,11 +2,13 @@
 
 import httpx
 
+from evalplane.cli.cluster.backend import Cluster
+from tests.support.browser import served
 from tests.support.cluster.lab import jobs
 from tests.support.command import primary
 
 
-def test_outside_scores_reach_the_status_the_store_and_prometheus(release, cluster, evalplane, tmp_path):
+def test_outside_scores_reach_the_status_the_store_the_matrix_and_prometheus(release, cluster, evalplane, tmp_path):
     where = ("--cluster", "-n", cluster.namespace)
     evalplane("bench", "new", "rig", "--runner", "external")
     evalplane("bench", "publish", "rig", "--owner", "acme", *where)
@@ -21,6 +23,10 @@ def test_outside_scores_reach_the_status_the_store_and_prometheus(release, clust
     assert (run["status"]["phase"], run["status"]["score"]) == ("Succeeded", "0.75 (external)")
     assert jobs(cluster, run, gpu=False) == []
     assert len(evalplane.json("samples", name, *where)) == 4
+    assert evalplane("matrix", "-o", "csv", *where).stdout.splitlines()[1] == "board,0.75,external"
+    with served(Cluster(cluster.namespace)) as url:
+        detail = httpx.get(f"{url}api/results/acme.rig/{run['metadata']['uid']}").json()
+    assert [score for _, _, score, _ in detail["problems"]] == [1, 0, 1, 1]
     assert "takes no scores" in evalplane(*submit, status=2).stderr
     exported = httpx.get(f"http://{release.metrics_address}/metrics").text.splitlines()
     assert [line.split()[-1] for line in exported if line.startswith("evalplane_score{") and "acme.rig" in line] == [

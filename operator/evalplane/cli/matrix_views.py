@@ -28,7 +28,7 @@ _GAP = 2
 def show(matrix: Matrix) -> None:
     """As several tables, where one would not fit."""
     names = [plain(_one_line(_name(matrix, row)), "bold") for row in matrix.models]
-    room = out.width - max((name.cell_len for name in names), default=0)
+    room = out.width - max(name.cell_len for name in (Text("Model"), *names))
     parts: list[list[tuple[Column, list[Text]]]] = []
     left = 0
     for column in matrix.benchmarks:

@@ -1,6 +1,5 @@
 """One result in full, for a cell that is opened."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from evalplane.api.samples import Sample, Slice
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.scoring.sheet import Sheet
 from evalplane.web.columns import Subject
+from evalplane.web.matrix import natural
 from evalplane.web.records import MetricInfo
 
 PROBLEMS_A_PAGE = 50
@@ -40,7 +40,7 @@ class Samples:
     """A result's samples, by problem, in the order that a person would number them."""
 
     def __init__(self, samples: Iterable[Sample]) -> None:
-        ordered = sorted(samples, key=lambda s: (re.sub(r"\d+", lambda n: n[0].zfill(12), s.id), s.repeat))
+        ordered = sorted(samples, key=lambda s: (natural(s.id), s.repeat))
         self.sheet = Sheet(ordered)
         problems = defaultdict(list)
         for sample in ordered:

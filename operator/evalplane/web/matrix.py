@@ -1,5 +1,6 @@
 """From the ledger to the matrix. No sample is read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -42,16 +43,20 @@ def metric_of(result: BenchmarkResult, metric: MetricInfo) -> MetricResult | Non
     return next((each for each in result.metrics if each.key == metric.key), next(by_name, None))
 
 
+def natural(text: str) -> str:
+    """Sorts 9 before 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), text)
+
+
 def build_matrix(runs: Sequence[EvalRun], subjects: Mapping[str, Subject]) -> Matrix:
     """`runs` are oldest first."""
     columns = {name: column for name, subject in subjects.items() if (column := subject.column())}
     # A runner may take a metric for a ratio when one model's scores happen to lie from 0 to 1.
-    not_ratios = {
-        (name, result.version)
-        for name, column in columns.items()
-        for result in subjects[name].results
-        if (metric := metric_of(result, column.metric)) and not metric.ratio
-    }
+    ratios: dict[tuple[str, str], bool] = {}
+    for name, column in columns.items():
+        for result in subjects[name].results:
+            if metric := metric_of(result, column.metric):
+                ratios[name, result.version] = ratios.get((name, result.version), True) and metric.ratio
     rows = _rows(runs)
     scores: dict[tuple[str, str], list[Score]] = defaultdict(list)
     judges = {}
@@ -60,7 +65,7 @@ def build_matrix(runs: Sequence[EvalRun], subjects: Mapping[str, Subject]) -> Ma
             calibration = _calibration(run, result)
             judges[calibration.judge, result.benchmark, bool(result.limit)] = calibration
         elif column := columns.get(result.benchmark):
-            ratio = (column.name, result.version) not in not_ratios
+            ratio = ratios.get((column.name, result.version), ratios.get((column.name, column.version), False))
             scores[rows[RunKey.of(run)].name, column.name].append(_score(run, result, column, ratio))
     by_name = {row.name: row for row in rows.values()}
     for (model, benchmark), its in scores.items():
@@ -73,7 +78,7 @@ def build_matrix(runs: Sequence[EvalRun], subjects: Mapping[str, Subject]) -> Ma
 
 
 def _place(row: Row) -> tuple[bool, str, int, str]:
-    return row.series is not None, row.series or "", row.step or 0, row.name.casefold()
+    return row.series is not None, row.series or "", row.step or 0, natural(row.name.casefold())
 
 
 def _rows(runs: Sequence[EvalRun]) -> dict[RunKey, Row]:

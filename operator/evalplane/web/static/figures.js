@@ -1,6 +1,6 @@
 // The panels of an opened cell. A side is {row, score, detail}: a model, one of its results, and that result in full.
 const MOST_DISTINCT_SCORES = 8;
-const BINS = 10;
+const MOST_BINS = 10;
 
 function historyPanel(matrix, baseline, column, { row, score }) {
   const cell = row.cells.get(column.name);
@@ -152,13 +152,14 @@ function slicesPanel(column, own, base, comparison) {
 function binsOf(values) {
   const distinct = [...new Set(values)].sort((a, b) => b - a);
   if (distinct.length <= MOST_DISTINCT_SCORES) return distinct.map((each) => [figure(each), (value) => value === each]);
-  const [low, high] = distinct.at(-1) >= 0 && distinct[0] <= 1 ? [0, 1] : [distinct.at(-1), distinct[0]];
-  const edge = (index) => figure(low + ((high - low) * index) / BINS);
-  const binOf = (value) => Math.min(BINS - 1, Math.floor(((value - low) * BINS) / (high - low) + 1e-9));
-  return Array.from({ length: BINS }, (_, index) => [
-    t("span", edge(index), edge(index + 1)),
-    (value) => binOf(value) === index,
-  ]).reverse();
+  const step = niceStep((distinct[0] - distinct.at(-1)) / MOST_BINS);
+  // The highest score closes the last bin, so that 1 is counted with 0.9.
+  const last = Math.ceil(distinct[0] / step - 1e-9) - 1;
+  const binOf = (value) => Math.min(last, Math.floor(value / step + 1e-9));
+  return Array.from({ length: last - binOf(distinct.at(-1)) + 1 }, (_, index) => last - index).map((bin) => [
+    t("span", figure(bin * step), figure((bin + 1) * step)),
+    (value) => binOf(value) === bin,
+  ]);
 }
 
 function distributionPanel(own, base) {

@@ -21,7 +21,7 @@ function draw() {
   document.documentElement.dataset.theme = view.get("theme") ?? "";
   document.title = `${t("title")} · evalplane`;
   whenChanged("bar", ["baseline"], () => redraw(masthead, topBar(current, baseline)));
-  whenChanged("board", ["baseline", "filter", "sort", "series"], () =>
+  whenChanged("board", ["baseline", "sort", "series"], () =>
     redraw(
       board,
       current.models.length ? matrixCard(current, baseline) : emptyCard(),
@@ -29,6 +29,7 @@ function draw() {
       judgesSection(current),
     ),
   );
+  board.querySelectorAll(".matrix").forEach(filterRows);
   whenChanged("sheet", ["baseline", "model", "benchmark", "run", "against"], () => drawSheet(current, baseline));
 }
 

@@ -5,7 +5,9 @@ function samplesPanel(column, own, base, comparison) {
   const { problems } = own.detail;
   if (!problems.length) return panel("samples", t("samples"), null, notice(t("noSamples")));
   const sides = [base, own].filter((side) => side?.detail?.problems.length).map((side) => sampleReader(column, side));
-  const tabs = tabsOf(problems, comparison, column.metric.direction, own.score.ratio);
+  const tabs = tabsOf(problems, comparison, column.metric.direction, own.score.ratio, (id) =>
+    Math.abs(sides.at(-1).scoreOf(id) - sides[0].scoreOf(id)),
+  );
   const [strip, list, pane] = [h("div.tabs"), h("div.problems", { onkeydown: moveInList }), h("div.pane")];
   const search = h("input", { type: "search", placeholder: t("find"), "aria-label": t("find"), oninput: () => show() });
   let tab = tabs.has(view.get("tab")) ? view.get("tab") : [...tabs].find(([, its]) => its.length)[0];
@@ -76,8 +78,10 @@ function samplesPanel(column, own, base, comparison) {
   return panel("samples", t("samples"), null, h("div.tools", {}, strip, search), h("div.browser", {}, list, pane));
 }
 
-function tabsOf(problems, comparison, direction, ratio) {
-  const among = (ids, wanted = new Set(ids)) => problems.filter(([id]) => wanted.has(id));
+// Of the problems that changed, those that moved furthest come first.
+function tabsOf(problems, comparison, direction, ratio, distance) {
+  const among = (ids, wanted = new Set(ids)) =>
+    problems.filter(([id]) => wanted.has(id)).sort(([one], [other]) => distance(other) - distance(one));
   const tabs = new Map();
   if (comparison?.metrics.find((each) => each.name === comparison.focus)?.delta.pairs) {
     tabs.set(direction === "neutral" ? "down" : "worse", among(comparison.regressed));
@@ -101,6 +105,7 @@ function sampleReader(column, side) {
   let kept = {};
   return {
     ...side,
+    scoreOf: (id) => problems[places.get(id)]?.[2],
     summary(id) {
       const [, , score, errored] = problems[places.get(id)] ?? [];
       return score != null ? figure(score) : errored ? t("error") : "–";

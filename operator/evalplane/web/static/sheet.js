@@ -102,7 +102,7 @@ function scoreBlock(column, { score }) {
       "div.big",
       {},
       scoreText(score),
-      column.metric.card?.unit && !score.ratio && h("small", {}, column.metric.card.unit),
+      column.metric.card?.unit && !score.ratio && score.value != null && h("small", {}, column.metric.card.unit),
     ),
     h("div.hint", {}, score.value == null ? (score.reason ?? t("notReported")) : facts.filter(Boolean).join(" · ")),
   );

@@ -1,8 +1,6 @@
 // The matrix itself. It is one tab stop, and the arrow keys move within it.
 function matrixCard(matrix, baseline) {
-  const wanted = (view.get("filter") ?? "").trim().toLowerCase();
-  const matching = matrix.models.filter((row) => `${row.name} ${row.series ?? ""}`.toLowerCase().includes(wanted));
-  const rows = sorted(matching, matrix).filter((row) => row !== baseline);
+  const rows = sorted(matrix.models, matrix).filter((row) => row !== baseline);
   const groups = [...Map.groupBy(matrix.benchmarks, (column) => column.category)];
   const starts = new Set(groups.map(([, columns]) => columns[0]));
   const edge = (column) => (starts.has(column) ? "start" : "");
@@ -35,15 +33,27 @@ function matrixCard(matrix, baseline) {
       rows.map((row) => matrixRow(row, matrix.benchmarks, baseline, edge)),
     ),
   );
-  table.style.setProperty("--columns", matrix.benchmarks.length);
-  makeTabStop(table, table.querySelector("button.cell") ?? table.querySelector("button"));
+  const { style } = document.documentElement;
+  style.setProperty("--columns", matrix.benchmarks.length);
+  style.setProperty("--letters", Math.max(...matrix.models.map((row) => row.name.length)));
   return h(
     "section.card",
     {},
     h("div.frame", { "data-scroll": true }, table),
-    !matching.length && notice(t("noMatch")),
+    h("p.notice", { id: "unmatched" }, t("noMatch")),
     legend(matrix, baseline),
   );
+}
+
+// Rows are hidden, since drawing them anew would be too slow for each key that is typed.
+function filterRows(table) {
+  const wanted = (view.get("filter") ?? "").trim().toLowerCase();
+  const matches = (row) => row.querySelector(".who").textContent.toLowerCase().includes(wanted);
+  for (const row of table.tBodies[0].rows) row.hidden = !matches(row);
+  document.getElementById("unmatched").hidden = [...table.rows].slice(2).some(matches);
+  if (!table.querySelector("tr:not([hidden]) [tabindex='0']")) {
+    makeTabStop(table, table.querySelector("tr:not([hidden]) .cell") ?? table.querySelector("button"));
+  }
 }
 
 // Best first. What is limited or of another version cannot be ranked with the rest, and follows it.
@@ -193,7 +203,7 @@ function makeTabStop(table, button) {
 
 function moveFocus(event) {
   const place = event.target.closest("td, th");
-  const rows = [...event.currentTarget.rows].slice(1);
+  const rows = [...event.currentTarget.rows].slice(1).filter((row) => !row.hidden);
   const [across, down] = [[...place.parentElement.cells], rows.map((row) => row.cells[place.cellIndex])];
   const [column, row] = [across.indexOf(place), down.indexOf(place)];
   const ahead = {

@@ -1,0 +1,38 @@
+"""The machine's own Chromium, and the matrix's server in a thread."""
+
+import asyncio
+import threading
+from contextlib import contextmanager
+
+from evalplane.web.library import Library
+from evalplane.web.server import make_app, serving
+from tests.support import needs
+
+
+@contextmanager
+def chromium():
+    needs.module("playwright")
+    program = needs.tool("chromium")
+    from playwright.sync_api import sync_playwright
+
+    # No name resolves, so neither a page nor the browser itself can leave this machine.
+    arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-gpu"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=arguments) as browser,
+    ):
+        yield browser
+
+
+@contextmanager
+def served(backend):
+    loop, server = asyncio.new_event_loop(), serving(make_app(backend, Library(backend), {}), 0)
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result()
+    finally:
+        asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
