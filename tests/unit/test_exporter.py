@@ -13,7 +13,7 @@ from evalplane.api.cards import Card
 from evalplane.api.status import Condition, EvalRunStatus, Progress
 from evalplane.controller import history, names
 from evalplane.controller.cache import Cache
-from evalplane.controller.exporter import Exporter
+from evalplane.controller.exporter import Exporter, text
 from evalplane.controller.exporter.outcomes import keep_reading, read_outcomes
 from evalplane.controller.exporter.page import warn_of_cap
 from evalplane.controller.reporter import dated
@@ -61,8 +61,8 @@ class World:
         )
 
     def scrape(self):
-        text = self.exporter.snapshot(self.cache.runs).render().decode()
-        return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        page = self.exporter.snapshot(self.cache.runs).render().decode()
+        return [sample for family in text_string_to_metric_families(page) for sample in family.samples]
 
     def values(self, name, *labels):
         """By one label's value, or by a tuple of several. With none, a list."""
@@ -315,9 +315,19 @@ async def test_the_cap_holds_takes_the_oldest_details_first_and_says_so(tmp_path
     assert set(world.values("result_samples", "model")) == {"new"}
     assert set(world.values("score_margin", "model")) == {"old", "new"}
     assert [record.levelno for record in caplog.records] == [logging.WARNING] and "maxSeries" in caplog.text
+    world.cache.runs.delete("u-1")
+    assert (set(world.values("result_samples", "model")), world.values("series_omitted")) == ({"old"}, [0])
     world, *_ = await capped(12)
     assert set(world.values("gate_blocked", "model")) == {"old", "new"}
     assert (await capped(0))[1:] == (0, everything)
+
+
+def test_a_new_result_leaves_the_others_as_they_were_written(world, monkeypatch):
+    world.runs(ended(result(), model="old")).scrape()
+    written, write = [], text.write
+    monkeypatch.setattr(text, "write", lambda series: written.extend(series) or write(series))
+    assert set(world.runs(ended(result(), minute=1, model="new")).values("score", "model")) == {"old", "new"}
+    assert {label for each in written for label in each.labels} & {"old", "new"} == {"new"}
 
 
 def test_memory_is_bounded_though_nothing_scrapes(tmp_path):

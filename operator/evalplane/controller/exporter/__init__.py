@@ -12,7 +12,7 @@ from evalplane import __version__
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Failure, Phase
 from evalplane.controller.cache import Cache
-from evalplane.controller.exporter import live, series
+from evalplane.controller.exporter import live, series, text
 from evalplane.controller.exporter.latest import Latest, newest_by_seat
 from evalplane.controller.exporter.page import Page, warn_of_cap
 from evalplane.controller.exporter.records import Catalogue
@@ -106,7 +106,7 @@ class Exporter:
         """What a scrape needs, taken at one moment, so that another thread can render it."""
         self.tidy()
         if self._page.changes != self.latest.changes or self._page.catalogue is not self._catalogue:
-            self._page = Page(self.latest, self._catalogue, self._max_series)
+            self._page = Page(self.latest, self._catalogue, self._max_series, self._page)
         now = [*series.BUILD_INFO.of(1, self._catalogue.home, __version__), *live.of_runs(runs)]
         successes = newest_by_seat(self.latest.successes.values())
         for suite in self._cache.suites if self._cache else ():
@@ -125,7 +125,6 @@ class Scrape(NamedTuple):
 
     def collect(self) -> Iterator[Metric]:
         yield from self.counters
-        yield from series.metrics(self.now)
 
     def render(self) -> bytes:
-        return generate_latest(self) + self.page.text
+        return generate_latest(self) + text.join([text.write(self.now)]) + self.page.body

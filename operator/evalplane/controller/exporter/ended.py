@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from prometheus_client.utils import floatToGoString
-
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.cards import Card, Severity
 from evalplane.api.samples import Census, Latency
@@ -19,7 +17,7 @@ from evalplane.scoring.usage import PERCENTILES
 _NO_CARD = Card()
 
 
-def of_streak(streak: Streak) -> Iterator[Series]:
+def last_runs(streak: Streak, _: Catalogue) -> Iterator[Series]:
     labels = streak.origin.labels
     yield from series.FAILED_IN_A_ROW.of(len(streak.failures), *labels)
     yield from series.LAST_RUN_TIME.of(streak.origin.finished, *labels)
@@ -28,7 +26,7 @@ def of_streak(streak: Streak) -> Iterator[Series]:
         yield from series.FAILURE_INFO.of(1, *labels, streak.reason)
 
 
-def of_success(success: Success, catalogue: Catalogue) -> Iterator[Series]:
+def gate(success: Success, catalogue: Catalogue) -> Iterator[Series]:
     labels, namespace = (*success.origin.labels, success.limit), success.origin.key.namespace
     if success.verdict:
         cards = (current_card(metric, catalogue.find(namespace, name)) for name, metric in success.deciding)
@@ -41,36 +39,48 @@ def of_success(success: Success, catalogue: Catalogue) -> Iterator[Series]:
         yield from series.HEALTH_INFO.of(1, *labels, health.grade, health.weakest)
 
 
-def of_result(kept: Result, catalogue: Catalogue) -> tuple[list[Series], list[Series], list[Series]]:
-    """The scores; what cards and the baseline say of them; and the details."""
-    origin, result = kept.origin, BenchmarkResult.model_validate_json(kept.encoded)
-    spec = catalogue.find(origin.key.namespace, result.benchmark)
-    # Two of a harness's keys can give one name, and Prometheus refuses a series that comes twice.
-    metrics = {metric.name: metric for metric in result.metrics if not is_retired(metric, spec)}.values()
-    scores = [each for metric in metrics for each in _score(origin, result, metric)]
+def scores(kept: Result, catalogue: Catalogue) -> Iterator[Series]:
+    result, _, metrics = _open(kept, catalogue)
+    for metric in metrics:
+        labels = _score_labels(kept.origin, result, metric)
+        yield from series.SCORE.of(metric.value, *labels)
+        yield from series.SCORE_LOW.of(metric.low, *labels)
+        yield from series.SCORE_HIGH.of(metric.high, *labels)
+        yield from series.SCORE_TIME.of(kept.origin.finished, *labels)
+
+
+def context(kept: Result, catalogue: Catalogue) -> Iterator[Series]:
+    """What cards and the baseline say of the scores."""
+    if not kept.deleted:
+        result, spec, metrics = _open(kept, catalogue)
+        for metric in metrics:
+            yield from _context(kept.origin, result, metric, spec)
+
+
+def details(kept: Result, catalogue: Catalogue) -> Iterator[Series]:
     if kept.deleted:
-        return scores, [], []
-    labels = (*origin.labels, result.benchmark, result.version, str(result.limit or ""))
-    details = list(_usage(result, labels))
-    if kept.census:
-        census = Census.model_validate_json(kept.census)
-        details += _histogram(census.latency, labels) if census.latency else ()
-        for each in census.categories if any(metric.primary for metric in metrics) else ():
-            details += series.CATEGORY.of(each.passed, *labels, each.category, "pass")
-            details += series.CATEGORY.of(each.failed, *labels, each.category, "fail")
-    return scores, [each for metric in metrics for each in _context(origin, result, metric, spec)], details
+        return
+    result, _, metrics = _open(kept, catalogue)
+    labels = (*kept.origin.labels, result.benchmark, result.version, str(result.limit or ""))
+    yield from _usage(result, labels)
+    census = Census.model_validate_json(kept.census) if kept.census else Census()
+    if census.latency:
+        yield from _histogram(census.latency, labels)
+    for each in census.categories if any(metric.primary for metric in metrics) else ():
+        yield from series.CATEGORY.of(each.passed, *labels, each.category, "pass")
+        yield from series.CATEGORY.of(each.failed, *labels, each.category, "fail")
+
+
+def _open(kept: Result, catalogue: Catalogue) -> tuple[BenchmarkResult, BenchmarkSpec | None, list[MetricResult]]:
+    """A result, its Benchmark as that is now, and the metrics to show."""
+    result = BenchmarkResult.model_validate_json(kept.encoded)
+    spec = catalogue.find(kept.origin.key.namespace, result.benchmark)
+    # Two of a harness's keys can give one name, and Prometheus refuses a series that comes twice.
+    return result, spec, list({m.name: m for m in result.metrics if not is_retired(m, spec)}.values())
 
 
 def _score_labels(origin: Origin, result: BenchmarkResult, metric: MetricResult) -> tuple[str, ...]:
     return *origin.labels, result.benchmark, metric.name, result.version, str(result.limit or "")
-
-
-def _score(origin: Origin, result: BenchmarkResult, metric: MetricResult) -> Iterator[Series]:
-    labels = _score_labels(origin, result, metric)
-    yield from series.SCORE.of(metric.value, *labels)
-    yield from series.SCORE_LOW.of(metric.low, *labels)
-    yield from series.SCORE_HIGH.of(metric.high, *labels)
-    yield from series.SCORE_TIME.of(origin.finished, *labels)
 
 
 def _context(
@@ -114,8 +124,9 @@ def _usage(result: BenchmarkResult, labels: tuple[str, ...]) -> Iterator[Series]
 
 
 def _histogram(latency: Latency, labels: tuple[str, ...]) -> Iterator[Series]:
-    for bound, count in (*latency.within_ms.items(), (float("inf"), latency.count)):
-        yield from series.LATENCY.of(count, *labels, floatToGoString(bound / 1000), suffix="_bucket")  # type: ignore[no-untyped-call]
+    for bound, count in latency.within_ms.items():
+        yield from series.LATENCY.of(count, *labels, str(bound / 1000), suffix="_bucket")
+    yield from series.LATENCY.of(latency.count, *labels, "+Inf", suffix="_bucket")
     yield from series.LATENCY.of(latency.count, *labels, suffix="_count")
     yield from series.LATENCY.of(latency.sum_ms / 1000, *labels, suffix="_sum")
 

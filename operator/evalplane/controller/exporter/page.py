@@ -1,62 +1,74 @@
-"""The part of a scrape that changes only when a run ends, so that it is written once and not for each scrape."""
+"""The part of a scrape that changes only when a run ends. Each result is written once, and not for each scrape."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from typing import TypeVar
+from typing import Any, NamedTuple
 
-from prometheus_client import generate_latest
-from prometheus_client.core import Metric
-
-from evalplane.controller.exporter import ended, series
+from evalplane.controller.exporter import ended, series, text
 from evalplane.controller.exporter.latest import Latest
 from evalplane.controller.exporter.records import Catalogue, Result, Streak, Success
 from evalplane.controller.exporter.series import Series
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R", Result, Success, Streak)
+Kept = Result | Success | Streak
+Describe = Callable[[Any, Catalogue], Iterable[Series]]
+
+
+class _Block(NamedTuple):
+    """Series that are shown together or not at all."""
+
+    source: Kept
+    """Held, so that nothing else takes its id."""
+    size: int
+    lines: text.Lines | None
+    """None while the cap leaves it out."""
 
 
 class Page:
     """It holds copies, so that another thread can write it."""
 
-    def __init__(self, latest: Latest, catalogue: Catalogue, cap: int) -> None:
+    def __init__(self, latest: Latest, catalogue: Catalogue, cap: int, last: "Page | None" = None) -> None:
         self.changes, self.catalogue, self._cap = latest.changes, catalogue, cap
-        self._results = list(latest.results.values())
-        self._successes = list(latest.successes.values())
-        self._streaks = list(latest.streaks.values())
+        self._blocks: dict[tuple[Describe, int], _Block] = last._blocks if last and last.catalogue == catalogue else {}
+        results = list(latest.results.values())
+        # Those that matter most are the last to give way to the cap.
+        self._tiers: list[tuple[Describe, Sequence[Kept]]] = [
+            (ended.gate, list(latest.successes.values())),
+            (ended.last_runs, list(latest.streaks.values())),
+            (ended.scores, results),
+            (ended.context, results),
+            (ended.details, results),
+        ]
 
     @cached_property
-    def text(self) -> bytes:
-        return generate_latest(self)
-
-    def collect(self) -> Iterator[Metric]:
-        shown: list[Series] = []
-        omitted = 0
-        for group in self._groups():
-            if omitted or len(shown) + len(group) > self._cap:
-                omitted += len(group)
+    def body(self) -> bytes:
+        blocks, shown, omitted = {}, 0, 0
+        for describe, source in self._in_order():
+            block = self._blocks.get((describe, id(source))) or self._write(describe, source)
+            if omitted or shown + block.size > self._cap:
+                omitted += block.size
+                block = block._replace(lines=None)
             else:
-                shown += group
+                shown += block.size
+                block = self._write(describe, source) if block.lines is None else block
+            blocks[describe, id(source)] = block
+        self._blocks = blocks
         if omitted:
             warn_of_cap("maxSeries", self._cap)
-        totals = series.SHOWN.of(len(shown)) + series.LIMIT.of(self._cap) + series.OMITTED.of(omitted)
-        return series.metrics(totals + shown)
+        totals = text.write(series.SHOWN.of(shown) + series.LIMIT.of(self._cap) + series.OMITTED.of(omitted))
+        return text.join([totals, *(block.lines for block in blocks.values() if block.lines)])
 
-    def _groups(self) -> Iterator[list[Series]]:
-        """Series that are shown together or not at all, with those that matter most first."""
-        yield from (list(ended.of_success(each, self.catalogue)) for each in _newest_first(self._successes))
-        yield from (list(ended.of_streak(each)) for each in _newest_first(self._streaks))
-        results = [ended.of_result(each, self.catalogue) for each in _newest_first(self._results)]
-        for tier in zip(*results, strict=True):
-            yield from tier
+    def _in_order(self) -> Iterator[tuple[Describe, Kept]]:
+        for describe, sources in self._tiers:
+            yield from ((describe, each) for each in sorted(sources, key=lambda each: each.origin, reverse=True))
+
+    def _write(self, describe: Describe, source: Kept) -> _Block:
+        found = list(describe(source, self.catalogue))
+        return _Block(source, len(found), text.write(found))
 
 
 @cache  # Once is enough: the series say how it goes on.
 def warn_of_cap(setting: str, cap: int) -> None:
     log.warning("/metrics has reached metrics.%s (%d), and the oldest results give way. Raise it.", setting, cap)
-
-
-def _newest_first(records: Iterable[R]) -> list[R]:
-    return sorted(records, key=lambda record: record.origin, reverse=True)

@@ -1,10 +1,6 @@
 """Every series that is computed from state, with its labels. docs/metrics.md describes them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
-
-from prometheus_client.core import Metric
 
 SUITE_LABELS = ("namespace", "suite")
 MODEL_LABELS = (*SUITE_LABELS, "model")
@@ -30,18 +26,6 @@ class Series(NamedTuple):
     labels: tuple[str, ...]
     value: float
     suffix: str
-
-
-def metrics(series: Iterable[Series]) -> Iterator[Metric]:
-    families = defaultdict(list)
-    for each in series:
-        families[each.family].append(each)
-    for family, members in families.items():
-        metric = Metric(family.name, family.help, family.type)
-        for each in members:
-            names = (*family.labels, "le") if each.suffix == "_bucket" else family.labels
-            metric.add_sample(family.name + each.suffix, dict(zip(names, each.labels, strict=True)), each.value)
-        yield metric
 
 
 def _gauge(name: str, labels: tuple[str, ...], text: str) -> Family:
