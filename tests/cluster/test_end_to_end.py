@@ -3,7 +3,6 @@
 import base64
 import json
 
-import httpx
 import pytest
 
 from tests.support import needs
@@ -11,27 +10,12 @@ from tests.support.cluster.lab import SMALL, ended, gpus_of, jobs, ready, resour
 from tests.support.cluster.release import OPERATOR
 from tests.support.cluster.waiting import wait_until
 from tests.support.command import adds, primary
+from tests.support.prometheus import prometheus
 from tests.support.scripted_server import ScriptedServer
 
 PROBLEMS = 4
-PROMETHEUS = "127.0.0.1:19090"
 CREDENTIAL = "plain-looking-credential-4711"
 DUMP_STORE = "find /var/lib/evalplane/store -type f -exec zcat --force {} +"
-
-
-def scrape_with_prometheus(cluster, target, query, folder):
-    job = {"job_name": "evalplane", "static_configs": [{"targets": [target]}]}
-    (folder / "prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
-
-    def series():
-        try:
-            return httpx.get(f"http://{PROMETHEUS}/api/v1/query", params={"query": query}).json()["data"]["result"]
-        except (httpx.TransportError, json.JSONDecodeError):
-            return None
-
-    flags = "--config.file=prometheus.yml", "--storage.tsdb.path=series", f"--web.listen-address={PROMETHEUS}"
-    with cluster.spawn(needs.tool("prometheus"), *flags, cwd=folder):
-        return wait_until(series, "Prometheus to scrape the score", timeout=60)
 
 
 def test_smollm2_on_a_gpu_job_answers_gsm8k_and_prometheus_scrapes_the_score(
@@ -61,7 +45,8 @@ def test_smollm2_on_a_gpu_job_answers_gsm8k_and_prometheus_scrapes_the_score(
         assert run["status"]["phase"] == "Succeeded", run["status"]
         wait_until(lambda: not cluster.list("jobs,pods"), "the run's Jobs and pods to go")
         query = f'evalplane_score{{namespace="{cluster.namespace}"}}'
-        series = scrape_with_prometheus(cluster, release.metrics_address, query, tmp_path)
+        with prometheus(cluster, release.metrics_address, tmp_path) as scraper:
+            series = wait_until(lambda: scraper.query(query), "Prometheus to scrape the score", timeout=60)
         samples = evalplane.json("samples", "smol", "--cluster")
         assert "forbidden" not in release.logs().lower()
 

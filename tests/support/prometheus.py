@@ -113,14 +113,8 @@ def alertmanager(cluster, folder):
         flags = "--config.file=alertmanager.yaml", "--storage.path=alerts", "--cluster.listen-address="
         # Debian's build reads its templates from /usr/share, and the package is only unpacked.
         program = Path(needs.tool("prometheus-alertmanager")).resolve()
-        with_own_share = (
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            'mount --bind "${0%/*}/../share" /usr/share && exec "$0" "$@"',
-        )
-        with _serving(cluster, folder, _ALERTMANAGER, *with_own_share, program, *flags):
+        own_share = 'mount --bind "${0%/*}/../share" /usr/share && exec "$0" "$@"'
+        with _serving(cluster, folder, _ALERTMANAGER, "unshare", "--mount", "sh", "-c", own_share, program, *flags):
             yield received
 
 
