@@ -1,6 +1,7 @@
 """`bench lint` on all that it is given: each benchmark, then what only the files together can tell."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic.alias_generators import to_snake
@@ -21,8 +22,9 @@ def review(paths: Sequence[Path], *, load: bool, data_dir: Path | None, against:
     # Each file is read by itself, since two overlays may well hold a resource of one name.
     read: dict[Path, Manifests] = {}
     gates: dict[Path, Gate] = {}
-    findings: list[Finding] = []
-    for file in (file for path in paths for file in _expand(path)):
+    unread: dict[Path, str] = {}
+    files = [file for path in paths for file in _expand(path)]
+    for file in files:
         try:
             if _is_gate(file):
                 gates[file] = read_gate(file)
@@ -30,14 +32,17 @@ def review(paths: Sequence[Path], *, load: bool, data_dir: Path | None, against:
                 (given := Manifests()).read(file)
                 read[file] = given
         except InputError as problem:
-            findings += map(error, problem.message.splitlines())
-    whole = not findings
-    if whole and not any(given.benchmarks or given.rubrics for given in read.values()):
+            unread[file] = problem.message
+    if not (unread or any(given.benchmarks or given.rubrics for given in read.values())):
         return [error(f"{', '.join(map(str, paths))}: it holds no pack and no Benchmark.")]
-    for file, given in read.items():
-        findings += check_benchmarks(given, file, load=load, data_dir=data_dir)
+    rubrics = {name: rubric for given in read.values() for name, rubric in given.rubrics.items()}
+    findings: list[Finding] = []
+    for file in files:
+        findings += map(error, unread.get(file, "").splitlines())
+        if file in read:
+            findings += check_benchmarks(replace(read[file], rubrics=rubrics), file, load=load, data_dir=data_dir)
     # A file that could not be read may be the one that uses a metric.
-    findings += _until_error(check_uses(list(read.values()), gates)) if whole else ()
+    findings += () if unread else _until_error(check_uses(list(read.values()), gates))
     findings += _until_error(check_changes(read, against, now())) if against is not None else ()
     return list({finding.message: finding for finding in findings}.values())
 
