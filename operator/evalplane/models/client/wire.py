@@ -1,7 +1,7 @@
 """One HTTP exchange, on aiohttp's connections and parser but without its session.
 
-A session builds each request's headers anew and writes its body from another task, which adds half to what a request
-costs the client. Here the headers are built once for each server.
+A session builds each request's headers anew and writes its body from another task, which adds a third to what a
+request costs the client. Here the headers are built once for each server.
 """
 
 from collections.abc import Callable, Mapping
