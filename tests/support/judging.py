@@ -14,7 +14,7 @@ from tests.support.scripted_server import ScriptedServer
 def asked(body):
     """The instructions and the quoted material of a call to a judge."""
     system, user = body["messages"]
-    return system["content"], json.loads(user["content"])
+    return system["content"], json.JSONDecoder().raw_decode(user["content"])[0]
 
 
 def verdict(category, reasoning="Because."):

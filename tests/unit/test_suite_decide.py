@@ -8,6 +8,7 @@ import pytest
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
+from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Condition, EvalRunStatus
 from evalplane.api.suite import EvalSuite, EvalSuiteSpec, EvalSuiteStatus
@@ -36,6 +37,7 @@ class World:
     def __init__(self, **spec):
         self.now, self.made, self.members, self.events, self.writes = NOON, [], {}, [], 0
         self.catalogue = {"sums": BenchmarkSpec(runner="sums", suites=["sums"])}
+        self.rubrics = {}
         self.suite, self._spec = Suite("team", "release", "suite-uid", 0, None, EvalSuiteStatus()), {}
         self.apply(**{"template": template(weights(1))} | spec)
 
@@ -58,7 +60,9 @@ class World:
 
     def look(self):
         while True:
-            decision = decide(Seen(self.suite, list(self.members.values()), self.catalogue), self.now)
+            decision = decide(
+                Seen(self.suite, list(self.members.values()), self.catalogue, None, self.rubrics), self.now
+            )
             if decision.create:
                 self.made += decision.create
                 self.members |= {body["metadata"]["name"]: _member(body) for body in decision.create}
@@ -338,3 +342,20 @@ def test_a_nightly_tick_comes_once_when_the_clocks_change(after, tick):
 def test_a_bad_suite_is_refused_by_its_field(suite, problem):
     with pytest.raises(InputError, match=problem):
         validate(EvalSuite, suite, "suite.yaml")
+
+
+def test_a_suite_waits_for_its_rubric_and_runs_again_when_its_criteria_change():
+    world = World(template=template(weights(1), benchmarks=[{"name": "sums", "extraMetrics": ["acme/tone"]}]))
+    assert (world.made, world.ready.reason) == ([], "RubricNotFound")
+    changes = [
+        ("acme.tone", {"criteria": "Polite."}),
+        ("acme.tone", {"criteria": "Polite.", "title": "Tone"}),
+        ("other", {"criteria": "Brief."}),
+        ("acme.tone", {"criteria": "Warm."}),
+    ]
+    runs = []
+    for name, fields in changes:
+        world.rubrics[name] = RubricSpec(**fields)
+        world.wait()
+        runs.append(len(world.made))
+    assert runs == [1, 1, 1, 2]

@@ -50,7 +50,7 @@ class Calibration:
         self.description = Description(
             harness=HARNESS,
             # The judge is left out, so that a change of judge shows as a change of score.
-            definition={"labels": digest(rows), "prompt": [tasks.FRAME, self._scale.definition]},
+            definition={"labels": digest(rows), "prompt": [tasks.FRAME, tasks.CLOSING, self._scale.definition]},
             total=len(self._rows),
             metric_keys=self._keys,
             limit=spec.limit if len(taken) < len(everything) else None,

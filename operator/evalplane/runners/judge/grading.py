@@ -96,7 +96,7 @@ class Grader:
         if self._judge and any(measure.by_judge for measure in measures):
             embeddings = self._judge.spec.embeddings if self.wanting("embeddings") else None
             place = embeddings and [embeddings.endpoint.rstrip("/"), embeddings.model]
-            return {"measures": parts, "judge": [tasks.FRAME, self._judge.definition, place]}
+            return {"measures": parts, "judge": [tasks.FRAME, tasks.CLOSING, self._judge.definition, place]}
         return {"measures": parts}
 
     def calls(self, item: Item) -> int:

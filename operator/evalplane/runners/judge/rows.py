@@ -104,7 +104,7 @@ class Rows:
 
     def __iter__(self) -> Iterator[Line]:
         """A row with no id is known by its content, so that rows can be added or moved."""
-        table, places, alike = self._table, dict[str, str](), Counter[str]()
+        table, firsts, alike = self._table, dict[str, int](), Counter[str]()
         for index, row in enumerate(table.rows):
             filled = {
                 name: cell for name, cell in row.items() if cell is not None and (cell != "" or not table.untyped)
@@ -118,8 +118,9 @@ class Rows:
                 key = digest([as_text(cells.get(name)) for name in ("prompt", "messages", "turns")], 10)
                 alike[key] += 1
                 key += f"-{alike[key]}" * (alike[key] > 1)
-            if places.setdefault(key, table.place(index)) != table.place(index):
-                raise bad_data(table.place(index), f"its id {key!r} is also on {places[key]}. Give each row its own.")
+            if (first := firsts.setdefault(key, index)) != index:
+                where = f"{table.unit} {table.numbers[first]}"
+                raise bad_data(table.place(index), f"its id {key!r} is also on {where}. Give each row its own.")
             yield Line(key, table.place(index), cells, table.untyped)
 
     def has(self, column: str) -> bool:
