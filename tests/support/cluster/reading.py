@@ -6,6 +6,8 @@ import ssl
 
 import httpx
 
+from tests.support.cluster.waiting import wait_until
+
 ALL_KINDS = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
@@ -26,14 +28,23 @@ class Reader:
         self._kinds = {}
 
     def get(self, namespace, kind, name):
-        reply = self._client.get(f"{self._path(namespace, kind)}/{name}")
+        reply = self._ask(f"{self._path(namespace, kind)}/{name}")
         return None if reply.status_code == 404 else _as_kubectl_shows(reply.raise_for_status().json())
 
     def list(self, namespace, kind, selector):
-        found = self._client.get(self._path(namespace, kind), params={"labelSelector": selector})
+        found = self._ask(self._path(namespace, kind), params={"labelSelector": selector})
         found = found.raise_for_status().json()
         of_kind = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
         return [_as_kubectl_shows(of_kind | item) for item in found["items"]]
+
+    def _ask(self, path, **options):
+        """A server that has just started, or just learnt of a kind, asks to be tried again."""
+
+        def reply():
+            response = self._client.get(path, **options)
+            return "Retry-After" not in response.headers and response
+
+        return wait_until(reply, f"the API server to serve {path}")
 
     def _path(self, namespace, kind):
         if kind not in self._kinds:
@@ -43,7 +54,7 @@ class Reader:
     def _discover(self):
         """Where two groups have a name, as with events, the first has it."""
         for root in "api", "apis":
-            for group in self._client.get(f"/{root}", headers={"Accept": ALL_KINDS}).raise_for_status().json()["items"]:
+            for group in self._ask(f"/{root}", headers={"Accept": ALL_KINDS}).raise_for_status().json()["items"]:
                 preferred = group["versions"][0]
                 prefix = "/".join(filter(None, [root, group["metadata"].get("name"), preferred["version"]]))
                 for resource in preferred.get("resources", []):
