@@ -158,6 +158,37 @@ SKIPPED = [SkippedMetric(key="m0", name="m0", reason="The run has no judge.")]
 
 
 @pytest.mark.parametrize(
+    ("scored", "metric"),
+    [(changed(ended(GOOD, 9), metrics=[], skipped=SKIPPED), "m0"), (ended(GOOD, 9), "latency_p95")],
+    ids=["skipped", "all answers cached"],
+)
+def test_a_run_that_happens_to_lack_the_metric_hides_no_outage(store, scored, metric):
+    status = status_of(store, [scored, ended("EndpointUnreachable")], selector={"model": "chat", "metric": metric})
+    assert (status.state, status.total) == ("Exhausted", 1)
+
+
+def test_a_run_that_is_counted_only_in_part_says_so(store):
+    run = changed(ended(GOOD, benchmarks="ab"), metrics=[], skipped=SKIPPED)
+    status = status_of(store, [run], selector={"model": "chat"})
+    assert status.good == 1 and "a: m0 was skipped" in status.warnings[0]
+
+
+def test_damaged_samples_hide_no_outage(store):
+    run = with_samples(store, ended(GOOD, 9), {"scores": {"m0": 1}})
+    store.put_samples(RunKey.of(run), "gsm8k", "aaaaaaaa", 0, b"damaged")
+    assert status_of(store, [run, ended("EndpointUnreachable")], events="samples").state == "Exhausted"
+
+
+def test_a_failure_adds_no_samples_of_a_benchmark_that_lacks_the_metric(store):
+    failed, scored = ended("ModelCrashed", 9, benchmarks=["gsm8k", "mmlu"]), ended(GOOD, benchmarks=["gsm8k", "mmlu"])
+    failed.status.progress = Progress(done=0, total=2 + 1000)
+    scored.status.results[1].metrics[0] = MetricResult(key="acc", name="acc", direction="higher", value=GOOD)
+    with_samples(store, scored, {"scores": {"m0": 1}}, {"scores": {"m0": 1}})
+    status = status_of(store, [failed, scored], selector={"metric": "m0"}, events="samples")
+    assert (status.good, status.total) == (2, 4)
+
+
+@pytest.mark.parametrize(
     ("runs", "spec", "words"),
     [
         ([], {}, "matches no run in the namespace default: none has finished"),

@@ -60,6 +60,10 @@ class UncountableError(Exception):
     """Why a result says nothing about an objective."""
 
 
+class UnrelatedError(UncountableError):
+    """The cause lies in the benchmark, so that no other run of it would count either."""
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     at: float
@@ -71,9 +75,10 @@ class Reading:
     failed: bool = False
     benchmarks: tuple[str, ...] = ()
     """Those that were counted or, in a run that failed, would have been."""
-    uncounted: tuple[str, ...] = ()
-    """Those that were scored, and could not be counted."""
+    unrelated: tuple[str, ...] = ()
+    """Those that were scored, and that the objective is not about."""
     why: str = ""
+    """Set if the run is left out, in whole or in part."""
     card: Card | None = None
 
 
@@ -103,24 +108,28 @@ def read(spec: EvalSLOSpec, run: EvalRun, at: float, count_samples: CountSamples
         whole = run.status.progress if len(names) == len(run.spec.benchmarks) else None
         total = 1 if spec.events == "runs" else whole.total if whole else 0
         return replace(reading, failed=True, total=total, benchmarks=names)
-    counts, problems, cards = {}, {}, []
+    counts, unrelated, problems, cards = {}, {}, [], []
     for result in (result for result in run.status.results if result.benchmark in names):
         try:
             metric = _metric(spec, result)
             cards.append(metric.card)
             counts[result.benchmark] = _count(spec, result, metric, count_samples)
+        except UnrelatedError as problem:
+            unrelated[result.benchmark] = f"{result.benchmark}: {problem}"
         except UncountableError as problem:
-            problems[result.benchmark] = f"{result.benchmark}: {problem}"
+            problems.append(f"{result.benchmark}: {problem}")
     good, total = sum(count.good for count in counts.values()), sum(count.total for count in counts.values())
     if spec.events == "runs" and total:
         good, total = int(good == total), 1
+    if not total:
+        problems += [*unrelated.values(), "it has no result."]
     return replace(
         reading,
         good=good,
         total=total,
         benchmarks=tuple(counts),
-        uncounted=tuple(problems),
-        why="" if total else next(iter(problems.values()), "it has no result."),
+        unrelated=tuple(unrelated),
+        why=next(iter(problems), ""),
         card=next(filter(None, cards), None),
     )
 
@@ -139,23 +148,25 @@ def count(samples: Iterable[Sample], metric: MetricResult, threshold: float | st
 def _metric(spec: EvalSLOSpec, result: BenchmarkResult) -> MetricResult:
     name = spec.selector.metric
     if result.calibration and not (name or spec.selector.benchmark):
-        raise UncountableError("it measures a judge, so the selector must name it or its metric.")
+        raise UnrelatedError("it measures a judge, so the selector must name it or its metric.")
     if (metric := result.metric(name)) is None:
         if skipped := next((each for each in result.skipped or () if name in (None, each.name, each.key)), None):
             raise UncountableError(f"{skipped.name} was skipped. {skipped.reason}")
         known = (each.name for each in (*result.metrics, *(result.usage or ())))
-        raise UncountableError(f"there is no metric {name!r}.{suggest(name or '', known, 16)}")
+        # Any benchmark has a latency, though not in a run whose answers were all cached.
+        error = UncountableError if name in usage.NAMES else UnrelatedError
+        raise error(f"there is no metric {name!r}.{suggest(name or '', known, 16)}")
     if metric.direction == "neutral":
-        raise UncountableError(f"{metric.name} is neutral, so no score is worse than another.")
+        raise UnrelatedError(f"{metric.name} is neutral, so no score is worse than another.")
     if problem := unit_problem(GateRule(threshold=spec.threshold), metric.name, known_ratio(metric)):
-        raise UncountableError(problem)
+        raise UnrelatedError(problem)
     return metric
 
 
 def _count(spec: EvalSLOSpec, result: BenchmarkResult, metric: MetricResult, count_samples: CountSamples) -> Count:
     if spec.events == "samples":
         if not (found := count_samples(result.benchmark, metric)).total:
-            raise UncountableError(f"no sample has a value of its own for {metric.name}.")
+            raise UnrelatedError(f"no sample has a value of its own for {metric.name}.")
         return found
     value = metric.value
     if metric.ratio and result.errors:  # As in a gate, each error is taken at its worst.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from evalplane.api.base import seconds
 from evalplane.api.errors import Reason, suggest
@@ -40,7 +41,7 @@ def describe_slo(
         status.days_left = None if budget.days_left is None else round(float(budget.days_left), 3)
         status.last_run_at = _moment(events[-1].at)
         if left_out:
-            warnings.append(f"Runs that match and are not counted: {len(left_out):,}. In the latest, {left_out[-1]}")
+            warnings.append(f"Runs left out, in whole or in part: {len(left_out):,}. In the latest, {left_out[-1]}")
     else:
         status.state = BudgetState.NO_DATA
         message = f"No run that matches can be counted. In the latest, {left_out[-1]}" if left_out else ""
@@ -58,12 +59,13 @@ def refused(before: EvalSLOStatus, generation: int, message: str, now: float) ->
 
 def _events(readings: Sequence[Reading]) -> Iterator[Events]:
     # A failed run has no metrics to select by. The others show which benchmarks the objective is not about.
-    unrelated = {name for reading in readings for name in reading.uncounted}
+    unrelated = {name for reading in readings for name in reading.unrelated}
     unrelated -= {name for reading in readings if not reading.failed for name in reading.benchmarks}
-    usual = next((reading.total for reading in readings if reading.total), 1)
+    usual = next((reading.total for reading in sorted(readings, key=attrgetter("failed")) if reading.total), 1)
     for reading in readings:
         if reading.failed and not unrelated.issuperset(reading.benchmarks):
-            yield Events(reading.at, 0, reading.total or usual)
+            own = reading.total if unrelated.isdisjoint(reading.benchmarks) else 0  # It counts every benchmark.
+            yield Events(reading.at, 0, own or usual)
         elif reading.total and not reading.failed:
             yield Events(reading.at, reading.good, usual := reading.total)
 
