@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import re
+import time
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
@@ -10,7 +11,12 @@ import aiohttp
 import pytest
 from yarl import URL
 
+from evalplane.models.client.pool import Pool
+from evalplane.models.client.replies import Reply
+from evalplane.models.client.sender import Sender
+from evalplane.models.client.target import Target
 from evalplane.models.client.wire import Wire
+from evalplane.models.guard import guarded_session
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -69,6 +75,15 @@ async def test_a_given_header_replaces_the_usual_one():
     async with talking(PLAIN, headers={"content-type": "text/json", "host": "tenant"}) as talk:
         await talk.ask()
     assert re.findall(rb"(?i)\n(?:host|content-type): (.*)\r", talk.seen[0]) == [b"tenant", b"text/json"]
+
+
+async def test_a_sender_can_be_given_a_session_instead():
+    async with talking(OK + b"Content-Length: 2\r\n\r\n{}") as talk, guarded_session() as session:
+        pool = Pool(target := Target("chat"), time.monotonic)
+        pool.set_servers([str(talk.url)])
+        await Sender(target, pool, session=session).call("tokenize", {}, Reply)
+    (request,) = talk.seen
+    assert b"Content-Type: application/json" in request and request.endswith(b'{"model":"chat"}')
 
 
 def test_a_header_cannot_hold_another():

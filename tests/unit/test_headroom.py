@@ -16,20 +16,24 @@ def clock(monkeypatch):
         clock.now += seconds
         return []
 
-    clock.wait = wait
+    clock.sleep = clock.wait = wait
     monkeypatch.setattr(headroom, "time", clock)
     monkeypatch.setattr(selectors.DefaultSelector, "select", lambda _, timeout: wait(timeout))
     return clock
 
 
-def pauses(selector, clock):
-    before = clock.now
-    selector.give_way(hurry=clock)
-    return clock.now > before
+@pytest.fixture(params=[False, True], ids=["whole", "can be hurried"])
+def pauses(request):
+    def pauses(selector, clock):
+        before = clock.now
+        selector.give_way(*[clock] * request.param)
+        return clock.now > before
+
+    return pauses
 
 
 @pytest.mark.parametrize(("work", "paused"), [(0.002, False), (0.009, True)])
-def test_the_harness_pauses_only_while_the_loop_hardly_waits(clock, work, paused):
+def test_the_harness_pauses_only_while_the_loop_hardly_waits(clock, pauses, work, paused):
     with headroom.Headroom() as selector:
         before = selector.seconds_at_work()
         for _ in range(100):

@@ -30,12 +30,12 @@ class Manifests:
     runs: list[tuple[dict[str, Any], Path]] = field(default_factory=list)
     suites: list[tuple[EvalSuite, Path]] = field(default_factory=list)
     benchmarks: dict[str, tuple[Benchmark, Path]] = field(default_factory=dict)
-    slos: dict[str, tuple[EvalSLO, Path]] = field(default_factory=dict)
     config_maps: dict[str, dict[str, bytes]] = field(default_factory=dict)
     secrets: dict[str, dict[str, bytes]] = field(default_factory=dict, repr=False)
     objects: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """The ConfigMaps and Secrets as they were written, for a cluster."""
     rubrics: dict[str, Rubric] = field(default_factory=dict)
+    slos: dict[str, tuple[EvalSLO, Path]] = field(default_factory=dict)
 
     @property
     def rubric_specs(self) -> dict[str, RubricSpec]:

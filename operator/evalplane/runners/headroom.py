@@ -36,10 +36,10 @@ class Headroom(selectors.DefaultSelector):
         """A clock that stops while the loop waits. Unlike CPU time, it runs while a busy machine holds the loop up."""
         return time.monotonic() - self._idle
 
-    def give_way(self, hurry: threading.Event) -> None:
+    def give_way(self, hurry: threading.Event | None = None) -> None:
         """Pause another thread, if the loop needs the interpreter. The pause is short, so that progress still shows."""
         if time.monotonic() < self._busy_until:
-            hurry.wait(_PAUSE_SECONDS)
+            (hurry.wait if hurry else time.sleep)(_PAUSE_SECONDS)
 
 
 def favour_the_network() -> None:

@@ -53,9 +53,9 @@ class Setback(Exception):
         self.retry_after = retry_after
 
 
-def from_status(response: Response) -> Setback | Rejected:
-    status, said = response.status, excerpt(response.body)
-    out_of_credit = b"insufficient_quota" in response.body
+def from_status(response: Response | aiohttp.ClientResponse, raw: bytes) -> Setback | Rejected:
+    status, said = response.status, excerpt(raw)
+    out_of_credit = b"insufficient_quota" in raw
     if out_of_credit or status == 501 or (status < 500 and status not in (408, 409, 425, 429)):
         return Rejected(402 if out_of_credit else status, str(response.url.with_query(None)), said)
     kind = {429: Kind.THROTTLED, 502: Kind.DROPPED, 503: Kind.BUSY, 504: Kind.DROPPED}.get(status, Kind.FAILED)

@@ -18,7 +18,7 @@ from evalplane.models.client.failures import GaveUp, Kind, Rejected, Setback
 from evalplane.models.client.pool import DOWN_AFTER, Claim, Flight, Pool, Server
 from evalplane.models.client.replies import Reply
 from evalplane.models.client.target import Target
-from evalplane.models.client.wire import Wire
+from evalplane.models.client.wire import SessionWire, Wire
 
 R = TypeVar("R", bound=Reply)
 Body = Mapping[str, Any]
@@ -34,11 +34,11 @@ class _Spent:
 
 
 class Sender:
-    def __init__(self, target: Target, pool: Pool, wire: Wire) -> None:
+    def __init__(self, target: Target, pool: Pool, session: Wire | aiohttp.ClientSession) -> None:
         self.target = target
         self.pool = pool
         self.has_answered = False
-        self._wire = wire
+        self._wire = SessionWire(session) if isinstance(session, aiohttp.ClientSession) else session
         self._failing_since: float | None = None
 
     async def infer(
@@ -116,7 +116,7 @@ class Sender:
         finally:
             flight.timeout = None
         if response.status != 200 and not (service and response.status == 201):
-            raise failures.from_status(response)
+            raise failures.from_status(response, response.body)
         try:
             return shape.model_validate_json(response.body)
         except ValidationError:

@@ -92,3 +92,18 @@ class Wire:
         finally:
             connection.close()  # This does nothing to one that was released.
         return Response(url, message.code, message.headers, body)
+
+
+class SessionWire:
+    """The same exchange, for a caller that brings a session of its own."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self.reached = False
+        self._session = session
+
+    async def exchange(self, method: str, url: URL, data: bytes | None, on_leaving: Callable[[], None]) -> Response:
+        on_leaving()
+        payload = None if data is None else aiohttp.BytesPayload(data, content_type="application/json")
+        async with self._session.request(method, url, data=payload) as response:
+            self.reached = True
+            return Response(url, response.status, response.headers, await response.read())

@@ -72,7 +72,7 @@ class Embedder:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise failures.from_error(error) from None
         if response.status != 200:
-            raise failures.from_status(response)
+            raise failures.from_status(response, response.body)
         try:
             vectors = _Reply.model_validate_json(response.body).data
         except ValidationError:
