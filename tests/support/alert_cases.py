@@ -147,7 +147,10 @@ CASES = {
     ],
     "SeriesOmitted": [
         Case("the cap bites", {series("series_omitted"): 0}, {series("series_omitted"): 40},
-             "The operator leaves out 40 series, which can raise no alert.", WARNING),
+             "The operator has left out 40 series, which can raise no alert.", WARNING),
+        Case("the cap on scores bites", {series("score_series_dropped_total"): 0},
+             {series("series_omitted"): 0, series("score_series_dropped_total"): 3},
+             "The operator has left out 3 series, which can raise no alert.", WARNING),
     ],
     "OperatorDown": [
         Case("gone", UP, {}, "Prometheus has no metrics from the operator, so no other evalplane alert can start.",

@@ -138,14 +138,15 @@ groups:
       - alert: EvalplaneSeriesOmitted
         expr: |-
           max by (namespace, job) (evalplane_series_omitted) > 0
+          or max by (namespace, job) (evalplane_score_series_dropped_total) > 0
         keep_firing_for: 15m
         labels:
           owner: '{{ or $labels.owner "evalplane" }}'
           severity: '{{ or $labels.severity "warning" }}'
         annotations:
-          summary: The cap on series hides some results.
+          summary: A cap on series hides some results.
           description: >-
-            The operator leaves out {{ $value }} series, which can raise no alert.
+            The operator has left out {{ $value }} series, which can raise no alert.
           runbook_url: "docs/alerts.md#evalplaneseriesomitted"
       - alert: EvalplaneOperatorDown
         expr: |-

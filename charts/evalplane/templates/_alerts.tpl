@@ -107,8 +107,9 @@ Each expression keeps only the labels that name its subject, so an alert is the 
 - name: SeriesOmitted
   expr: |-
     max by (namespace, job) (evalplane_series_omitted{ {{- $operator -}} }) > 0
-  summary: The cap on series hides some results.
-  description: The operator leaves out [[ $value ]] series, which can raise no alert.
+    or max by (namespace, job) (evalplane_score_series_dropped_total{ {{- $operator -}} }) > 0
+  summary: A cap on series hides some results.
+  description: The operator has left out [[ $value ]] series, which can raise no alert.
 
 - name: OperatorDown
   expr: |-
