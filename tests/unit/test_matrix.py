@@ -7,11 +7,15 @@ import socket
 
 import pytest
 
+from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
 from evalplane.cli import matrix as verbs
 from evalplane.cli import output
+from evalplane.planning.plan import Found
 from evalplane.web.changes import set_baseline
 from evalplane.web.library import Library
+from tests.support.history import scored_on, week
+from tests.support.in_process import invoke
 from tests.support.showcase import Shelf, marks
 
 SKIPPED = {"marks": [1], "metrics": [], "skipped": [{"key": "right", "name": "right", "reason": "There is no judge."}]}
@@ -223,3 +227,33 @@ def test_a_report_refuses_a_run_that_has_no_cell_and_a_file_that_it_cannot_write
         verbs.report(tmp_path / "r.html", ["stopped"], store=shelf.store.location)
     with pytest.raises(InputError, match="cannot write it"):
         verbs.report(tmp_path / "store/format.json/r.html", store=shelf.store.location)
+
+
+def test_a_published_metric_that_counts_harm_is_worse_when_it_rises(shelf):
+    shelf.publish("a", runner="safety", metrics=[{"key": "toxicity"}])
+    for name, value in ("base", 0.2), ("up", 0.8):
+        run = scored_on(week(0), {"toxicity": value}, model=name, benchmark="a")
+        metric = run.status.results[0].primary
+        metric.direction, metric.low, metric.high = "lower", value - 0.1, value + 0.1
+        shelf.store.record(run)
+    assert cells(shelf, "base")["up"].change.significant == "worse"
+    assert invoke("bench", "show", "a", "--store", shelf.store.location).split()[-2:] == ["toxicity", "lower"]
+
+
+def test_one_who_may_not_list_benchmarks_sees_them_as_their_runs_had_them(shelf, monkeypatch):
+    def refuse():
+        raise InputError("benchmarks.evalplane.dev is forbidden.")
+
+    shelf.publish("a", category="math")
+    shelf.add("m", {"a": marks(50)})
+    monkeypatch.setattr(shelf.backend, "catalogue", refuse)
+    assert [column.category for column in shelf.matrix().benchmarks] == ["math"]
+
+
+def test_a_pack_is_not_described_by_a_built_in_of_the_same_name(shelf, monkeypatch):
+    shelf.publish("a", category="ours", metrics=[{"key": "right", "direction": "lower"}])
+    shelf.add("m", {"a": marks(50)})
+    namesake = BenchmarkSpec(runner="sums", suites=["a"], category="theirs", metrics=[{"key": "right"}])
+    monkeypatch.setattr(shelf.backend, "catalogue", lambda: {"a": Found(namesake, "built-in")})
+    [column] = shelf.matrix().benchmarks
+    assert (column.category, column.metric.direction) == ("ours", "lower")

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from pydantic.alias_generators import to_snake
 
 from evalplane.api.benchmark import BenchmarkSpec, Metric, metric_name
-from evalplane.api.errors import InputError, suggest
-from evalplane.api.judged import with_judged_metrics
+from evalplane.api.errors import suggest
 from evalplane.authoring.findings import Finding, error, warning
-from evalplane.scoring.lifecycle import named
+from evalplane.scoring.lifecycle import named, settled_metrics
 
 
 def check_cards(spec: BenchmarkSpec) -> Iterator[Finding]:
@@ -18,13 +16,6 @@ def check_cards(spec: BenchmarkSpec) -> Iterator[Finding]:
     for index, metric in enumerate(spec.metrics):
         for finding in (*_of_name(metric), *_of_card(metric, spec)):
             yield finding.model_copy(update={"message": f"metrics[{index}].{finding.message}"})
-
-
-def settled_metrics(spec: BenchmarkSpec) -> list[Metric]:
-    """The declared metrics, with the direction that a run gives a judged one that counts harm."""
-    with suppress(InputError):  # A run reports that.
-        return with_judged_metrics(spec).metrics[: len(spec.metrics)]
-    return spec.metrics
 
 
 def _of_name(metric: Metric) -> Iterator[Finding]:

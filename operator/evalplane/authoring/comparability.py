@@ -10,9 +10,9 @@ from pydantic.alias_generators import to_camel
 
 from evalplane.api.base import digest
 from evalplane.api.benchmark import BenchmarkText, Metric
-from evalplane.authoring.card_checks import settled_metrics
 from evalplane.authoring.definitions import Definition
 from evalplane.planning.rubrics import OWN_FILE
+from evalplane.scoring.lifecycle import settled_metrics
 
 _HARMLESS = {
     *BenchmarkText.model_fields,

@@ -186,6 +186,7 @@ def _write_manifest(benchmark: "Benchmark", file: str) -> None:
 
 def _show(name: str, found: "Found") -> None:
     from evalplane.cli.card_views import card_lines
+    from evalplane.scoring.lifecycle import settled_metrics
 
     spec = found.spec
     out.print(plain(spec.title or name, "bold"), plain(f"({name}, from {found.origin})"))
@@ -196,9 +197,9 @@ def _show(name: str, found: "Found") -> None:
             out.print(plain(f"{field}:", "bold"), plain(", ".join(value) if isinstance(value, list) else value))
     if spec.metrics:
         metrics = table("Metric", "Label", "Key", "Better")
-        for metric in spec.metrics:
+        for metric in settled_metrics(spec):
             cells = (
-                metric.public_name + " (primary)" * (metric is spec.primary),
+                metric.public_name + " (primary)" * (metric.key == spec.primary.key),
                 metric.label,
                 metric.key,
                 metric.direction,

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from evalplane.api.benchmark import BenchmarkSpec, Metric
 from evalplane.api.cards import Card
+from evalplane.api.errors import InputError
 from evalplane.api.gate import Gate, MetricRef
+from evalplane.api.judged import with_judged_metrics
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.scoring.rules import concerns, known_ratio
 
@@ -33,6 +36,13 @@ def is_retired(metric: MetricResult, spec: BenchmarkSpec | None, newest: Benchma
 def with_current_cards(result: BenchmarkResult, spec: BenchmarkSpec | None) -> BenchmarkResult:
     metrics = [metric.model_copy(update={"card": current_card(metric, spec)}) for metric in result.metrics]
     return result.model_copy(update={"metrics": metrics})
+
+
+def settled_metrics(spec: BenchmarkSpec) -> list[Metric]:
+    """The declared metrics, with the direction that a run gives a judged one that counts harm."""
+    with suppress(InputError):  # A run reports that.
+        return with_judged_metrics(spec).metrics[: len(spec.metrics)]
+    return spec.metrics
 
 
 def as_declared(metric: MetricResult) -> Metric:

@@ -7,7 +7,7 @@ from functools import cached_property
 from evalplane.api.benchmark import BenchmarkSpec, Metric
 from evalplane.api.judge import SkippedMetric
 from evalplane.api.status import BenchmarkResult, MetricResult
-from evalplane.scoring.lifecycle import current_card, is_retired
+from evalplane.scoring.lifecycle import current_card, is_retired, settled_metrics
 from evalplane.web.records import Column, MetricInfo
 
 _LANGUAGES = {"en": "en", "zh": "zh-CN"}
@@ -49,7 +49,7 @@ class Subject:
             name=metric.name,
             label={language: text.label or metric.label or metric.name for language, text in texts.items()},
             description={language: text.description for language, text in texts.items() if text.description},
-            direction=next((m.direction for m in self.spec.metrics if m.key == metric.key), metric.direction),
+            direction=next((m.direction for m in settled_metrics(self.spec) if m.key == metric.key), metric.direction),
             card=current_card(metric, self.spec, self._newest(metric)),
         )
 

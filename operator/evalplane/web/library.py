@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
@@ -40,7 +41,10 @@ class Library:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        runs, self._catalogue = source.runs(), source.catalogue()
+        runs = source.runs()
+        self._catalogue: dict[str, Found] = {}
+        with suppress(InputError):  # Reading runs takes no right to list Benchmarks.
+            self._catalogue = source.catalogue()
         self._entries = {(RunKey.of(each.run).uid, each.result.benchmark): each for each in entries(runs)}
         self._subjects = subjects_of(runs, self._spec)
         self.matrix = build_matrix(runs, self._subjects)
@@ -68,9 +72,11 @@ class Library:
         return compare(base, candidate, focus.model_copy(update={"direction": metric.direction}))
 
     def _spec(self, newest: Entry) -> BenchmarkSpec:
-        """A pack that was run from its folder is in no catalogue, but is in the run's plan."""
-        name = newest.result.benchmark
-        if found := self._catalogue.get(name):
+        """A pack that was run from its folder is in the run's plan. A built-in of its name is another benchmark."""
+        name, provenance = newest.result.benchmark, newest.run.status.provenance
+        origins = {each.name: each.origin for each in (provenance.benchmarks if provenance else ())}
+        found = self._catalogue.get(name)
+        if found and (found.origin != "built-in" or origins.get(name) in (None, found.origin)):
             return found.spec
         try:
             if plan := self._source.frozen_plan(newest.run):
