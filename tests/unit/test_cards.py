@@ -221,3 +221,11 @@ def test_a_wish_that_cannot_be_read_is_refused(change):
     }.items():
         with pytest.raises(InputError, match=message):
             invoke(*change, *(f"--expect={each}" for each in wishes))
+
+
+def test_compare_leaves_out_a_metric_that_was_primary_and_is_now_retired(team):
+    team.publish({"key": "old"}, {"key": "new"})
+    runs = [team.submit(f"old,new\n{value},{value}\n") for value in (0.1, 0.9)]
+    team.publish({"key": "new"}, {"key": "old", "lifecycle": "retired"})
+    [found] = invoke_json("compare", *runs)["benchmarks"]
+    assert (found["focus"], [metric["name"] for metric in found["metrics"]]) == ("new", ["new"])

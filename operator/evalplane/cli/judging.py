@@ -9,13 +9,15 @@ import typer
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.cli.backend import Backend, ClusterOption, NamespaceOption, StoreOption, open_backend
 from evalplane.cli.looking import BenchmarkOption
-from evalplane.cli.output import Format, JunitOption, OutputOption, SummaryOption, out, plain, print_data
+from evalplane.cli.output import Format, JunitOption, OutputOption, SummaryOption, err, out, plain, print_data
 from evalplane.cli.running import exit_status
 from evalplane.cli.slo import SloFilesOption, budgets_for, read_slos
 
 if TYPE_CHECKING:
+    from evalplane.api.benchmark import Metric
     from evalplane.api.gate import Gate
     from evalplane.api.run import EvalRun
+    from evalplane.api.status import BenchmarkResult, MetricResult
     from evalplane.api.verdict import RuleResult
     from evalplane.scoring.comparison import Comparison
 
@@ -48,8 +50,9 @@ def compare(
     if not shared or benchmark not in (None, *shared):
         what = f"scores for {benchmark!r}" if benchmark else "a benchmark"
         raise InputError(f"{base} and {candidate} do not share {what}.{suggest(benchmark or '', shared, 32)}")
-    found = [_compare(backend, runs, name, metric, across_versions) for name in ([benchmark] if benchmark else shared)]
     sides.update_cards(backend, [runs[1]])
+    names = _with_scores(runs, [benchmark] if benchmark else shared)
+    found = [_compare(backend, runs, name, metric, across_versions) for name in names]
     results = runs[1].status.results
     wishes = expecting.read_wishes(expect or (), results, found)
     hidden = {(each.benchmark, m.name) for each in results for m in each.metrics if is_retired(m, None)}
@@ -70,6 +73,34 @@ def compare(
         print_data(data | {key: value for key, value in intent.items() if value}, output)
 
 
+def _with_scores(runs: "tuple[EvalRun, EvalRun]", benchmarks: list[str]) -> list[str]:
+    """One whose metrics were all skipped does not keep the others from being compared."""
+    lacking = {
+        result.benchmark: f"{run.metadata.name} has no score on {result.benchmark}. {result.why_skipped(None) or ''}"
+        for run in runs
+        for result in run.status.results
+        if result.benchmark in benchmarks and not result.metrics
+    }
+    if len(lacking) == len(benchmarks):
+        raise InputError("\n".join(lacking.values()))
+    for why in lacking.values():
+        err.print(plain(f"warning: {why}", "yellow"))
+    return [name for name in benchmarks if name not in lacking]
+
+
+def _focus(result: "BenchmarkResult", metric: str | None) -> "MetricResult":
+    """By default the primary metric, or the next if that one is skipped or retired."""
+    from evalplane.cli.card_views import in_view
+
+    if metric is None:
+        return max(in_view(result) or result.metrics, key=lambda each: each.primary)
+    if found := result.metric(metric):
+        return found
+    names = (each.name for each in result.metrics)
+    hint = f" It was skipped. {why}" if (why := result.why_skipped(metric)) else suggest(metric, names, 32)
+    raise InputError(f"--metric: {result.benchmark} has no {metric!r}.{hint}", Reason.UNKNOWN_METRIC)
+
+
 def _compare(
     backend: Backend, runs: "tuple[EvalRun, EvalRun]", name: str, metric: str | None, across_versions: bool
 ) -> "Comparison":
@@ -78,11 +109,7 @@ def _compare(
     from evalplane.scoring.sheet import Side
 
     results = [next(each for each in run.status.results if each.benchmark == name) for run in runs]
-    if (focus := results[1].metric(metric)) is None:
-        names = (each.name for each in results[1].metrics)
-        raise InputError(
-            f"--metric: {name} has no {metric!r}.{suggest(metric or '', names, 32)}", Reason.UNKNOWN_METRIC
-        )
+    focus = _focus(results[1], metric)
     old, new = (
         Observed(run, backend.frozen_plan(run), result, backend.samples(run, name))
         for run, result in zip(runs, results, strict=True)
@@ -172,7 +199,7 @@ def _judged(
     if run.status.failure:
         return run
     results = run.status.results
-    metrics = {result.benchmark: list(map(as_declared, result.metrics)) for result in results}
+    metrics = {each.benchmark: [*map(as_declared, each.metrics), *_skipped(backend, run, each)] for each in results}
     check_gate(rules, metrics, f"{origin}: ", strict=False)
     if base is None and any(rule.max_regression is not None for rule in rules.required):
         base = sides.own_baseline(backend, run)
@@ -185,6 +212,13 @@ def _judged(
     verdict, status = settle(with_card_targets(rules, metrics) or rules, weighed + of_slos, results)
     judged = {"verdict": verdict, "gate": status, "warnings": gate_warnings(rules, metrics) or None}
     return run.model_copy(update={"status": run.status.model_copy(update=judged)})
+
+
+def _skipped(backend: Backend, run: "EvalRun", result: "BenchmarkResult") -> "list[Metric]":
+    """As they were declared, so that one with a target does not drop out of the health score unnoticed."""
+    keys = {each.key for each in result.skipped or ()}
+    plan = backend.frozen_plan(run) if keys else None
+    return [metric for metric in plan.benchmark(result.benchmark).spec.metrics if metric.key in keys] if plan else []
 
 
 def power(
