@@ -131,6 +131,14 @@ def test_a_date_takes_the_last_full_score_since_the_date_before_and_none_is_carr
     assert (pair.points, pair.correlation) == (14, pytest.approx(1))
 
 
+def test_a_daily_figure_in_the_same_file_takes_no_points_from_a_weekly_one():
+    series = series_of(scored_on(week(n) - timedelta(days=2), {"m": WALK[n]}) for n in range(30))
+    visits = {week(0) + timedelta(days=n): n % 5 for n in range(210)}
+    found = align(series, {"sales": {week(n): value for n, value in enumerate(WALK)}, "visits": visits})
+    [pair] = found.figures[0].metrics
+    assert (pair.points, pair.verdict) == (29, "LoadBearing")
+
+
 def test_a_lag_finds_a_figure_that_follows_later():
     runs = [scored_on(week(n - 2), {"m": WALK[n]}) for n in range(30)]
     assert [pairs_of(runs, lag)[0].verdict for lag in (0, 14)] == ["Undecided", "LoadBearing"]

@@ -57,9 +57,11 @@ class Alignment(Record):
 
 def align(series: Mapping[Subject, Sequence[Reading]], figures: Figures, lag: int = 0) -> Alignment:
     """A figure is matched with the scores of `lag` days before its date."""
-    dates = sorted({day for values in figures.values() for day in values})
-    matched = {subject: _by_date(readings, dates, lag) for subject, readings in series.items()}
-    found = {(name, each): _correlate(its, figures[name]) for name in figures for each, its in matched.items()}
+    found = {
+        (name, subject): _correlate(_by_date(readings, sorted(figure), lag), figure)
+        for name, figure in figures.items()
+        for subject, readings in series.items()
+    }
     tested = sum(correlation is not None for _, correlation in found.values())
     ranked = []
     for name in figures:
@@ -86,7 +88,7 @@ def _by_date(readings: Sequence[Reading], dates: Sequence[date], lag: int) -> di
 def _correlate(scores: Mapping[date, Reading], figure: Mapping[date, float]) -> tuple[int, Correlation | None]:
     steps = [
         (scores[end].value - scores[start].value, figure[end] - figure[start], (end - start).days)
-        for start, end in pairwise(sorted(scores.keys() & figure.keys()))
+        for start, end in pairwise(sorted(scores))
         if (scores[start].version, scores[start].limit) == (scores[end].version, scores[end].limit)
     ]
     return len(steps), Correlation.of(*zip(*steps, strict=True)) if len(steps) >= FEWEST_POINTS else None

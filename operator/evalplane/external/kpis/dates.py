@@ -12,6 +12,7 @@ from evalplane.runners.data.table import bad_data
 _BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 _CLEAR = ("%Y %m %d", *(form.replace("M", m) for form in ("%d M %Y", "%d M %y", "M %d %Y") for m in ("%b", "%B")))
 _MONTHS = ("%Y %m", "%m %Y", "%b %Y", "%B %Y")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
 _TIME = re.compile(r"[T\s]+\d{1,2}:\d\d.*")
 _SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")
 _SERIAL_ZERO = date(1899, 12, 30)
@@ -44,8 +45,11 @@ def _extend(days: list[date], day: date | None) -> bool:
 
 
 def _parse(text: str, order: str) -> date | None:
-    """A month or a week stands for its last day. A time of day is dropped."""
-    text = _TIME.sub("", unicodedata.normalize("NFKC", text).strip())
+    """A quarter, a month or a week stands for its last day. A weekday and a time of day are dropped."""
+    text = _WEEKDAY.sub("", _TIME.sub("", unicodedata.normalize("NFKC", text).strip()))
+    text = re.sub(r"(?i)\bsept\b", "Sep", text)
+    text = re.sub(r"^([A-Za-z]{3,9})-(\d\d)$", r"\1 20\2", text)  # Excel saves a month as Jan-26.
+    text = re.sub(r"(?<![A-Z])Q([1-4])\b", lambda quarter: f" {3 * int(quarter[1])} ", text, count=1)
     if _SERIAL.fullmatch(text):
         return _SERIAL_ZERO + timedelta(days=int(text[:5]))
     if re.fullmatch(r"(19|20)\d{6}|\d{4}-?W\d\d", text):
