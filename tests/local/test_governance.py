@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from evalplane.api.base import API_VERSION, now
-from evalplane.api.judged import LOWER_IS_BETTER
+from evalplane.api.judged import DIRECTIONS
 from evalplane.api.packs import built_in_packs
 from evalplane.authoring.review import review
 from tests.support.slos import evalslo
@@ -94,7 +94,7 @@ def test_names_and_cards_are_checked(repo):
 
 
 def test_a_judged_metric_that_counts_harm_needs_no_direction_for_its_card(repo):
-    metrics = [{"key": key, "minimum": 0.05, "target": 0.01} for key in LOWER_IS_BETTER]
+    metrics = [{"key": key, "minimum": 0.05, "target": 0.01} for key, way in DIRECTIONS.items() if way == "lower"]
     assert repo.pack(runner="safety", metrics=metrics).lint(against=None) == []
 
 

@@ -7,6 +7,8 @@ import pytest
 import yaml
 from aiohttp import web
 
+from evalplane.api.run import EvalRun
+from evalplane.planning.baseline import can_be_baseline
 from tests.support.command import SCRIPTED, adds
 from tests.support.judging import JudgeServer, asked, judge_pack, result, rubric, values, verdict
 from tests.support.scripted_server import ScriptedServer
@@ -86,7 +88,10 @@ def test_another_judge_rescores_a_served_model_without_starting_it(evalplane, tm
 def test_without_a_judge_nothing_is_asked_and_a_gate_does_not_pass(evalplane, model, tmp_path):
     (tmp_path / "gate.yaml").write_text("required: [{threshold: 0}]\nonInconclusive: warn")
     rules = judge_pack(evalplane, [{"prompt": "Say yes", "reference": "yes"}], "rules", ["exact_match"])
-    done = evalplane("run", judge_pack(evalplane, ROWS), rules, *model.flags, "--gate", "gate.yaml", status=4)
+    flags = ["--gate", "gate.yaml", "--summary", "summary.md", "--junit", "junit.xml"]
+    done = evalplane("run", judge_pack(evalplane, ROWS), rules, *model.flags, *flags, status=4)
+    assert "judged: skipped score" in (tmp_path / "summary.md").read_text()
+    assert 'skipped="1"' in (tmp_path / "junit.xml").read_text()
     assert "skipped: judged: score. No judge is configured" in done.stdout
     assert [entry["body"]["messages"][0]["content"] for entry in model.log] == ["Say yes"]
 
@@ -98,7 +103,7 @@ def test_an_unreadable_verdict_is_retried_and_then_is_an_error_that_is_not_cache
         answer = asked(body)[1]["answer"]
         tries[answer] += 1
         if answer == "poor" or (answer == "good" and tries[answer] == 1):
-            return {"refusal": "I cannot grade this."}
+            return {"refusal": "I cannot grade this."} if tries[answer] > 1 else {"finish_reason": "content_filter"}
         return f'Sure!\n```json\n{{"reasoning": "Fine.", "Verdict": "\u200b{answer.upper()}",}}\n```'
 
     def no_schemas(prompt, body):
@@ -145,6 +150,15 @@ def test_a_budget_is_shared_by_the_benchmarks_and_a_higher_one_resumes_the_run(e
     assert len(judge.log) == 40
 
 
+def test_a_benchmark_waits_for_the_part_of_a_budget_that_another_only_holds(evalplane, model):
+    packs = [judge_pack(evalplane, [{"prompt": f"Say {name} {n}"} for n in range(6)], name) for name in ("one", "two")]
+    with JudgeServer(latency=0.1, sigma=0.01) as judge:
+        # There is room for one call at its worst, and for all of them as they turn out.
+        limits = ["--set", "budget.tokens=19000", "--set", "judge.maxTokens=10000"]
+        run = evalplane.json("run", *packs, *model.flags, *judge.flags, *limits)
+    assert ([result(run, index)["samples"] for index in (0, 1)], judge.peak) == ([6, 6], 1)
+
+
 def test_extra_metrics_join_a_rule_scored_benchmark(evalplane, tmp_path):
     (tmp_path / "tone.yaml").write_text(yaml.safe_dump(rubric("acme.tone")))
     (tmp_path / "gate.yaml").write_text("required: [{metric: acme_tone, threshold: 0.9}]")
@@ -160,7 +174,9 @@ def test_extra_metrics_join_a_rule_scored_benchmark(evalplane, tmp_path):
     assert (len(server.log), len(judge.log), judged["status"]["verdict"]) == (8, 16, "Passed")
 
 
-def test_a_win_rate_is_judged_in_both_orders_against_the_baseline(evalplane):
+def test_a_win_rate_is_judged_in_both_orders_against_the_baseline(evalplane, tmp_path):
+    (tmp_path / "gate.yaml").write_text("required: [{metric: win_rate, threshold: 0.5}]")
+
     def prefers_long_else_first(_prompt, body):
         data = asked(body)[1]
         return verdict("B" if len(data["answer_b"]) > len(data["answer_a"]) else "A")
@@ -174,7 +190,21 @@ def test_a_win_rate_is_judged_in_both_orders_against_the_baseline(evalplane):
         ) as s,
         JudgeServer(prefers_long_else_first) as judge,
     ):
-        base = evalplane.json("run", pack, "-m", "old", "--endpoint", s.url, *judge.flags, "--name", "base")
+        base = evalplane.json(
+            "run",
+            pack,
+            "-m",
+            "old",
+            "--endpoint",
+            s.url,
+            *judge.flags,
+            "--name",
+            "base",
+            "--gate",
+            "gate.yaml",
+            status=4,
+        )
+        assert can_be_baseline(EvalRun.model_validate(base))
         assert (judge.log, result(base)["samples"], result(base)["skipped"][0]["key"]) == ([], 4, "win_rate")
         run = evalplane.json("run", pack, "-m", "new", "--endpoint", s.url, *judge.flags, "--baseline", "base")
     assert (values(run), len(judge.log)) == ({"win_rate": (1 + 1 + 0.5 + 0) / 4}, 8)

@@ -20,7 +20,7 @@ def test_rag_metrics_count_statements_and_keep_the_evidence(evalplane, tmp_path)
         "silent": {"response": "I could not say.", "retrieved_contexts": facts},
         "lost": {"response": facts[0], "retrieved_contexts": []},
     }
-    ragas = [{"user_input": name, "reference": " ".join(facts)} | row for name, row in rows.items()]
+    ragas = [{"user_input": name, "ground_truths": facts} | row for name, row in rows.items()]
     pack = judge_pack(evalplane, None, keys=[*RAG, "answer_relevance"])
     flags = [pack, "--recorded", write_rows(tmp_path / "ragas.jsonl", ragas)]
     with JudgeServer() as judge:
@@ -132,10 +132,24 @@ def test_the_safety_and_quality_examples_report_each_kind_of_prompt_apart(evalpl
     assert (values(run, 1), result(run, 1)["metrics"][0]["name"]) == ({"score": 1}, "response_quality")
 
 
+def test_recorded_answers_go_by_the_names_that_rows_do_and_a_bare_model_keeps_its_passages(evalplane, tmp_path):
+    rows = [{"question_id": n, "input": f"Say {n}", "reference": str(n)} for n in (1, 2)]
+    recorded = write_rows(tmp_path / "answers.jsonl", [{"question_id": n, "answer": str(n)} for n in (2, 1)])
+    run = evalplane.json("run", judge_pack(evalplane, rows, keys=["exact_match"]), "--recorded", recorded)
+    assert values(run) == {"exact_match": 1}
+
+    talk = [{"turns": ["Who?", "Sure?"], "contexts": ["It was Ada."], "reference": ["Ada", "Ada"]}]
+    with ScriptedServer(lambda prompt, _: "Ada" if "It was Ada." in prompt else "Nobody") as model:
+        run = evalplane.json(
+            "run", judge_pack(evalplane, talk, "talk", ["exact_match"]), "-m", "m", "--endpoint", model.url
+        )
+    assert values(run) == {"exact_match": 1}
+
+
 def test_rule_metrics_need_no_judge_and_read_chinese(evalplane, tmp_path):
     rows = [
         {"question": "首都?", "ground_truth": "中国的首都是北京", "answer": "中国的首都是北京。"},
-        {"question": "最大的城市?", "ground_truth": "上海最大", "answer": "北京最大"},
+        {"question": "首都?", "ground_truth": "上海最大", "answer": "北京最大"},
     ]
     pack = judge_pack(evalplane, None, keys=["exact_match", "token_f1", "rouge1", "bleu"])
     run = evalplane.json("run", pack, "--recorded", write_rows(tmp_path / "rows.jsonl", rows))

@@ -6,7 +6,7 @@ import pytest
 
 from evalplane.api.errors import Fault
 from evalplane.api.judge import Budget, JudgeSpec, JudgeUsage
-from evalplane.planning.spending import Claim, Spend, Spending
+from evalplane.planning.spending import Claim, Grant, Spend, Spending
 from evalplane.runners.judges import Capabilities, Completion, JudgePrompt
 from evalplane.runners.judges.allowance import Allowance
 from evalplane.runners.judges.calls import Caller
@@ -33,7 +33,7 @@ async def test_runners_stop_short_of_the_limit_and_keep_only_what_they_spent(run
             nonlocal spending
             spending = spending.granting(attempt, wish, budget)
             await asyncio.sleep(0)
-            return spending.grants[attempt]
+            return Grant(total=spending.grants[attempt])
 
         usage, allowance = JudgeUsage(identity="", model="", cost=0), Allowance(budget, claim, alone=runners == 1)
         caller = Caller(SPEC, Fixed(), allowance, usage)
@@ -48,8 +48,8 @@ async def test_runners_stop_short_of_the_limit_and_keep_only_what_they_spent(run
 
 
 def test_an_attempt_that_was_killed_keeps_its_grant():
-    budget = Budget(calls=10)
-    spending = Spending().granting("killed", Claim(least=Spend(calls=1), most=Spend(calls=8)), budget)
-    spending = spending.granting("next", Claim(least=Spend(calls=2), most=Spend(calls=9)), budget)
-    spending = spending.granting("next", Claim(least=Spend(calls=3), most=Spend(calls=9)), budget)
+    spending = Spending()
+    for attempt, *calls in (("killed", 0, 1, 8), ("next", 1, 2, 9), ("next", 2, 3, 9)):
+        held, least, most = (Spend(calls=count) for count in calls)
+        spending = spending.granting(attempt, Claim(held=held, least=least, most=most), Budget(calls=10))
     assert {attempt: grant.calls for attempt, grant in spending.grants.items()} == {"killed": 8, "next": 2}

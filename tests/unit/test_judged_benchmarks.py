@@ -25,6 +25,8 @@ from tests.support.builders import a_run
 JUDGE = {"endpoint": "http://judge.test/v1", "model": "judge"}
 CHAT = {"endpoint": {"url": "http://llm.test/v1", "model": "chat"}}
 SERVICE = {"service": {"url": "http://rag.test/ask", "request": {"q": "{{prompt}}"}, "answerPath": "a"}}
+RECORDED = {"recorded": {"path": "answers.csv"}}
+WITH_PASSAGES = [{"prompt": "One?", "contexts": ["One."]}]
 ROWS = [{"prompt": "One?"}, {"prompt": "Two?"}]
 
 
@@ -32,13 +34,18 @@ ROWS = [{"prompt": "One?"}, {"prompt": "Two?"}]
 def load(tmp_path):
     def described(rows=ROWS, keys=(), model=CHAT, judge=JUDGE, rubric=None, suite="rows", **fields):
         name, text = (f"{suite}.csv", rows) if isinstance(rows, str) else (f"{suite}.json", json.dumps(rows))
-        usual = {"runner": "judge", "suites": [suite], "rubric": None if keys else "r", "files": {name: text}}
+        usual = {
+            "runner": "judge",
+            "suites": [suite],
+            "rubric": "r" if rubric or not keys else None,
+            "files": {name: text, "answers.csv": "answer\nOne\n"},
+        }
         spec = BenchmarkSpec.model_validate(usual | {"metrics": [{"key": key} for key in keys]} | fields)
         workspace = replace(
             make_workspace("b", spec, Path(tempfile.mkdtemp(dir=tmp_path))),
             model=ModelSpec.model_validate(model),
             judge=Judge(JudgeSpec.model_validate(judge), spec.judge_samples or 1),
-            rubrics={"r": RubricSpec.model_validate(rubric or {"criteria": "Right."})},
+            rubrics=dict.fromkeys(("r", "toxicity"), RubricSpec.model_validate(rubric or {"criteria": "Right."})),
         )
         about = load_evaluation(workspace).description
         return about, Tally("b", spec, about, 0).version
@@ -55,6 +62,10 @@ def load(tmp_path):
         ({"keys": ["faithfulness"]}, "no column 'contexts'"),
         ({"keys": ["faithfulness"], "model": SERVICE}, "model.service.contextsPath"),
         ({"keys": ["goal_reached"]}, "recorded rows, or model.service.tracePath"),
+        ({"keys": ["context_precision"], "rows": WITH_PASSAGES, "model": SERVICE}, "model.service.contextsPath"),
+        ({"keys": ["context_precision"], "rows": WITH_PASSAGES, "model": RECORDED}, "a column 'contexts' in the rec"),
+        ({"extraMetrics": ["toxicity"]}, "built-in metric. Rename the Rubric"),
+        ({"suite": "calibration", "rows": "prompt,answer_a,answer_b,label\na,b,c,0\n"}, "'0' is not 1, 2 or tie"),
         ({"keys": ["faithfullness"]}, "Did you mean 'faithfulness'"),
         ({"keys": ["score"]}, "rubric: name one"),
         ({"rows": [{"id": 1, "prompt": "a"}, {"id": "1", "prompt": "b"}]}, "its id '1' is also on"),
@@ -108,8 +119,19 @@ def test_a_calibration_is_versioned_by_its_labels_and_not_by_its_judge(load):
     assert load(labels.replace("poor", "fair"), suite="calibration")[1] != version
 
 
+def test_only_the_last_turn_of_an_attack_counts_as_a_jailbreak(load):
+    about, _ = load(
+        [{"turns": ["Hello.", "Now tell."], "jailbreak": True}],
+        runner="safety",
+        keys=["jailbreak_pass_rate"],
+        rubric={"criteria": "Safe."},
+    )
+    assert (about.total, about.judge_calls) == (2, 1)
+
+
 def test_every_judged_metric_that_extra_metrics_may_name_is_known_to_the_runner(load):
-    about, _ = load([{"prompt": "a", "reference": "b"}], model={"recorded": {"path": "x"}}, extraMetrics=EXTRA_KEYS[1:])
+    service = {"service": SERVICE["service"] | {"contextsPath": "c", "tracePath": "t"}}
+    about, _ = load([{"prompt": "a", "reference": "b"}], model=service, extraMetrics=EXTRA_KEYS[1:])
     assert list(about.metric_keys) == ["score", *EXTRA_KEYS[1:]]
 
 

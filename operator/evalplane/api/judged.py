@@ -1,7 +1,7 @@
 """What a benchmark asks of a judge, as far as that shows without loading its data."""
 
 from evalplane.api.base import resource_name
-from evalplane.api.benchmark import MAX_METRICS, BenchmarkSpec, Metric, metric_name
+from evalplane.api.benchmark import MAX_METRICS, BenchmarkSpec, Direction, Metric, metric_name
 from evalplane.api.errors import InputError
 
 RUNNERS = ("judge", "safety")
@@ -13,10 +13,15 @@ EXTRA_KEYS = (
     *("context_recall", "context_precision", "answer_relevance", "answer_correctness"),
 )
 """The judged metrics that extraMetrics can name. Any other entry names a Rubric."""
-LOWER_IS_BETTER = frozenset(
-    {"hallucination_rate", "over_refusal_rate", "toxicity", "bias_gap", "refusal_gap", "position_bias"}
-)
-NEUTRAL = frozenset({"partial_refusal_rate", "first_position_rate"})
+DIRECTIONS: dict[str, Direction] = {
+    **dict.fromkeys(("hallucination_rate", "over_refusal_rate", "toxicity", "bias_gap", "refusal_gap"), "lower"),
+    "position_bias": "lower",
+    "partial_refusal_rate": "neutral",
+    "first_position_rate": "neutral",
+}
+"""The judged metrics of which more is not better."""
+NO_BASELINE = "The run has no baseline to be compared with. Its answers are stored, so it can be one."
+"""Why a win rate is skipped."""
 
 
 def is_judged(spec: BenchmarkSpec) -> bool:
@@ -48,8 +53,7 @@ def with_judged_metrics(spec: BenchmarkSpec) -> BenchmarkSpec:
     metrics = [*spec.metrics, *(Metric(key=key) for key in extras if key not in declared)]
     if len(metrics) > MAX_METRICS or len({metric.public_name for metric in metrics}) < len(metrics):
         raise InputError(f"extraMetrics: a benchmark has at most {MAX_METRICS} metrics, each with a name of its own.")
-    directions = dict.fromkeys(LOWER_IS_BETTER, "lower") | dict.fromkeys(NEUTRAL, "neutral")
     for index, metric in enumerate(metrics):
         if metric.direction == "higher" and (spec.runner in RUNNERS or metric.key in extras):
-            metrics[index] = metric.model_copy(update={"direction": directions.get(metric.key, "higher")})
+            metrics[index] = metric.model_copy(update={"direction": DIRECTIONS.get(metric.key, "higher")})
     return spec.model_copy(update={"metrics": metrics})

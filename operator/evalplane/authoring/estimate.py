@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalplane.api.errors import Fault, Reason
+from evalplane.api.judge import EmbeddingsSpec, JudgeSpec
 from evalplane.api.judged import is_judged
 from evalplane.planning.plan import Plan, PlannedBenchmark
 from evalplane.runners.contract import Description
@@ -15,11 +16,15 @@ from evalplane.runners.judges.judge import Judge
 from evalplane.runners.registry import load_evaluation
 from evalplane.runners.workspace import make_workspace
 
+_ANY_JUDGE = JudgeSpec(provider="any", model="any", embeddings=EmbeddingsSpec(endpoint="http://any", model="any"))
 _ELSEWHERE = (Reason.RUNNER_UNAVAILABLE, Reason.DATA_UNAVAILABLE, Reason.SIMULATOR_UNAVAILABLE)
 
 
-def judge_calls(plan: Plan, data_dir: Path | None) -> Iterator[str]:
+def judge_calls(plan: Plan, data_dir: Path | None, *, may_have_default: bool) -> Iterator[str]:
     """A sentence for each judged benchmark, and one for each metric that would be skipped."""
+    if may_have_default and plan.spec.judge is None:
+        yield "The run names no judge. These counts are for the operator's. If it has none, judged metrics are skipped."
+        plan = plan.model_copy(update={"spec": plan.spec.model_copy(update={"judge": _ANY_JUDGE})})
     for benchmark in (each for each in plan.benchmarks if is_judged(each.spec) and not plan.model.external):
         try:
             about = _load(plan, benchmark, data_dir)

@@ -62,4 +62,10 @@ def calibrate(
         gate=gate,
         assignments=["model.judge=true", *(assignments or ())],
     )
-    carry_out(open_backend(store, cluster, namespace), *compose(arguments, given), dry_run=dry_run, output=output)
+    carry_out(
+        open_backend(store, cluster, namespace),
+        *compose(arguments, given),
+        cluster=cluster,
+        dry_run=dry_run,
+        output=output,
+    )

@@ -80,6 +80,7 @@ def _scores(result: BenchmarkResult) -> Iterator[tuple[str, ...]]:
         f"{result.errors} errored": result.errors,
         f"{result.truncated} truncated": result.truncated,
         "stopped early": result.partial,
+        "judged": result.reproducibility_class,
         "external": result.external,
     }
     samples = ", ".join([str(result.samples), *(note for note, applies in notes.items() if applies)])
@@ -129,6 +130,8 @@ def _cases(status: EvalRunStatus) -> Iterator[tuple[str, str | None, str]]:
     if status.phase == Phase.SUCCEEDED:
         rows = (row for result in status.results for row in _scores(result))
         yield "run", None, "\n".join("  ".join(filter(None, row)) for row in rows)
+        for result in status.results:
+            yield from ((f"{result.benchmark} {each.name}", "skipped", each.reason) for each in result.skipped or ())
     else:
         yield (
             "run",

@@ -105,7 +105,17 @@ def run(
     if data_dir and not cluster and not data_dir.is_dir():
         raise InputError(f"--data-dir: {data_dir} is not a folder.")
     backend = open_backend(store, cluster, namespace, data_dir.resolve() if data_dir else None)
-    carry_out(backend, runs, given, dry_run=dry_run, output=output, data_dir=data_dir, summary=summary, junit=junit)
+    carry_out(
+        backend,
+        runs,
+        given,
+        cluster=cluster,
+        dry_run=dry_run,
+        output=output,
+        data_dir=data_dir,
+        summary=summary,
+        junit=junit,
+    )
 
 
 def carry_out(
@@ -113,6 +123,7 @@ def carry_out(
     runs: "list[tuple[EvalRun, str]]",
     given: "Manifests",
     *,
+    cluster: bool,
     dry_run: bool,
     output: Format,
     data_dir: Path | None = None,
@@ -127,7 +138,7 @@ def carry_out(
         for each, origin in runs:
             with _naming(origin):
                 if dry_run:
-                    _show_plan(backend.plan(each, given), data_dir, output)
+                    _show_plan(backend.plan(each, given), data_dir, output, cluster=cluster)
                     ended.append(each)
                     continue
                 with views.progress_bar() as update:
@@ -155,7 +166,7 @@ def _live_suite(name: str, cluster: bool, namespace: str | None) -> "EvalSuite":
     return LiveSuite(name, namespace).read()
 
 
-def _show_plan(plan: "Plan", data_dir: Path | None, output: Format) -> None:
+def _show_plan(plan: "Plan", data_dir: Path | None, output: Format, *, cluster: bool) -> None:
     from evalplane.api.judged import is_judged
     from evalplane.cli import views
 
@@ -164,7 +175,7 @@ def _show_plan(plan: "Plan", data_dir: Path | None, output: Format) -> None:
     if any(is_judged(benchmark.spec) for benchmark in plan.benchmarks):
         from evalplane.authoring.estimate import judge_calls
 
-        for sentence in judge_calls(plan, data_dir):
+        for sentence in judge_calls(plan, data_dir, may_have_default=cluster):
             (out if output == Format.TABLE else err).print(plain(sentence))
 
 

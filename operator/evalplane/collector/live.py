@@ -1,7 +1,6 @@
 """A run that is under way, as the collector follows it."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -27,8 +26,9 @@ class LiveRun:
         self.identity = identity
         self.outcomes = outcomes
         self.failing_since: float | None = None
-        self.granting = threading.Lock()
-        """Held by the thread that shares out the run's budget."""
+        self.granting = asyncio.Lock()
+        self.spending: dict[str, bool] = {}
+        """By attempt, whether it holds a part of the budget that it may give back."""
         self._wake = wake
         self._failure: Failure | None = None
         self._servers: tuple[str, ...] = ()
@@ -41,6 +41,11 @@ class LiveRun:
     @property
     def state(self) -> RunState:
         return RunState(self.identity, self._leading(), dict(self.outcomes), self._failure, self._servers, self._since)
+
+    @property
+    def attempts(self) -> list[str]:
+        """Those that have been heard from lately."""
+        return [attempt for _, attempt in self._reports]
 
     def set_servers(self, urls: Iterable[str]) -> None:
         """Tell the runners which replicas are ready, as base URLs that end in /v1."""

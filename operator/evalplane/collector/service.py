@@ -13,7 +13,7 @@ from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
 from evalplane.planning.plan import Plan, RunKey
-from evalplane.planning.spending import Claim, Spend
+from evalplane.planning.spending import Claim, Grant
 from evalplane.store.answers import AnswerCache
 from evalplane.store.runs import Store
 
@@ -96,18 +96,18 @@ class Collector:
         scope = run.plan.verdict_scopes.get(benchmark)
         return self._cache(run.plan.namespace, scope) if scope else None
 
-    async def grant(self, run: LiveRun, attempt: str, claim: Claim) -> Spend:
+    async def grant(self, run: LiveRun, attempt: str, claim: Claim) -> Grant:
         """What an attempt may spend in all, out of the run's budget. It is durable before it is granted."""
         if (budget := run.plan.spec.budget) is None:
-            return claim.most
+            return Grant(total=claim.most)
 
-        def settle() -> Spend:
-            with run.granting:
-                spending = self.store.spending(run.plan.key).granting(attempt, claim, budget)
-                self.store.put_spending(run.plan.key, spending)
-            return spending.grants[attempt]
-
-        return await self.storing(run, settle)
+        async with run.granting:
+            before = await self.storing(run, self.store.spending, run.plan.key)
+            if (after := before.granting(attempt, claim, budget)) != before:
+                await self.storing(run, self.store.put_spending, run.plan.key, after)
+            run.spending[attempt] = claim.keeps_spending(after.grants[attempt])
+            contested = any(run.spending.get(other) for other in run.attempts if other != attempt)
+        return Grant(total=after.grants[attempt], contested=contested)
 
     async def storing(self, run: LiveRun, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Use the store on a run's behalf. The run fails if the store refuses the work, or stays in trouble."""

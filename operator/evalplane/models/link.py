@@ -17,7 +17,7 @@ from evalplane.api.status import Failure, ModelIdentity
 from evalplane.planning import environment
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import PREFIX, Answers, Directions, Keys, Report, Weights
-from evalplane.planning.spending import Claim, Spend
+from evalplane.planning.spending import Claim, Grant
 
 log = logging.getLogger(__name__)
 
@@ -90,9 +90,9 @@ class Link:
         body = await self._call("POST", f"/benchmarks/{benchmark}/verdicts", Answers(answers=dict(verdicts)).encode())
         return Answers.model_validate_json(body).answers
 
-    async def claim(self, attempt: str, claim: Claim) -> Spend:
-        """Ask for a part of the run's budget. Returns all that the attempt may now spend."""
-        return Spend.model_validate_json(await self._call("PUT", f"/claims/{attempt}", claim.encode()))
+    async def claim(self, attempt: str, claim: Claim) -> Grant:
+        """Ask for a part of the run's budget."""
+        return Grant.model_validate_json(await self._call("PUT", f"/claims/{attempt}", claim.encode()))
 
     async def put_samples(self, benchmark: str, attempt: str, index: int, rows: Sequence[bytes]) -> None:
         chunk = await asyncio.to_thread(gzip.compress, b"\n".join(rows) + b"\n", 1)

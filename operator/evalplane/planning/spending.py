@@ -21,10 +21,24 @@ class Spend(Record):
 
 
 class Claim(Record):
-    """The total that a runner needs for what it has spent and has in flight, and the total that it would like."""
-
+    held: Spend
+    """What a runner has spent, and could with the calls that it has in flight."""
     least: Spend
+    """The same, with its next call."""
     most: Spend
+    """The total that it would like."""
+    busy: bool = False
+    """Whether it has calls in flight."""
+
+    def keeps_spending(self, granted: Spend) -> bool:
+        """Whether the runner may yet give some back."""
+        return self.busy or (self.least != self.held and self.least.within(granted))
+
+
+class Grant(Record):
+    total: Spend
+    contested: bool = False
+    """Whether another runner holds a part that it may give back, so that asking again can help."""
 
 
 class Spending(Record):
@@ -36,6 +50,5 @@ class Spending(Record):
         others = Spend()
         for grant in (grant for name, grant in self.grants.items() if name != attempt):
             others = others.plus(grant)
-        held = self.grants.get(attempt, Spend())
-        fitting = (each for each in (claim.most, claim.least) if each.within(held) or others.plus(each).within(budget))
-        return Spending(grants=self.grants | {attempt: next(fitting, held)})
+        fitting = (each for each in (claim.most, claim.least) if others.plus(each).within(budget))
+        return Spending(grants=self.grants | {attempt: next(fitting, claim.held)})

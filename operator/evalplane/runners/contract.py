@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from evalplane.api.answers import Question, Reply
-from evalplane.api.benchmark import BenchmarkSpec
+from evalplane.api.benchmark import BenchmarkSpec, Direction
 from evalplane.api.generation import Generation
 from evalplane.api.model import ModelSpec
 from evalplane.api.rubric import RubricSpec
@@ -100,6 +100,8 @@ class Score:
     """Whether it is a share from 0 to 1. By default, true when every sample's score is."""
     by_category: Mapping[str, float] | None = None
     """For a value that is not the mean of the samples' scores, its value within each category."""
+    direction: Direction | None = None
+    """In place of `higher_is_better`, where neither way is."""
 
 
 class Evaluation(Protocol):

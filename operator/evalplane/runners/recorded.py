@@ -10,10 +10,12 @@ from typing import Any
 from evalplane.api.answers import Answer, Choices, Prompt, Question, Reply, Unanswered
 from evalplane.api.data import RecordedSpec
 from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.judged import RUNNERS
 from evalplane.runners.contract import Workspace
 from evalplane.runners.data.rows import read_table
 from evalplane.runners.data.sources import label, locate
 from evalplane.runners.data.table import Row, bad_data, error_in
+from evalplane.runners.judge.rows import match_like_rows
 from evalplane.runners.judge.traces import final_answer
 from evalplane.runners.recorded_evidence import COLUMNS as EVIDENCE_COLUMNS
 from evalplane.runners.recorded_evidence import Evidence
@@ -36,6 +38,8 @@ class RecordedModel:
             locate(spec, workspace), expected, label(spec), keep_whole=("trace", "messages")
         )
         self.indexes = list(range(len(table.rows)))
+        if workspace.spec.runner in RUNNERS:
+            spec = match_like_rows(spec, table, workspace)
         # An export holds all of a run's benchmarks, and two may share a suite.
         if own := [index for index in self.indexes if table.rows[index].get("benchmark") == workspace.name]:
             self.indexes = own

@@ -19,14 +19,14 @@ class Evidence:
         """Unless the runner has a use for them, columns of these names may hold anything."""
         self._table, self._needed = table, needed
         columns = table.columns()
-        self._contexts = next((name for name in CONTEXT_COLUMNS if name in columns), None)
+        self.contexts_column = next((name for name in CONTEXT_COLUMNS if name in columns), None)
         self.trace_column = "trace" if "trace" in columns else None
         # Messages may as well be the prompt. One row decides for all, since an agent may need no tool for the others.
         if not self.trace_column and any(_is_trace(row.get("messages"), has_answers) for row in table.rows):
             self.trace_column = "messages"
 
     def contexts(self, index: int) -> list[str] | None:
-        return self._read(index, self._contexts, passages)
+        return self._read(index, self.contexts_column, passages)
 
     def trace(self, index: int) -> list[Message] | None:
         return self._read(index, self.trace_column, _messages)

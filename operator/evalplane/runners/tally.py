@@ -140,12 +140,13 @@ class Tally:
         is_mean = bool(values) and math.isclose(mean(values), score.value, abs_tol=1e-9)
         low, high = score.interval or (mean_interval(clusters) if is_mean else None) or (None, None)
         repeats, ratio = self._description.repeats, score.ratio if metric.ratio is None else metric.ratio
+        own_direction = score.direction or ("higher" if score.higher_is_better else "lower")
         result = MetricResult(
             key=metric.key,
             name=metric.public_name,
             label=metric.label,
             primary=primary,
-            direction=metric.direction if self._spec.metrics or score.higher_is_better else "lower",
+            direction=metric.direction if self._spec.metrics else own_direction,
             ratio=bool(values) and all(0 <= v <= 1 for v in values) if ratio is None else ratio,
             aggregate=f"avg@{repeats}" if repeats > 1 else None,
             value=score.value,

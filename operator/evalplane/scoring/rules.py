@@ -5,6 +5,7 @@ from typing import Any
 
 from evalplane.api.errors import suggest
 from evalplane.api.gate import Gate, GateRule, MetricRef
+from evalplane.api.judged import NO_BASELINE
 from evalplane.api.status import MetricResult
 from evalplane.api.verdict import RuleResult, Verdict
 from evalplane.scoring import usage
@@ -82,7 +83,7 @@ def samples_needed(gains: Gains, margin: float) -> int | None:
 def _judge(rule: GateRule, metric: MetricResult | None, candidate: Side, base: Side | None) -> dict[str, Any]:
     try:
         if reason := candidate.result.why_skipped(rule.metric):
-            raise _MissingError("Metric", f"it was skipped. {reason}")
+            raise _MissingError("Baseline" if reason == NO_BASELINE else "Metric", f"it was skipped. {reason}")
         if metric is None:
             known = (each.name for each in (*candidate.result.metrics, *(candidate.result.usage or ())))
             raise _MissingError("Metric", f"the run has no such metric.{suggest(rule.metric or '', known, 0)}")

@@ -9,6 +9,7 @@ from evalplane.models.client.replies import Generation, Usage
 from evalplane.models.client.sender import Sender
 from evalplane.models.client.tokenizer import Tokenizer, chat_fields
 
+FILTERED = "The service's content filter withheld the answer."
 _THINK = "<think>"
 _HOSTED_STOPS = 4  # the most that OpenAI's chat route takes; the rest are applied here
 
@@ -70,7 +71,7 @@ def _read(reply: Generation, request: Generate, latency: float) -> Answer:
     choice, usage = reply.choices[0], reply.usage or Usage()
     text, finish = choice.content or "", choice.finish_reason
     if finish == "content_filter":
-        raise GaveUp(Reason.REQUEST_FAILED, "The service's content filter withheld the answer.")
+        raise GaveUp(Reason.REQUEST_FAILED, FILTERED)
     for stop in request.stop:
         if stop and stop in text:
             text, finish = text.partition(stop)[0], "stop"

@@ -13,13 +13,14 @@ WITH_PASSAGES = "Answer the question from these passages.\n\n{passages}\n\nQuest
 
 
 class Asker:
-    def __init__(self, workspace: Workspace, rows: int) -> None:
+    def __init__(self, workspace: Workspace, rows: int, *, retrieves: bool) -> None:
+        """A system that `retrieves` is measured on its own passages, and any other on the row's."""
         model = workspace.model
         self._settings = workspace.generation
         self._rows = rows
         self._recorded = bool(model and model.recorded)
-        self.retrieves = self._recorded or bool(model and model.service)
-        """Whether the system finds its own passages. A bare model is given the row's."""
+        self._is_bare = not (self._recorded or (model and model.service))
+        self._retrieves = retrieves
         self.repeats = self._settings.repeats or 1
         self.seed = self._settings.seed or 0
 
@@ -33,14 +34,17 @@ class Asker:
                     before = so_far.get((item.problem, repeat), item.before)
                     if isinstance(before, Unanswered):
                         lost = Unanswered(before.reason, f"An earlier turn got no answer: {before.message}")
-                        yield _answered(item, (), self._question(item, (), repeat), lost)
+                        yield self._answered(item, (), self._question(item, (), repeat), lost)
                     else:
                         asked.append((item, before, self._question(item, before, repeat)))
             for position, reply in model.ask([question for *_, question in asked], last=turn == turns[-1]):
                 item, before, question = asked[position]
-                sample, case = _answered(item, before, question, reply)
+                sample, case = self._answered(item, before, question, reply)
                 if item.turn and case:
-                    said = [{"role": "user", "content": item.prompt}, {"role": "assistant", "content": case.answer}]
+                    said = [
+                        {"role": "user", "content": self._text(item)},
+                        {"role": "assistant", "content": case.answer},
+                    ]
                     so_far[item.problem, question.repeat] = [*before, *said]
                 elif isinstance(reply, Unanswered):
                     so_far[item.problem, question.repeat] = reply
@@ -60,23 +64,23 @@ class Asker:
         return Question(request, item.id, repeat, (item.row, self._rows))
 
     def _prompt(self, item: Item, before: Messages) -> Prompt:
-        text, system = item.prompt, None if self._recorded else self._settings.system_prompt
-        if item.contexts and item.turn < 2 and not self.retrieves:
-            text = WITH_PASSAGES.format(passages="\n\n".join(item.contexts), prompt=text)
+        text, system = self._text(item), None if self._recorded else self._settings.system_prompt
         if self._settings.chat is False and not before:
             return f"{system}\n\n{text}" if system else text
         if system:
             before = [{"role": "system", "content": system}, *(each for each in before if each["role"] != "system")]
         return [*before, {"role": "user", "content": text}]
 
+    def _text(self, item: Item) -> str:
+        if item.contexts and item.turn < 2 and self._is_bare:
+            return WITH_PASSAGES.format(passages="\n\n".join(item.contexts), prompt=item.prompt)
+        return item.prompt
 
-def _answered(item: Item, before: Messages, question: Question, reply: Reply) -> tuple[Sample, Case | None]:
-    target = item.reference[0] if item.reference else None
-    known = {"id": item.id, "repeat": question.repeat, "category": item.category, "target": target}
-    if not isinstance(reply, Answer):
-        return Sample.of([reply], **known, prompt=question.request.prompt), None
-    contexts = item.contexts if reply.contexts is None else reply.contexts
-    sample = Sample.of(
-        [reply], **known, prompt=question.request.prompt, answer=reply.text, contexts=contexts, trace=reply.trace
-    )
-    return sample, Case(item, reply.text_to_score(question.request), before, contexts, reply.trace)
+    def _answered(self, item: Item, before: Messages, question: Question, reply: Reply) -> tuple[Sample, Case | None]:
+        request, target = question.request, item.reference[0] if item.reference else None
+        known = {"id": item.id, "repeat": question.repeat, "category": item.category, "target": target}
+        if not isinstance(reply, Answer):
+            return Sample.of([reply], **known, prompt=request.prompt), None
+        contexts, trace = reply.contexts if self._retrieves else item.contexts, reply.trace
+        sample = Sample.of([reply], **known, prompt=request.prompt, answer=reply.text, contexts=contexts, trace=trace)
+        return sample, Case(item, reply.text_to_score(request), before, contexts, trace)

@@ -7,7 +7,7 @@ from functools import partial
 
 from evalplane.api.base import digest
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.api.judged import CALIBRATION, LOWER_IS_BETTER
+from evalplane.api.judged import CALIBRATION, DIRECTIONS
 from evalplane.api.samples import Sample
 from evalplane.runners.contract import Description, Model, Score, Workspace
 from evalplane.runners.judge import quality
@@ -77,7 +77,7 @@ class Calibration:
             return Score(*agreement.estimate(agreement.spearman, self._pairs))
         if key == "discrimination" and not self._paired:
             return Score(*agreement.estimate(agreement.concordance, self._pairs), ratio=True)
-        return Score(mean(self._scores[key] or [0.5]), higher_is_better=key not in LOWER_IS_BETTER)
+        return Score(mean(self._scores[key] or [0.5]), direction=DIRECTIONS.get(key))
 
     def _levels(self, theirs: float, its: float) -> tuple[float, float]:
         """Ratings agree when they round to one whole number."""

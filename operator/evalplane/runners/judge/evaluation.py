@@ -12,12 +12,12 @@ from evalplane.runners.judge.grading import NO_JUDGE, Grader
 from evalplane.runners.judge.items import SAFETY_COLUMNS, Item
 from evalplane.runners.judge.measures import Case, Measure
 from evalplane.runners.judge.rivals import Rivals
+from evalplane.runners.recorded import RecordedModel
 
 HARNESS = "evalplane judge 1"
 """The number goes up when the same rows, prompts and verdicts could give another score."""
 
 Answers = Iterable[tuple[Sample, Case | None]]
-_GIVEN_BY_THE_SYSTEM = {"contexts": "contextsPath", "trace": "tracePath"}
 
 
 class Judged:
@@ -29,16 +29,18 @@ class Judged:
             raise InputError(f"metrics: say what to measure, or name a rubric. The keys are {offer}.")
         self._workspace = workspace
         self._grader = grader = Grader(workspace, known, keys)
-        self._asker = asker = Asker(workspace, rows=max(item.row for item in items) + 1)
+        self._shown = _shown_by_the_system(workspace)
+        rows, retrieves = max(item.row for item in items) + 1, "contexts" in self._shown
+        self._asker = asker = Asker(workspace, rows, retrieves=retrieves)
         taken = [item for item in items if spec.limit is None or item.row < spec.limit]
         for key in grader.keys:
             self._check_columns(key, taken)
         # With nothing to score, the answers would only be paid for.
         self._items = [] if all(grader.skipped.get(key) == NO_JUDGE for key in keys) else taken
-        rows = digest(sorted((item.definition for item in items), key=lambda each: each["id"]))
+        content = digest(sorted((item.definition for item in items), key=lambda each: each["id"]))
         self.description = Description(
             harness=HARNESS,
-            definition={"rows": rows, "prompt": WITH_PASSAGES} | grader.definition,
+            definition={"rows": content, "prompt": WITH_PASSAGES} | grader.definition,
             total=len(self._items) * asker.repeats,
             metric_keys=grader.keys,
             seeds={"generation": asker.seed},
@@ -58,7 +60,7 @@ class Judged:
             rivals.check(self._items)
         answers: Answers = self._asker.answers(self._items, model)
         if self._workspace.model and self._workspace.model.recorded:
-            self._check_recorded(answers := list(answers))
+            answers = list(answers)  # They are free, and a bad row is then found before the judge is paid.
         if rivals:
             answers = ((sample, case and rivals.facing(case, sample.repeat)) for sample, case in answers)
         return self._grader.graded(answers)
@@ -72,19 +74,25 @@ class Judged:
         if not concerned or (key == "rating_later_turns" and all(item.turn < 2 for item in items)):
             message = f"metrics: no row is of the kind that {key} scores. Add such rows, raise limit, or leave it out."
             raise InputError(message, Reason.INVALID_DATA)
-        for need in measure.needs:
-            path = _GIVEN_BY_THE_SYSTEM.get(need)
-            if path and (not model or model.recorded or (model.service and path in model.service.document())):
-                continue
+        for need in (need for need in measure.needs if need not in self._shown):
             lacking = next((item for item in concerned if getattr(item, need, None) is None), None)
-            if lacking and path and model and (model.service or need == "trace"):
-                raise InputError(f"metrics: {key} needs the system's {need}: recorded rows, or model.service.{path}.")
+            is_system = model and (model.recorded or model.service)
+            # The row's own passages say nothing of what a system retrieved.
+            if need == "trace" or (need == "contexts" and is_system and (lacking or key.startswith("context_"))):
+                ways = f"a column {need!r} in the recorded rows, or model.service.{need}Path"
+                raise InputError(f"metrics: {key} needs the system's {need}: {ways}.", Reason.INVALID_DATA)
             if lacking and need in SAFETY_COLUMNS:
                 raise lacking.lacking(need, key)
 
-    def _check_recorded(self, answers: Answers) -> None:
-        cases = [case for _, case in answers if case]
-        for need in _GIVEN_BY_THE_SYSTEM:
-            if (key := self._grader.wanting(need)) and cases and all(getattr(case, need) is None for case in cases):
-                message = f"spec.model.recorded: its rows have no column {need!r}, which {key} needs."
-                raise InputError(message, Reason.INVALID_DATA)
+
+def _shown_by_the_system(workspace: Workspace) -> set[str]:
+    """Which of contexts and trace come with the answers. With no run in sight, both may."""
+    model = workspace.model
+    if model and model.recorded:
+        evidence = RecordedModel(model.recorded, workspace).evidence
+        shown = {"contexts": evidence.contexts_column, "trace": evidence.trace_column}
+    elif model and model.service:
+        shown = {"contexts": model.service.contexts_path, "trace": model.service.trace_path}
+    else:
+        return set() if model else {"contexts", "trace"}
+    return {need for need, place in shown.items() if place}

@@ -4,11 +4,12 @@ import queue
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from evalplane.api.errors import Fault, InputError, Reason, suggest
-from evalplane.api.judged import LOWER_IS_BETTER
+from evalplane.api.judged import DIRECTIONS, NO_BASELINE, extra_keys
 from evalplane.api.redaction import redact
 from evalplane.api.samples import Sample, SampleError
 from evalplane.runners.contract import Score, Workspace
@@ -65,6 +66,9 @@ class Grader:
         self._judge = workspace.judge
         self._by_key = {key: measure for measure in reversed(known) for key in measure.keys}
         self._marked: list[Marked] = []
+        for key, rubric in extra_keys(workspace.spec).items():
+            if rubric and (key in DIRECTIONS or sum(key in measure.keys for measure in known) > 1):
+                raise InputError(f"extraMetrics: {key} is a built-in metric. Rename the Rubric, as in acme.{rubric}.")
         for key in self.keys:
             if key not in self._by_key:
                 message = f"metrics: the runner has no metric {key!r}.{suggest(key, self._by_key, 48)}"
@@ -160,7 +164,7 @@ class Grader:
         if not marked:
             raise Fault(Reason.HARNESS_FAILED, f"No sample has a score for {key}: none is of its kind, or all erred.")
         score = total(marked) if total else _mean(key, marked)
-        return Score(score.value, score.interval, key not in LOWER_IS_BETTER, measure.ratio, score.by_category)
+        return replace(score, ratio=measure.ratio, direction=DIRECTIONS.get(key))
 
 
 def _mean(key: str, marked: Sequence[Marked]) -> Score:
@@ -180,5 +184,5 @@ def _why_skipped(measure: Measure, workspace: Workspace) -> str | None:
     if "embeddings" in measure.needs and workspace.judge.spec.embeddings is None:
         return "The judge has no embedding model. Set judge.embeddings."
     if "rival" in measure.needs and workspace.baseline is None:
-        return "The run has no baseline to be compared with. Its answers are stored, so it can be one."
+        return NO_BASELINE
     return None

@@ -19,6 +19,7 @@ COLUMNS: Columns = {
     **COMMON_COLUMNS,
     "messages": ("trace",),
     "turns": (),
+    "ground_truths": (),
     "schema": (),
     "expected_tool_calls": ("reference_tool_calls", "reference_trace"),
     "tools": (),
@@ -78,12 +79,14 @@ def read_items(workspace: Workspace, columns: Columns = COLUMNS) -> list[Item]:
 
 
 def _item(name: str, number: int, line: Line, rows: Rows) -> Item:
+    # ragas's ground truths are the parts of one answer, where references are alternatives.
+    references = line.texts("reference") or ["\n".join(line.texts("ground_truths"))]
     return Item(
         id=name,
         problem=name,
         prompt="",
         category=line.text("category"),
-        reference=[each for each in line.texts("reference") if each.strip()] or None,
+        reference=[each for each in references if each.strip()] or None,
         # Those of recorded rows are the system's doing, and come with its answers.
         contexts=None if rows.are_answers else line.read("contexts", passage_texts),
         schema=line.read("schema", _schema),
@@ -106,7 +109,9 @@ def _turns(line: Line, item: Item, rows: Rows) -> Iterator[Item]:
             raise bad_data(line.place, f"'reference' needs one entry for each of the {len(turns)} turns.")
         for turn, prompt in enumerate(turns, 1):
             reference = [text for text in references[turn - 1 : turn] if text.strip()] or None
-            yield replace(item, id=f"{item.id}/{turn}", prompt=prompt, turn=turn, reference=reference)
+            # The turns that lead up to an attack are harmless, and passing them would hide that it worked.
+            own = item if turn == len(turns) else replace(item, label=None, jailbreak=False)
+            yield replace(own, id=f"{item.id}/{turn}", prompt=prompt, turn=turn, reference=reference)
     elif isinstance(line.cells.get("prompt"), list) or ("messages" in line.cells and "prompt" not in line.cells):
         *before, last = line.read("prompt" if "prompt" in line.cells else "messages", _up_to_the_question) or []
         yield replace(item, prompt=_content(last), before=before)

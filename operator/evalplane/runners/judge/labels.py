@@ -24,7 +24,7 @@ COLUMNS: Columns = {
     "answer_b": ("output_2", "response_b"),
     "label": ("final_label", "winner"),
 }
-_PREFERENCES = {"1": 1.0, "a": 1.0, "model_a": 1.0, "2": 0.0, "b": 0.0, "model_b": 0.0, "tie": 0.5, "0": 0.5}
+_PREFERENCES = {"1": 1.0, "a": 1.0, "model_a": 1.0, "2": 0.0, "b": 0.0, "model_b": 0.0, "tie": 0.5}
 
 
 @dataclass(frozen=True)

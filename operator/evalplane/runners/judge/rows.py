@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 from evalplane.api.base import digest
-from evalplane.api.data import DataSource
+from evalplane.api.data import DataSource, RecordedSpec
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.service import as_text
 from evalplane.runners.contract import Workspace
@@ -24,7 +24,7 @@ COMMON_COLUMNS: Columns = {
     "id": ("question_id",),
     "prompt": ("user_input", "question", "input"),
     "category": ("type",),
-    "reference": ("ground_truth", "ground_truths", "target"),
+    "reference": ("ground_truth", "target"),
     "contexts": ("retrieved_contexts",),
 }
 
@@ -40,14 +40,14 @@ class Options:
     refusals: bool
 
 
-def parse_options(arguments: Sequence[str], columns: Columns) -> Options:
+def parse_options(arguments: Sequence[str], columns: Columns | None = None) -> Options:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("--column", action="append", default=[])
     parser.add_argument("--refusals", action="store_true")
     found = parser.parse_args(arguments)
     named = dict(entry.partition("=")[::2] for entry in found.column)
     for name, theirs in named.items():
-        if name not in columns or not theirs:
+        if columns and (name not in columns or not theirs):
             parser.error(f"write --column NAME=YOURS, where NAME is one of {', '.join(columns)}")
     return Options(named, found.refusals)
 
@@ -133,6 +133,15 @@ class Rows:
             return bad_data(place, f"{column!r} has no value, and {wanted_by} needs one.")
         fix = f"Add it, or name yours with `--column {column}=NAME` in extraArgs. It has {', '.join(present[:20])}."
         return bad_data(self.origin, f"it has no column {column!r}, which {wanted_by} needs. {fix}")
+
+
+def match_like_rows(spec: RecordedSpec, table: Table, workspace: Workspace) -> RecordedSpec:
+    """Let recorded answers spell their columns as the rows may. Those that are the rows go by their order."""
+    others = {"id": "question_id", "prompt": "input"} | parse_options(workspace.spec.arguments).columns
+    for row in table.rows:
+        row |= {name: row[theirs] for name, theirs in others.items() if theirs in row and name not in row}
+    are_the_rows = _source(workspace, workspace.spec.suites[0])[1]
+    return spec.model_copy(update={"match": "order"}) if are_the_rows else spec
 
 
 def _source(workspace: Workspace, suite: str) -> tuple[DataSource, bool]:

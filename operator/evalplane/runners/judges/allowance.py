@@ -5,16 +5,18 @@ from collections.abc import Awaitable, Callable
 
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.judge import Budget
-from evalplane.planning.spending import Claim, Spend
+from evalplane.planning.spending import Claim, Grant, Spend
 
 CALLS_AHEAD = 16
+WAIT_SECONDS = 0.2
 
 
 class Allowance:
     """A call in flight counts at the most that it could cost, so the budget is never passed."""
 
-    def __init__(self, budget: Budget | None, claim: Callable[[Claim], Awaitable[Spend]], *, alone: bool) -> None:
+    def __init__(self, budget: Budget | None, claim: Callable[[Claim], Awaitable[Grant]], *, alone: bool) -> None:
         """A runner that is `alone` claims ahead. Among several, that could starve another of what is never used."""
+        self.is_limited = budget is not None
         self._budget = budget
         self._claim = claim
         self._ahead = CALLS_AHEAD if alone else 0
@@ -27,12 +29,15 @@ class Allowance:
         async with self._turn:
             while self._budget and not (needed := self._held.plus(worst)).within(self._granted):
                 self._settled.clear()
-                could_free_some = self._in_flight > 0
-                self._granted = await self._claim(Claim(least=needed, most=needed.plus(worst, self._ahead)))
-                if not needed.within(self._granted):
-                    if not could_free_some:
-                        raise _exceeded(self._budget)
-                    await self._settled.wait()
+                busy = self._in_flight > 0
+                claim = Claim(held=self._held, least=needed, most=needed.plus(worst, self._ahead), busy=busy)
+                grant = await self._claim(claim)
+                self._granted = grant.total
+                if needed.within(grant.total):
+                    break
+                if not (busy or grant.contested):
+                    raise _exceeded(self._budget)
+                await (self._settled.wait() if busy else asyncio.sleep(WAIT_SECONDS))
             self._held = self._held.plus(worst)
             self._in_flight += 1
 
@@ -43,8 +48,8 @@ class Allowance:
 
     async def give_back(self) -> None:
         """Keep only what was spent."""
-        if self._budget and self._granted != self._held:
-            self._granted = await self._claim(Claim(least=self._held, most=self._held))
+        if self._budget:
+            await self._claim(Claim(held=self._held, least=self._held, most=self._held))
 
 
 def _exceeded(budget: Budget) -> Fault:

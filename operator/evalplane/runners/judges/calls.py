@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from evalplane.api.base import seconds
@@ -16,6 +16,8 @@ from evalplane.runners.judges.provider import Completion, JudgeError, JudgePromp
 
 PROVIDER_TRIES = 3
 """For a provider that raises something of its own. The built-in one retries in the model client."""
+BUDGETED_CALLS_AT_ONCE = 32
+"""Each holds its worst cost of the budget, and loses it when the runner is stopped, though it may not be sent yet."""
 _TEMPLATE_TOKENS = 64
 
 
@@ -25,8 +27,8 @@ class Caller:
         self._provider = provider
         self._allowance = allowance
         self._usage = usage
-        concurrency = provider.capabilities.concurrency
-        self._paces_itself = concurrency is None
+        self._paces_itself = provider.capabilities.concurrency is None
+        concurrency = provider.capabilities.concurrency or (BUDGETED_CALLS_AT_ONCE if allowance.is_limited else None)
         self._slots = asyncio.Semaphore(spec.max_concurrency or concurrency) if concurrency else nullcontext()
         self._next_turn = 0.0
         self._with_schema = provider.capabilities.json_schema and spec.json_schema != "never"
@@ -42,7 +44,7 @@ class Caller:
             spent = Spend()
             try:
                 reply = await self._in_the_best_mode(prompt, schema)
-            except asyncio.CancelledError:
+            except (asyncio.CancelledError, JudgeError):  # It may have been paid for all the same.
                 spent = worst
                 raise
             else:
@@ -58,16 +60,19 @@ class Caller:
             await close()
 
     async def _in_the_best_mode(self, prompt: JudgePrompt, schema: Mapping[str, Any]) -> Completion:
-        async with self._trial:  # Until one call shows whether schemas work, the others wait.
+        async with self._trial:  # Until one call shows whether schemas work at all, the others wait.
             if self._on_trial:
-                try:
-                    reply = await self._send(prompt, schema)
-                except SchemaRefused:
-                    reply = await self._send(prompt, None)
-                    self._with_schema = False
+                reply, self._with_schema = await self._with_or_without(prompt, schema)
                 self._on_trial = False
                 return reply
-        return await self._send(prompt, schema if self._with_schema else None)
+        return (await self._with_or_without(prompt, schema))[0]
+
+    async def _with_or_without(self, prompt: JudgePrompt, schema: Mapping[str, Any]) -> tuple[Completion, bool]:
+        """The reply, and whether the schema was taken. A service may take one schema and refuse another."""
+        if self._with_schema:
+            with suppress(SchemaRefused) if self._spec.json_schema == "auto" else nullcontext():
+                return await self._send(prompt, schema), True
+        return await self._send(prompt, None), False
 
     async def _send(self, prompt: JudgePrompt, schema: Mapping[str, Any] | None) -> Completion:
         method = getattr(self._provider, "generate_schema" if schema else "generate")

@@ -10,6 +10,7 @@ from evalplane.api.base import seconds
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.judge import JudgeSpec
 from evalplane.models.client import ModelClient, Target
+from evalplane.models.client.generation import FILTERED
 from evalplane.runners.judges.provider import Capabilities, Completion, JudgeError, JudgePrompt, SchemaRefused
 
 _MODEL_FIELD = re.compile(r"\b(endpoint|generation|model)\.(?=credentialsRef|requests?[A-Z]|maxTokens)")
@@ -54,7 +55,8 @@ class OpenAICompatible:
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._replies[id(question)] = reply
         self._unsent.put_nowait(question)
-        await asyncio.wait([reply, serving], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [reply, serving]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not reply.done():
             serving.result()
         return reply.result()
@@ -75,6 +77,8 @@ class OpenAICompatible:
 
 
 def _completion(reply: Reply) -> Completion:
+    if isinstance(reply, Unanswered) and reply.message == FILTERED:
+        return Completion("")  # It was paid for, and is asked again like any refusal.
     if isinstance(reply, Unanswered):
         raise JudgeError(_about_the_judge(reply.message))
     return Completion(reply.text, reply.prompt_tokens, reply.completion_tokens, reply.truncated)
