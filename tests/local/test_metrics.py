@@ -58,8 +58,9 @@ def config_maps(**values):
     return [each for each in yaml.safe_load_all(text) if each and "-dashboard-" in each["metadata"]["name"]]
 
 
-def test_the_chart_ships_each_dashboard_for_grafanas_sidecar():
-    shipped = config_maps()
+@pytest.mark.parametrize("values", [{}, {"labels": None}])
+def test_the_chart_ships_each_dashboard_for_grafanas_sidecar(values):
+    shipped = config_maps(**values)
     assert [json.loads(text) for each in shipped for text in each["data"].values()] == dashboards.boards()
     assert {(e["metadata"]["namespace"], e["metadata"]["labels"]["grafana_dashboard"]) for e in shipped} == {
         ("ops", "1")

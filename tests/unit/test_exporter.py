@@ -11,6 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from evalplane.api.base import API_VERSION
 from evalplane.api.cards import Card
 from evalplane.api.status import Condition, EvalRunStatus, Progress
+from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus
+from evalplane.api.verdict import GateStatus, Health, RuleResult
 from evalplane.controller import history, names
 from evalplane.controller.cache import Cache
 from evalplane.controller.exporter import Exporter, text
@@ -18,6 +20,7 @@ from evalplane.controller.exporter.outcomes import keep_reading, read_outcomes
 from evalplane.controller.exporter.page import warn_of_cap
 from evalplane.controller.reporter import dated
 from evalplane.controller.settings import Settings
+from evalplane.controller.suites.schedule import follow_schedule
 from evalplane.planning.plan import RunKey
 from evalplane.store.runs import Store
 from tests.support.builders import NOON, a_result, a_run
@@ -49,9 +52,9 @@ class World:
             self.put(self.cache.runs, body)
         return self
 
-    def suite(self, **spec):
+    def suite(self, status=None, **spec):
         body = {"metadata": {"name": "s", "uid": "s"}, "spec": {"template": TEMPLATE} | spec}
-        self.put(self.cache.suites, body | {"status": {"revisedAt": NOON.isoformat()}})
+        self.put(self.cache.suites, body | {"status": {"revisedAt": NOON.isoformat()} | (status or {})})
         return self
 
     def benchmark(self, *metrics, namespace="team"):
@@ -242,6 +245,29 @@ def test_a_result_is_due_at_the_first_tick_after_the_last_one_and_failures_do_no
     for spec in ({"suspend": True}, {"timeZone": "Nowhere"}, {"template": TEMPLATE | {"export": False}}, {"typo": 1}):
         world.suite(schedule="@daily", **spec)
         assert hours("result_due") == []
+
+
+def test_no_result_is_due_for_the_ticks_that_a_suspended_suite_skipped(world):
+    spec, status = EvalSuiteSpec(template=TEMPLATE, schedule="@daily"), EvalSuiteStatus()
+    for day, suspend in ((0, False), (1, True), (9, False), (10, False)):
+        follow_schedule(spec.model_copy(update={"suspend": suspend}), status, NOON + timedelta(days=day))
+    world.suite(status.document(), schedule="@daily").runs(ended(result(), suite="s"))
+    assert world.values("suite_result_due_timestamp_seconds") == [(NOON + timedelta(days=9.5)).timestamp()]
+
+
+def test_a_run_with_a_health_score_and_no_verdict_leaves_the_last_verdict_standing(world):
+    ungated = ended(result(), minute=1)
+    ungated.status.gate = GateStatus(blocked=False, health=Health(score=95, grade="A", weakest="m0"))
+    world.runs(ended(result(), verdict="Failed"), ungated)
+    assert (world.values("gate_blocked"), world.values("health_score")) == ([1], [95])
+
+
+def test_a_gate_that_an_slo_fails_has_the_slos_owner(world):
+    frozen = ended(result(card={"owner": "maths"}), verdict="Failed")
+    frozen.status.gate.rules = [RuleResult(rule=0, slo="uptime", verdict="Failed", message="It is exhausted.")]
+    slo = {"spec": {"selector": {"model": "m"}, "threshold": 0.5, "objective": 0.9}, "status": {"owner": "sre"}}
+    world.runs(frozen).put(world.cache.slos, slo | {"metadata": {"name": "uptime", "uid": "slo"}})
+    assert world.values("gate_blocked", "owner") == {"sre": 1}
 
 
 def test_the_most_idle_run_that_should_be_moving_dates_its_phase(world):

@@ -9,7 +9,7 @@ metadata:
   name: {{ include "evalplane.name" $ }}-dashboard-{{ base $path | trimPrefix "evalplane-" | trimSuffix ".json" }}
   namespace: {{ $given.namespace | default $.Release.Namespace | quote }}
   labels:
-    {{- merge (include "evalplane.labels" $ | fromYaml) $given.labels | toYaml | nindent 4 }}
+    {{- merge (include "evalplane.labels" $ | fromYaml) ($given.labels | default (dict "grafana_dashboard" "1")) | toYaml | nindent 4 }}
   {{- with $given.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}

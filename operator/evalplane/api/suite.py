@@ -151,6 +151,8 @@ class EvalSuiteStatus(Record):
     """The last value seen in the evalplane.dev/run-now annotation."""
     schedule: str | None = None
     """The schedule and time zone that nextScheduleTime comes from."""
+    scheduled_since: datetime | None = None
+    """When that schedule was set, or the suite was resumed."""
     last_schedule_time: datetime | None = None
     """The last tick that asked for a run."""
     next_schedule_time: datetime | None = None

@@ -1894,6 +1894,10 @@ spec:
               schedule:
                 type: string
                 description: The schedule and time zone that nextScheduleTime comes from.
+              scheduledSince:
+                type: string
+                format: date-time
+                description: When that schedule was set, or the suite was resumed.
               lastScheduleTime:
                 type: string
                 format: date-time

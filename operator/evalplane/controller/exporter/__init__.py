@@ -34,7 +34,7 @@ class Exporter:
         self.news = asyncio.Event()
         """Set when there may be results to complete from the store."""
         self._cache: Cache | None = None
-        self._catalogue = Catalogue({}, namespace)
+        self._catalogue = Catalogue({}, {}, namespace)
         self._page = Page(self.latest, self._catalogue, max_series)
         self._tidy_at = _UNTIDY_RECORDS
         self._registry = registry = CollectorRegistry()
@@ -63,7 +63,8 @@ class Exporter:
     def follow(self, cache: Cache) -> None:
         """From now on, take what the cache lacks to be deleted."""
         self._cache = cache
-        cache.benchmarks.listeners.append(lambda _: self._read_catalogue(cache))
+        for table in (cache.benchmarks, cache.slos):
+            table.listeners.append(lambda _: self._read_catalogue(cache))
         self._read_catalogue(cache)
 
     def show(self, run: EvalRun) -> None:
@@ -105,7 +106,7 @@ class Exporter:
     def snapshot(self, runs: Iterable[Run]) -> "Scrape":
         """What a scrape needs, taken at one moment, so that another thread can render it."""
         self.tidy()
-        if self._page.changes != self.latest.changes or self._page.catalogue is not self._catalogue:
+        if self._page.changes != self.latest.changes or self._page.catalogue != self._catalogue:
             self._page = Page(self.latest, self._catalogue, self._max_series, self._page)
         now = [*series.BUILD_INFO.of(1, self._catalogue.home, __version__), *live.of_runs(runs)]
         successes = newest_by_seat(self.latest.successes.values())
@@ -115,7 +116,8 @@ class Exporter:
 
     def _read_catalogue(self, cache: Cache) -> None:
         specs = {(b.namespace, b.name): b.spec for b in cache.benchmarks if not isinstance(b.spec, Failure)}
-        self._catalogue = self._catalogue._replace(specs=specs)
+        slos = {(slo.namespace, slo.name): (slo.status.owner or "", slo.status.severity or "") for slo in cache.slos}
+        self._catalogue = self._catalogue._replace(specs=specs, slos=slos)
 
 
 class Scrape(NamedTuple):

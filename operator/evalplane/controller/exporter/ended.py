@@ -30,7 +30,8 @@ def gate(success: Success, catalogue: Catalogue) -> Iterator[Series]:
     labels, namespace = (*success.origin.labels, success.limit), success.origin.key.namespace
     if success.verdict:
         cards = (current_card(metric, catalogue.find(namespace, name)) for name, metric in success.deciding)
-        routing = min(map(_routing, cards), key=_urgency, default=_routing(None))
+        slos = filter(None, (catalogue.slos.get((namespace, name)) for name in success.slos))
+        routing = min([*map(_routing, cards), *slos], key=_urgency, default=_routing(None))
         yield from series.BLOCKED.of(success.blocked, *labels, *routing)
         for verdict in Verdict:
             yield from series.VERDICT.of(verdict == success.verdict, *labels, *routing, verdict.value)

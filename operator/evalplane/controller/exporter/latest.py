@@ -35,10 +35,12 @@ class Latest:
         self._put(self.streaks, origin.labels, streak.joined(self.streaks.get(origin.labels, streak)))
         if status.phase != Phase.SUCCEEDED:
             return
-        # Outside a suite, a run with no gate says nothing of the last one's verdict.
-        if status.gate or origin.seat.suite:
-            success = Success.of(run, origin)
-            self._offer(self.successes, (origin.labels, success.limit), success)
+        # Outside a suite, a run that has no verdict or no health score says nothing of the last one.
+        success = Success.of(run, origin)
+        if success.verdict or origin.seat.suite:
+            self._offer(self.successes, (origin.labels, success.limit, "verdict"), replace(success, health=None))
+        if success.health or origin.seat.suite:
+            self._offer(self.successes, (origin.labels, success.limit, "health"), replace(success, verdict=None))
         whole = [result for result in status.results if not result.partial]
         whole_run = len(whole) == len(status.results)
         for each in whole:

@@ -44,6 +44,8 @@ def of_suite(suite: Suite, successes: Mapping[Seat, Origin], catalogue: Catalogu
         yield from series.LAST_RESULT_TIME.of(min(filter(None, times)), *labels)
     if times and not isinstance(spec, Failure) and spec.schedule and not spec.suspend and suite.status.revised_at:
         since = min(each or suite.status.revised_at.timestamp() for each in times)
+        if scheduled := suite.status.scheduled_since:  # No tick before that asked for a run.
+            since = max(since, scheduled.timestamp())
         with suppress(InputError):  # The suite's status says what is wrong with its schedule.
             due, after = _two_ticks(spec.schedule, spec.time_zone or "UTC", since)
             yield from series.DUE_TIME.of(due, *labels)

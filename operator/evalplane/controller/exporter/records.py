@@ -70,6 +70,8 @@ class Success:
     health: Health | None = None
     deciding: tuple[tuple[str, MetricResult], ...] = ()
     """The benchmark and metric of each rule that did not pass or, if all did, of every rule."""
+    slos: tuple[str, ...] = ()
+    """The EvalSLOs among those rules."""
 
     @classmethod
     def of(cls, run: EvalRun, origin: Origin) -> Self:
@@ -77,13 +79,15 @@ class Success:
         limit = str(min((result.limit for result in status.results if result.limit), default=""))
         if (gate := status.gate) is None:
             return cls(origin, limit)
+        rules = [rule for rule in gate.rules if rule.verdict != Verdict.PASSED] or gate.rules
         deciding = tuple(
             (result.benchmark, metric)
-            for rule in [rule for rule in gate.rules if rule.verdict != Verdict.PASSED] or gate.rules
+            for rule in rules
             for result in status.results
             if result.benchmark == rule.benchmark and (metric := result.metric(rule.metric))
         )
-        return cls(origin, limit, status.verdict, gate.blocked, gate.health, deciding)
+        slos = tuple(rule.slo for rule in rules if rule.slo)
+        return cls(origin, limit, status.verdict, gate.blocked, gate.health, deciding, slos)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,9 +116,11 @@ class Streak:
 
 
 class Catalogue(NamedTuple):
-    """The Benchmarks as they are now, by namespace and name."""
+    """The Benchmarks and EvalSLOs as they are now, by namespace and name."""
 
     specs: Mapping[tuple[str, str], BenchmarkSpec]
+    slos: Mapping[tuple[str, str], tuple[str, str]]
+    """Each one's owner and severity."""
     home: str
     """The operator's namespace."""
 

@@ -26,6 +26,8 @@ def follow_schedule(spec: EvalSuiteSpec, status: EvalSuiteStatus, now: datetime)
         if now < status.next_schedule_time:
             return
         status.last_schedule_time = status.next_schedule_time
+    if schedule != status.schedule:
+        status.scheduled_since = now if schedule else None
     status.schedule, status.next_schedule_time = schedule, upcoming if schedule else None
 
 
