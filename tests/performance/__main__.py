@@ -10,7 +10,20 @@ from collections import deque
 
 import pytest
 
-from tests.performance import against_stock, comparing, fleet, gpu, reaction, replicas, resume, scale, simulation, slots
+from tests.performance import (
+    against_stock,
+    comparing,
+    fleet,
+    gpu,
+    judging,
+    reaction,
+    replicas,
+    resume,
+    scale,
+    scrape,
+    simulation,
+    slots,
+)
 from tests.performance.bench import LATER, Bench
 from tests.performance.figures import row
 
@@ -22,7 +35,9 @@ BENCHMARKS = {
     "replicas": replicas.measure,
     "resume": resume.measure,
     "simulation": simulation.measure,
+    "judging": judging.measure,
     "compare": comparing.measure,
+    "scrape": scrape.measure,
     "gpu": gpu.measure,
     "scale": scale.measure,
     "reaction": reaction.measure,
