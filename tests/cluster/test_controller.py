@@ -13,13 +13,11 @@ from tests.support.cluster.waiting import wait_until
 
 
 @pytest.fixture
-def operator(api, tmp_path):
-    process = OperatorProcess(api, tmp_path)
-    yield process
-    process.stop()
-    print(text := process.log.read_text())
-    assert not [line for line in map(json.loads, text.splitlines()) if "exception" in line]
-    assert process.process.returncode == 0
+def operator(operator):
+    """Here it must also stop cleanly."""
+    yield operator
+    operator.stop()
+    assert operator.process.returncode == 0
 
 
 def benchmark(name, **spec):

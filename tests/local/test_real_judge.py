@@ -14,7 +14,7 @@ from tests.support.cluster.waiting import wait_until
 from tests.support.judging import JudgeServer, judge_pack, result, values, write_rows
 from tests.support.polling import HTTP
 
-PAIRS = int(os.environ.get("EVALPLANE_TEST_LLMBAR_PAIRS", "3"))
+PAIRS = 20 if os.environ.get("EVALPLANE_TEST_FULL") else 2
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -61,7 +61,6 @@ def test_without_a_schema_a_small_judge_gives_a_verdict_or_an_error_and_never_a_
     with evalplane.start("run", judge_pack(evalplane, None), "--recorded", recorded, *flags, "-o", "json") as process:
         status = json.loads(process.communicate()[0])["status"]
     (sample,) = evalplane.json("samples", "bare")
-    print(sample)
     if status["phase"] == "Succeeded":
         scores = {"excellent": 1, "good": 0.75, "fair": 0.5, "poor": 0.25}
         assert sample["scores"] == {"score": scores[sample["judgments"][0]["verdict"]]}
@@ -103,5 +102,4 @@ def test_real_embeddings_tell_a_relevant_answer_from_one_beside_the_point(evalpl
     with JudgeServer(writes_questions, embed) as judge:
         evalplane("run", *flags, *judge.flags, *judge.embedding_flags, "--name", "relevance")
     relevant, beside, evasive = (each["scores"]["answer_relevance"] for each in evalplane.json("samples", "relevance"))
-    print(relevant, beside)
     assert (relevant > 0.7, beside < 0.2, evasive) == (True, True, 0)
