@@ -140,19 +140,23 @@ def match_like_rows(spec: RecordedSpec, table: Table, workspace: Workspace) -> R
     others = {"id": "question_id", "prompt": "input"} | parse_options(workspace.spec.arguments).columns
     for row in table.rows:
         row |= {name: row[theirs] for name, theirs in others.items() if theirs in row and name not in row}
-    are_the_rows = _source(workspace, workspace.spec.suites[0])[1]
+    are_the_rows = workspace.model and not _own_rows(workspace, workspace.spec.suites[0])
     return spec.model_copy(update={"match": "order"}) if are_the_rows else spec
+
+
+def _own_rows(workspace: Workspace, suite: str) -> DataSource | None:
+    files = (suite + suffix for suffix in SUFFIXES if (workspace.files / (suite + suffix)).is_file())
+    return workspace.spec.data or next((DataSource(path=file) for file in files), None)
 
 
 def _source(workspace: Workspace, suite: str) -> tuple[DataSource, bool]:
     """Where the rows are, and whether they are the recorded answers themselves."""
-    if data := workspace.spec.data:
-        if len(workspace.spec.suites) > 1:
-            raise InputError("suites: data holds the rows of one suite. Name one, or give each a file in the pack.")
-        return data, False
-    if own := next((suite + suffix for suffix in SUFFIXES if (workspace.files / (suite + suffix)).is_file()), None):
-        return DataSource(path=own), False
-    if workspace.model and workspace.model.recorded and len(workspace.spec.suites) == 1:
+    several = len(workspace.spec.suites) > 1
+    if workspace.spec.data and several:
+        raise InputError("suites: data holds the rows of one suite. Name one, or give each a file in the pack.")
+    if own := _own_rows(workspace, suite):
+        return own, False
+    if workspace.model and workspace.model.recorded and not several:
         return workspace.model.recorded, True
     message = f"data: name a file of rows, put {suite}.jsonl in the pack, or score recorded rows with --recorded."
     # With no run in sight, as in `bench lint`, the rows may yet come as recorded answers.
