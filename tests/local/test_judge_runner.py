@@ -90,7 +90,7 @@ def test_without_a_judge_nothing_is_asked_and_a_gate_does_not_pass(evalplane, mo
     rules = judge_pack(evalplane, [{"prompt": "Say yes", "reference": "yes"}], "rules", ["exact_match"])
     flags = ["--gate", "gate.yaml", "--summary", "summary.md", "--junit", "junit.xml"]
     done = evalplane("run", judge_pack(evalplane, ROWS), rules, *model.flags, *flags, status=4)
-    assert "judged: skipped score" in (tmp_path / "summary.md").read_text()
+    assert "| judged | score | skipped |" in (tmp_path / "summary.md").read_text()
     assert 'skipped="1"' in (tmp_path / "junit.xml").read_text()
     assert "skipped: judged: score. No judge is configured" in done.stdout
     assert [entry["body"]["messages"][0]["content"] for entry in model.log] == ["Say yes"]

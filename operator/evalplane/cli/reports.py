@@ -88,6 +88,8 @@ def _scores(result: BenchmarkResult) -> Iterator[tuple[str, ...]]:
         label = label_of(metric)
         low, value, high = (number(each, metric.ratio) for each in (metric.low, metric.value, metric.high))
         yield result.benchmark, label, value, low and f"{low} to {high}", change(metric.delta, metric.ratio), samples
+    for each in result.skipped or ():
+        yield result.benchmark, each.name, "skipped", "", "", each.reason
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
