@@ -32,3 +32,8 @@ def test_kappa_discounts_chance():
 def test_a_judge_that_always_says_the_same_tells_nothing():
     statistics = (agreement.kappa, agreement.spearman, agreement.concordance)
     assert [agreement.estimate(each, [(0, 1), (1, 1), (1, 1)])[0] for each in statistics] == [0, 0, 0.5]
+
+
+def test_a_judge_with_one_verdict_has_a_kappa_of_exactly_zero_in_every_resample():
+    pairs = [(0.0, 0.0)] * 230 + [(0.5, 0.0)] * 9 + [(1.0, 0.0)] * 211
+    assert agreement.estimate(agreement.kappa, pairs) == (0, (0, 0))

@@ -25,9 +25,9 @@ def estimate(statistic: Callable[[Counts], float], pairs: Sequence[tuple[float, 
 
 def kappa(table: Counts) -> float:
     """Cohen's: agreement beyond chance. 0 where both sides gave one level only."""
-    shares = table / table.sum()
-    chance = float(shares.sum(1) @ shares.sum(0))
-    return (float(np.trace(shares)) - chance) / (1 - chance) if chance < 1 - 1e-12 else 0.0
+    # Whole counts are exact, where shares would leave a rounding error in place of 0.
+    total, chance = float(table.sum()), float(table.sum(1) @ table.sum(0))
+    return (total * float(np.trace(table)) - chance) / (total**2 - chance) if chance < total**2 else 0.0
 
 
 def spearman(table: Counts) -> float:
