@@ -25,7 +25,7 @@ def add_calibration(labels: Path, rubric: str | None, flags: list[str]) -> tuple
         if len(given.rubrics) != 1:
             raise InputError(f"--rubric: {rubric} needs to hold exactly one Rubric.")
         (rubric,) = given.rubrics
-    name = "-".join(filter(None, (CALIBRATION, resource_name(labels.stem[:40]))))
+    name = "-".join(dict.fromkeys(filter(None, (CALIBRATION, resource_name(labels.stem[:40])))))
     spec = {"runner": "judge", "suites": [CALIBRATION], "category": "judges", "data": {"path": str(labels.resolve())}}
     document = {"metadata": {"name": name}, "spec": spec | {"rubric": rubric, "extraArgs": flags or None}}
     given.benchmarks[name] = validate(Benchmark, document, "the command line"), labels

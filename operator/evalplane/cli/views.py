@@ -94,9 +94,9 @@ def _show_notes(result: BenchmarkResult) -> None:
     if facts := [text.format(usage[name]) for name, text in _USAGE.items() if name in usage]:
         out.print(plain(f"{result.benchmark}: {', '.join(facts)}", "dim"))
     if judge := result.judge:
-        paid = [f"{judge.calls:,} calls", f"{judge.prompt_tokens + judge.completion_tokens:,} tokens"]
+        paid = [f"calls {judge.calls:,}", f"tokens {judge.prompt_tokens + judge.completion_tokens:,}"]
         paid += [f"cost {judge.cost:.4g}"] if judge.cost is not None else []
-        paid += [f"{judge.cached:,} stored verdicts"] if judge.cached else []
+        paid += [f"stored verdicts {judge.cached:,}"] if judge.cached else []
         out.print(plain(f"{result.benchmark}: judged by {judge.identity}: {', '.join(paid)}", "dim"))
     for reason in dict.fromkeys(each.reason for each in result.skipped or ()):
         names = ", ".join(each.name for each in result.skipped or () if each.reason == reason)

@@ -80,6 +80,8 @@ def _measure(session: Session, plan: Plan, benchmark: PlannedBenchmark, scratch:
     log.info("Loaded %s: %d samples, by %s.", benchmark.name, about.total, about.harness)
     tally = Tally(benchmark.name, benchmark.spec, about, plan.spec.max_error_rate)
     session.expect(about.total)
+    if plan.model.recorded:
+        list(session.ask([]))  # Every answer is there, so the run reads as scoring while a judge works.
     gate, prices = plan.spec.gate, plan.model.prices
     base = session.baseline() if plan.baseline else None
     lookout = Lookout(plan, benchmark, about, base if base and base.result.version == tally.version else None)
