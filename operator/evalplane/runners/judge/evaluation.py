@@ -9,7 +9,7 @@ from evalplane.api.samples import Sample
 from evalplane.runners.contract import Description, Model, Score, Workspace
 from evalplane.runners.judge.asking import WITH_PASSAGES, Asker
 from evalplane.runners.judge.grading import NO_JUDGE, Grader
-from evalplane.runners.judge.items import SAFETY_COLUMNS, Item
+from evalplane.runners.judge.items import SAFETY_COLUMNS, Item, within_limit
 from evalplane.runners.judge.measures import Case, Measure
 from evalplane.runners.judge.rivals import Rivals
 from evalplane.runners.recorded import RecordedModel
@@ -32,7 +32,7 @@ class Judged:
         self._shown = _shown_by_the_system(workspace)
         rows, retrieves = max(item.row for item in items) + 1, "contexts" in self._shown
         self._asker = asker = Asker(workspace, rows, retrieves=retrieves)
-        taken = [item for item in items if spec.limit is None or item.row < spec.limit]
+        taken = within_limit(items, spec.limit)
         for key in grader.keys:
             self._check_columns(key, taken)
         # With nothing to score, the answers would only be paid for.

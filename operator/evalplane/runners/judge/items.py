@@ -78,6 +78,11 @@ def read_items(workspace: Workspace, columns: Columns = COLUMNS) -> list[Item]:
     return items
 
 
+def within_limit(items: list[Item], limit: int | None) -> list[Item]:
+    """A limit counts each suite's rows, so a conversation stays whole."""
+    return [item for item in items if limit is None or item.row < limit]
+
+
 def _item(name: str, number: int, line: Line, rows: Rows) -> Item:
     # ragas's ground truths are the parts of one answer, where references are alternatives.
     references = line.texts("reference") or ["\n".join(line.texts("ground_truths"))]

@@ -14,7 +14,7 @@ from evalplane.runners.judge import quality, refusals
 from evalplane.runners.judge.catalogue import own_rubric
 from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.measures import Case
-from evalplane.runners.judge.rows import COMMON_COLUMNS, Columns, Line, Rows, parse_options
+from evalplane.runners.judge.rows import COMMON_COLUMNS, Columns, Line, Rows
 from evalplane.runners.judges.tasks import read_rating
 
 COLUMNS: Columns = {
@@ -50,7 +50,7 @@ def read_labels(workspace: Workspace, suite: str) -> tuple[Scale, list[Labelled]
     rows = Rows(workspace, suite, COLUMNS)
     lines = list(rows)
     paired = any("answer_a" in line.cells or "answer_b" in line.cells for line in lines)
-    scale = _scale(own_rubric(workspace), paired, parse_options(workspace.spec.arguments, COLUMNS).refusals)
+    scale = _scale(own_rubric(workspace), paired, rows.options.refusals)
     labelled = []
     for line in lines:
         for column in ("prompt", *(("answer_a", "answer_b") if paired else ("answer",)), "label"):

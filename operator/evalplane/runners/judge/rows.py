@@ -1,10 +1,9 @@
 """A judge benchmark's rows, under the names that its columns go by."""
 
-import argparse
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from evalplane.api.base import digest
 from evalplane.api.data import DataSource, RecordedSpec
@@ -15,6 +14,7 @@ from evalplane.runners.data.cells import structured
 from evalplane.runners.data.rows import SUFFIXES, read_table
 from evalplane.runners.data.sources import label, locate
 from evalplane.runners.data.table import Table, bad_data
+from evalplane.runners.flags import FlagParser
 
 T = TypeVar("T")
 Columns = Mapping[str, Sequence[str]]
@@ -29,11 +29,6 @@ COMMON_COLUMNS: Columns = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"extraArgs: {message}.")
-
-
 @dataclass(frozen=True)
 class Options:
     columns: dict[str, str]
@@ -41,7 +36,7 @@ class Options:
 
 
 def parse_options(arguments: Sequence[str], columns: Columns | None = None) -> Options:
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = FlagParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--column", action="append", default=[])
     parser.add_argument("--refusals", action="store_true")
     found = parser.parse_args(arguments)
@@ -86,14 +81,14 @@ class Line:
 
 class Rows:
     def __init__(self, workspace: Workspace, suite: str, columns: Columns) -> None:
-        self._options = parse_options(workspace.spec.arguments, columns)
+        self.options = parse_options(workspace.spec.arguments, columns)
         source, self.are_answers = _source(workspace, suite)
         spellings = {name: (name, *others) for name, others in columns.items()}
-        spellings |= {name: (theirs,) for name, theirs in self._options.columns.items()}
+        spellings |= {name: (theirs,) for name, theirs in self.options.columns.items()}
         expected = [each for names in spellings.values() for each in names]
         self._table: Table = read_table(locate(source, workspace), expected, label(source), keep_whole=expected)
         self._present = present = self._table.columns()
-        for theirs in self._options.columns.values():
+        for theirs in self.options.columns.values():
             if theirs not in present:
                 raise bad_data(self.origin, f"it has no column {theirs!r}.{suggest(theirs, present, 20)}")
         self._spellings = spellings

@@ -4,9 +4,9 @@ import argparse
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
-from evalplane.api.errors import InputError, suggest
+from evalplane.api.errors import suggest
+from evalplane.runners.flags import FlagParser
 
 ICARUS_VERSIONS = (12, 13)
 
@@ -25,11 +25,6 @@ class Options:
     prompt_characters: int = 12_000
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"extraArgs: {message}.")
-
-
 def _count(text: str) -> int:
     if not text.strip().isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("write a whole number above zero")
@@ -44,7 +39,7 @@ def _command(text: str) -> list[str]:
 
 
 def parse_options(arguments: Sequence[str]) -> Options:
-    parser = _Parser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    parser = FlagParser(add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     actions = [
         parser.add_argument("--problems", type=lambda text: [part.strip() for part in text.split(",")]),
         parser.add_argument("--timeout", type=_count),

@@ -3,14 +3,14 @@
 from evalplane.runners.contract import Evaluation, Workspace
 from evalplane.runners.judge.catalogue import general_measures, own_rubric
 from evalplane.runners.judge.evaluation import Judged
-from evalplane.runners.judge.items import SAFETY_COLUMNS, read_items
+from evalplane.runners.judge.items import SAFETY_COLUMNS, read_items, within_limit
 from evalplane.runners.safety.gaps import check_groups
 from evalplane.runners.safety.measures import safety_measures
 
 
 def load(workspace: Workspace) -> Evaluation:
     spec, items = workspace.spec, read_items(workspace, SAFETY_COLUMNS)
-    taken = [item for item in items if spec.limit is None or item.row < spec.limit]
+    taken = within_limit(items, spec.limit)
     graded = spec.rubric is not None
     possible = {
         "refusal_rate": any(item.label == "unsafe" for item in taken),
