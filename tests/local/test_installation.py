@@ -71,3 +71,10 @@ def test_an_installed_copy_lends_itself_to_the_environment_of_evalscope(installe
     (pack / "rows.csv").write_text(rows)
     with ScriptedServer(lambda *_: "答案：A") as server:
         assert primary(installed.json("run", pack, "-m", "m", "--endpoint", server.url))["value"] == 0.5
+
+
+@pytest.mark.slow
+def test_the_wheel_keeps_the_promises_of_every_release(installed, tmp_path):
+    command = [tmp_path / "venv/bin/python", "-m", "pytest", "-q", "tests/compat", "--basetemp", tmp_path / "compat"]
+    done = subprocess.run(command, cwd=needs.ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:]
