@@ -17,7 +17,8 @@ from evalplane.runners.registry import load_evaluation
 from evalplane.runners.workspace import make_workspace
 
 _ANY_JUDGE = JudgeSpec(provider="any", model="any", embeddings=EmbeddingsSpec(endpoint="http://any", model="any"))
-_ELSEWHERE = (Reason.RUNNER_UNAVAILABLE, Reason.DATA_UNAVAILABLE, Reason.SIMULATOR_UNAVAILABLE)
+OF_THIS_MACHINE = (Reason.RUNNER_UNAVAILABLE, Reason.DATA_UNAVAILABLE, Reason.SIMULATOR_UNAVAILABLE)
+"""Why a sound benchmark may not load here."""
 
 
 def judge_calls(plan: Plan, data_dir: Path | None, *, may_have_default: bool) -> Iterator[str]:
@@ -29,7 +30,7 @@ def judge_calls(plan: Plan, data_dir: Path | None, *, may_have_default: bool) ->
         try:
             about = _load(plan, benchmark, data_dir)
         except Fault as fault:
-            if fault.reason not in _ELSEWHERE:
+            if fault.reason not in OF_THIS_MACHINE:
                 raise
             yield f"{benchmark.name}: the judge's calls cannot be counted here. {fault.message}"
             continue

@@ -12,7 +12,8 @@ from evalplane.api.manifests import ManifestSet
 from evalplane.api.packs import is_pack
 from evalplane.api.scratch import temporary_folder
 from evalplane.authoring.card_checks import check_cards
-from evalplane.authoring.findings import LintFinding
+from evalplane.authoring.estimate import OF_THIS_MACHINE
+from evalplane.authoring.findings import LintFinding, error, warning
 from evalplane.planning.plan import EXTERNAL
 from evalplane.planning.rubrics import find_rubrics
 from evalplane.runners.registry import find_runner, load_evaluation
@@ -27,8 +28,8 @@ def lint(path: Path, *, load: bool, data_dir: Path | None) -> Iterator[LintFindi
         given.read(path)
         if not given.benchmarks:
             raise InputError(f"{path}: it holds no pack and no Benchmark.")
-    except InputError as error:
-        yield from (LintFinding(level="error", message=line) for line in error.message.splitlines())
+    except InputError as fault:
+        yield from (error(line) for line in fault.message.splitlines())
         return
     yield from check_benchmarks(given, path, load=load, data_dir=data_dir)
 
@@ -37,7 +38,7 @@ def check_benchmarks(given: ManifestSet, path: Path, *, load: bool, data_dir: Pa
     """`given` was read from `path`."""
     for file in ("plugin.yaml", "README.md") if is_pack(path) else ():
         if not (path / file).exists():
-            yield LintFinding(level="warning", message=f"{path}: it has no {file}.")
+            yield warning(f"{path}: it has no {file}.")
     for benchmark, origin in given.benchmarks.values():
         for finding in (
             *_of_text(benchmark),
@@ -52,9 +53,7 @@ def _of_text(benchmark: Benchmark) -> Iterator[LintFinding]:
     for language in spec.i18n or {}:
         for index, metric in enumerate(spec.metrics):
             if metric.label and language not in (metric.i18n or {}):
-                yield LintFinding(
-                    level="warning", message=f"metrics[{index}].i18n: the label has no {language} translation."
-                )
+                yield warning(f"metrics[{index}].i18n: the label has no {language} translation.")
 
 
 def _of_runner(benchmark: Benchmark, given: ManifestSet, load: bool, data_dir: Path | None) -> Iterator[LintFinding]:
@@ -63,15 +62,13 @@ def _of_runner(benchmark: Benchmark, given: ManifestSet, load: bool, data_dir: P
         return
     try:
         find_runner(spec.runner)
-    except InputError as error:
-        yield LintFinding(level="warning" if spec.image else "error", message=error.message)
+    except InputError as fault:
+        yield (warning if spec.image else error)(fault.message)
         return
     # Loading would run a pack's own Python, which someone who only checks a pack has not agreed to.
     files = [*(spec.files or {}), *(spec.binary_files or {})]
     if load and any(file.endswith((".py", ".pyc", ".so")) for file in files) and spec.declares_code:
-        yield LintFinding(
-            level="warning", message="it has code of its own, so its suites and metric keys were not checked."
-        )
+        yield warning("it has code of its own, so its suites and metric keys were not checked.")
     elif load and not (spec.data and (spec.data.pvc or spec.data.config_map)):
         yield from _of_loading(benchmark, given, data_dir)
 
@@ -84,16 +81,9 @@ def _of_loading(benchmark: Benchmark, given: ManifestSet, data_dir: Path | None)
             workspace = replace(workspace, rubrics=find_rubrics(spec, given.rubric_specs))
             ResultBuilder(name, spec, load_evaluation(workspace).description, 0)
     except Fault as fault:
-        this_machine = (
-            Reason.RUBRIC_NOT_FOUND,
-            Reason.RUNNER_UNAVAILABLE,
-            Reason.DATA_UNAVAILABLE,
-            Reason.SIMULATOR_UNAVAILABLE,
-            Reason.SANDBOX_UNAVAILABLE,
-        )
-        if fault.reason in this_machine:
-            yield LintFinding(level="warning", message=f"its suites and metric keys were not checked. {fault.message}")
+        if fault.reason in (*OF_THIS_MACHINE, Reason.RUBRIC_NOT_FOUND, Reason.SANDBOX_UNAVAILABLE):
+            yield warning(f"its suites and metric keys were not checked. {fault.message}")
         else:
-            yield LintFinding(level="error", message=fault.message)
-    except Exception as error:
-        yield LintFinding(level="error", message=f"the harness raised {type(error).__name__}: {error}")
+            yield error(fault.message)
+    except Exception as raised:
+        yield error(f"the harness raised {type(raised).__name__}: {raised}")
