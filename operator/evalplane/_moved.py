@@ -26,7 +26,7 @@ PACKAGES = {
 MODULES = {
     "cli.aligning": "cli.align",
     "cli.calibrating": "cli.judge",
-    "cli.card_views": "results.cards",
+    "cli.card_views": "results.formatting",
     "cli.changes": "results.diff",
     "cli.cluster.api": "kube.client",
     "cli.cluster.kubeconfig": "kube.kubeconfig",
@@ -114,6 +114,7 @@ MODULES = {
     "web.library": "results.index",
     "web.matrix": "results.matrix.builder",
     "web.records": "results.matrix.records",
+    "web.report": "web.page",
 }
 
 NAMES = {

@@ -188,7 +188,7 @@ def _write_manifest(benchmark: "Benchmark", file: str) -> None:
 
 def _show(name: str, found: "CatalogEntry") -> None:
     from evalplane.api.directions import stated_direction
-    from evalplane.results.cards import card_lines
+    from evalplane.results.formatting import card_lines
     from evalplane.scoring.lifecycle import settled_metrics
 
     spec = found.spec

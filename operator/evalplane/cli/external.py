@@ -85,8 +85,8 @@ def submit(
 ) -> None:
     """Give a run its scores. After a file that is refused, the run still waits."""
     from evalplane.planning.status import check_awaits_scores
-    from evalplane.results.importers.layout import FileLayout
     from evalplane.results.importers.scores import read_scores
+    from evalplane.results.importers.values import FileLayout
     from evalplane.results.reader import ResultsReader
     from evalplane.scoring.conclusion import compare_and_gate
     from evalplane.scoring.score_table import ScoredResult, ScoreTable

@@ -45,7 +45,7 @@ def matrix(
 ) -> None:
     """Show models by benchmarks."""
     from evalplane.results.index import ResultsIndex
-    from evalplane.results.matrix.selection import narrow_matrix
+    from evalplane.results.matrix.changes import narrow_matrix
     from evalplane.views import matrix as matrix_views
 
     found = ResultsIndex(open_backend(store, cluster, namespace)).matrix
@@ -105,7 +105,7 @@ def report(
     from evalplane.results.index import ResultsIndex
     from evalplane.results.matrix.changes import scores_of
     from evalplane.results.reader import ResultsReader
-    from evalplane.web.report import report_page
+    from evalplane.web.page import report_page
 
     backend = open_backend(store, cluster, namespace)
     named = {RunKey.of(ResultsReader(backend).scored_run(name)).uid: name for name in names or ()}

@@ -8,8 +8,8 @@ from evalplane.api.base import Record
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.run import EvalRun
 from evalplane.api.status import BenchmarkResult, MetricResult
-from evalplane.results.cards import in_view
 from evalplane.results.diff import BenchmarkRun, changes, only_reordered
+from evalplane.results.formatting import in_view
 from evalplane.results.reader import ResultsReader, result_of
 from evalplane.scoring.comparison import Comparison, compare
 from evalplane.scoring.expectations import Expectation, ExpectedChange, TradeOff, Way, check_expectations

@@ -1,6 +1,12 @@
-"""Scores and their changes as text, the same in a terminal and in a report."""
+"""Scores, their changes and their cards as text, the same in a terminal and in a report."""
 
+from collections.abc import Iterator
+
+from evalplane.api.benchmark import Metric
+from evalplane.api.cards import MetricCard
+from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.api.verdict import Delta
+from evalplane.scoring.lifecycle import as_declared, is_retired
 
 
 def number(value: float | None, ratio: bool, sign: str = "") -> str:
@@ -23,3 +29,44 @@ def delta_cells(delta: Delta, ratio: bool) -> tuple[str, ...]:
         *("" if count is None else str(count) for count in (delta.improved, delta.regressed)),
         number(delta.detectable, ratio),
     )
+
+
+def in_view(result: BenchmarkResult) -> list[MetricResult]:
+    return [metric for metric in result.metrics if not is_retired(metric, None)]
+
+
+def label_of(metric: MetricResult) -> str:
+    card = metric.card or MetricCard()
+    stage = None if card.lifecycle == "active" else card.lifecycle
+    notes = ", ".join(filter(None, (metric.aggregate, card.unit, stage)))
+    return (metric.label or metric.name) + (f" ({notes})" if notes else "")
+
+
+def goals_of(metric: MetricResult) -> str:
+    return _goals(as_declared(metric), metric.ratio)
+
+
+def shortfalls(result: BenchmarkResult) -> Iterator[str]:
+    """A sentence for each score that is worse than its card's minimum."""
+    for metric in in_view(result):
+        card, sign = metric.card, {"higher": 1, "lower": -1, "neutral": 0}[metric.direction]
+        if card and card.minimum is not None and sign * (metric.value - card.minimum) < 0:
+            fact = f"{metric.name} is worse than its minimum of {number(card.minimum, metric.ratio)}."
+            yield " ".join(filter(None, (fact, card.owner and f"Its owner is {card.owner}.", card.meaning)))
+
+
+def card_lines(metric: Metric) -> Iterator[str]:
+    """A declared metric's card in full."""
+    fields = {
+        "meaning": metric.meaning,
+        "unit": metric.unit,
+        "range": metric.range and f"{metric.range.min:g} to {metric.range.max:g}",
+        "goals": _goals(metric, bool(metric.ratio)),
+        **{field: getattr(metric, field) for field in ("owner", "severity", "lifecycle", "successor")},
+    }
+    return (f"{field}: {value}" for field, value in fields.items() if value)
+
+
+def _goals(metric: Metric, ratio: bool) -> str:
+    goals = {"minimum": metric.minimum, "target": metric.target}
+    return ", ".join(f"{word} {number(goal, ratio)}" for word, goal in goals.items() if goal is not None)

@@ -43,10 +43,8 @@ class ResultsIndex:
     def comparison(self, benchmark: str, uid: str, base_uid: str) -> Comparison:
         base, candidate = self._side(benchmark, base_uid), self._side(benchmark, uid)
         focus = metric_of(candidate.result, metric := self._metrics[benchmark])
-        if focus is None or (base.result.version, base.result.subset) != (
-            candidate.result.version,
-            candidate.result.subset,
-        ):
+        alike = base.result.version == candidate.result.version and base.result.subset == candidate.result.subset
+        if focus is None or not alike:
             raise InputError(f"These runs did not measure {benchmark} alike, so they are not compared.")
         candidate = ScoredResult(self._subjects[benchmark].shown(candidate.result), candidate.sheet)
         return compare(base, candidate, focus.model_copy(update={"direction": metric.direction}))

@@ -11,7 +11,7 @@ from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.results.compare import compare_runs
 from evalplane.results.index import ResultsIndex
-from evalplane.results.matrix.selection import narrow_matrix
+from evalplane.results.matrix.changes import narrow_matrix
 from evalplane.results.reader import ResultsReader
 from evalplane.sdk.backend import open_backend
 from evalplane.sdk.batch import RunBatch

@@ -8,9 +8,9 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.verdict import Verdict
 from evalplane.planning.plan import Plan
-from evalplane.results.cards import in_view
 from evalplane.results.compare import RunComparison
 from evalplane.results.exporters.markdown import markdown
+from evalplane.results.formatting import in_view
 from evalplane.results.matrix.records import Matrix
 from evalplane.results.reader import ResultsReader
 from evalplane.results.samples import SampleRow, select_samples

@@ -72,16 +72,14 @@ class Store:
 
     def check(self) -> None:
         """Refuse what is not a store of a format that this version knows."""
-        location = self.location
         if marker := self.objects.get("format.json"):
             try:
                 version = int(json.loads(marker)["format"])
             except (ValueError, KeyError, TypeError):
-                raise InputError(
-                    f"{location}: format.json is not an evalplane store's. Choose another place."
-                ) from None
+                problem = "format.json is not an evalplane store's. Choose another place."
+                raise InputError(f"{self.location}: {problem}") from None
             if version > FORMAT:
-                raise InputError(f"{location}: the store has format {version}, and needs a newer evalplane.")
+                raise InputError(f"{self.location}: the store has format {version}, and needs a newer evalplane.")
 
     def prepare_to_write(self) -> None:
         """Mark the store as one, and make sure that a first write stands, as plans, weights and outcomes rely on."""
@@ -155,9 +153,8 @@ class Store:
 
     def confirm_weights(self, plan: Plan, identity: ModelIdentity, found: WeightsFingerprint) -> None:
         """Refuse weights other than those first found for a run or, when only a path names them, for its answers."""
-        folder = (
-            _scope(plan.namespace, identity.scope) + "/" if identity.scope.startswith("run-") else _file(plan.key, "")
-        )
+        by_path = identity.scope.startswith("run-")
+        folder = f"{_scope(plan.namespace, identity.scope)}/" if by_path else _file(plan.key, "")
         if self._first(found, f"{folder}weights.json") != found:
             raise Fault(
                 Reason.WEIGHTS_CHANGED,
@@ -290,11 +287,7 @@ class Store:
         return list(old.values())
 
     def pruned(self, namespace: str) -> PruningRecord:
-        try:
-            return self._read(PruningRecord, f"pruned/{namespace}.json") or PruningRecord()
-        except DamagedError:
-            log.warning("pruned/%s.json is damaged, and is left out.", namespace)
-            return PruningRecord()
+        return self._unless_damaged(PruningRecord, f"pruned/{namespace}.json") or PruningRecord()
 
     def _uses(self, key: RunKey, run: EvalRun | None) -> _Uses:
         provenance = (run and run.status.provenance) or Provenance()

@@ -14,8 +14,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.status import BenchmarkResult, Phase
 from evalplane.planning.plan import Plan
-from evalplane.results.cards import goals_of, in_view, label_of, shortfalls
-from evalplane.results.formatting import change, number
+from evalplane.results.formatting import change, goals_of, in_view, label_of, number, shortfalls
 from evalplane.views.console import err, out, plain, table
 from evalplane.views.verdicts import show_gate, show_warnings
 

@@ -7,8 +7,8 @@ import pytest
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
 from evalplane.planning.plan import PlannedBenchmark
-from evalplane.results.importers.layout import FileLayout
 from evalplane.results.importers.scores import read_scores
+from evalplane.results.importers.values import FileLayout
 
 HALF = "".join(f"t{n},{n % 2}\n" for n in range(100))
 ERRORS = "id,result,seconds\nt,pass,3\n" + "".join(f"t{n},ERROR,{n + 0.5}\n" for n in range(9))

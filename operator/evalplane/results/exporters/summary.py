@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from evalplane.api.escapes import CONTROL
 from evalplane.api.status import BenchmarkResult, EvalRunStatus
-from evalplane.results.cards import in_view, label_of, shortfalls
-from evalplane.results.formatting import change, number
+from evalplane.results.formatting import change, in_view, label_of, number, shortfalls
 
 SCORE_COLUMNS = ("Benchmark", "Metric", "Score", "95% interval", "Change", "Samples")
 

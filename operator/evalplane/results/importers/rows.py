@@ -14,11 +14,9 @@ from evalplane.api.status import BenchmarkResult
 from evalplane.data.ids import ID_COLUMNS, id_text
 from evalplane.data.table import Row, RowTable, bad_data, error_in
 from evalplane.planning.plan import EXTERNAL, PlannedBenchmark
-from evalplane.results.importers.columns import chosen_columns, score_columns
-from evalplane.results.importers.layout import FileLayout
-from evalplane.results.importers.metrics import match_metrics
+from evalplane.results.importers.metrics import chosen_columns, match_metrics, score_columns
 from evalplane.results.importers.summaries import summary_rows
-from evalplane.results.importers.values import is_blank, is_heading, read_score, readings
+from evalplane.results.importers.values import FileLayout, is_blank, is_heading, read_score, readings
 from evalplane.runners.contract import Description, Score
 from evalplane.runners.result_builder import ResultBuilder
 
@@ -35,9 +33,8 @@ def from_rows(
     rows = _own_rows(table, benchmark.name)
     cells = [row for _, row in rows]
     present = list(dict.fromkeys(name for row in cells for name in row))
-    columns = chosen_columns(layout.metrics, present, table.origin) or score_columns(
-        cells, benchmark.spec, table.origin
-    )
+    chosen = chosen_columns(layout.metrics, present, table.origin)
+    columns = chosen or score_columns(cells, benchmark.spec, table.origin)
     metrics = match_metrics(columns, benchmark.spec, table.origin, extras=True)
     for name in metrics:
         if table.untyped and is_heading(cells[0].get(name), (row[name] for row in cells[1:])):
@@ -100,9 +97,8 @@ def _without_summaries(
     found = summary_rows([row for _, row in rows], scores, id_column)
     if found and (choice != "drop" or len(found) == len(rows)):
         place, row = rows[found[0]]
-        label = next(
-            (str(cell).strip() for cell in (row.get(id_column or ""), *row.values()) if not is_blank(cell)), ""
-        )
+        cells = (row.get(id_column or ""), *row.values())
+        label = next((str(cell).strip() for cell in cells if not is_blank(cell)), "")
         fix = "Leave such rows out with --summary-rows drop or, if they are samples, pass --summary-rows keep."
         raise bad_data(place, f"the row {label[:40]!r} looks like a summary. {fix}")
     for index in found:

@@ -17,9 +17,9 @@ from evalplane.data.rows import read_table
 from evalplane.data.table import RowTable, bad_data
 from evalplane.planning.plan import EXTERNAL, PlannedBenchmark
 from evalplane.results.importers import rows, totals
-from evalplane.results.importers.columns import COLUMNS, check_first, chosen_columns
-from evalplane.results.importers.layout import FileLayout
+from evalplane.results.importers.metrics import COLUMNS, check_first, chosen_columns
 from evalplane.results.importers.reports import HarnessReport, has_no_author, other_harness, read_report
+from evalplane.results.importers.values import FileLayout
 from evalplane.scoring.sample_stats import sample_stats
 from evalplane.scoring.score_table import ScoreTable
 

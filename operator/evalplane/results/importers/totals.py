@@ -13,8 +13,7 @@ from evalplane.api.samples import Slice
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.data.table import bad_data
 from evalplane.planning.plan import PlannedBenchmark
-from evalplane.results.importers.columns import chosen_columns
-from evalplane.results.importers.metrics import declared_as, match_metrics
+from evalplane.results.importers.metrics import chosen_columns, declared_as, match_metrics
 from evalplane.results.importers.reports import HarnessReport, ReportedMetric, ReportedTask
 from evalplane.results.importers.values import read_score
 
@@ -119,9 +118,8 @@ def _result(
     results = []
     for key, metric in metrics.items():
         figure = figures[key]
-        ratio = (
-            0 <= figure.value <= 1 and figure.higher_is_better is not False if metric.ratio is None else metric.ratio
-        )
+        seems_ratio = 0 <= figure.value <= 1 and figure.higher_is_better is not False
+        ratio = seems_ratio if metric.ratio is None else metric.ratio
         low, high = figure.interval or (None, None)
         if ratio and low is not None and high is not None:
             low, high = max(0.0, low), min(1.0, high)
@@ -140,9 +138,8 @@ def _result(
             )
         )
     version = digest(["external", harness, definition], 8)
-    warnings = (
-        list(direction_warnings(list(metrics.values()), {key: each.direction for key, each in figures.items()})) or None
-    )
+    directions = {key: each.direction for key, each in figures.items()}
+    warnings = list(direction_warnings(list(metrics.values()), directions)) or None
     return BenchmarkResult(
         benchmark=benchmark.name, version=version, samples=0, harness=harness, metrics=results, warnings=warnings
     )

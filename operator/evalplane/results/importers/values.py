@@ -1,11 +1,12 @@
-"""A score as people write one."""
+"""A score as people write one, and what its submitter says where the file alone leaves doubt."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from evalplane.data.table import bad_data
+from evalplane.data.table import RowTable, bad_data
 
 NUMBER_FORMS = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:(?:[{group} '’]\d{{2,3}})*[{group} '’]\d{{3}}))(?:[{decimal}](\d*))?")
@@ -48,18 +49,15 @@ def readings(value: Any) -> dict[str, float]:
     if not (parts := _NUMBER.fullmatch(text)):
         return {}
     sign, digits, exponent, percent = parts.groups("")
-    numbers = {
-        mark: float(f"{sign}0{re.sub('[^0-9]', '', found[1])}.{found[2] or 0}{exponent}") / (100 if percent else 1)
-        for mark, form in NUMBER_FORMS.items()
-        if (found := form.fullmatch(digits))
-    }
+    scale = (-1 if sign == "-" else 1) * (100 if percent else 1)
+    numbers = {mark: number / scale for mark, number in read_digits(digits, exponent).items()}
     return numbers if isinstance(value, str) or not numbers else dict.fromkeys(NUMBER_FORMS, numbers["point"])
 
 
-def shown_marks(values: Iterable[Any]) -> set[str]:
-    """The decimal marks without which some of these cannot be read."""
-    texts = {value for value in values if isinstance(value, str)}
-    return {mark for found in map(readings, texts) if len(found) == 1 for mark in found}
+def read_digits(digits: str, exponent: str) -> dict[str, float]:
+    """A number with no sign, by each decimal mark that can read it."""
+    found = {mark: parts for mark, form in NUMBER_FORMS.items() if (parts := form.fullmatch(digits))}
+    return {mark: float(f"0{re.sub('[^0-9]', '', its[1])}.{its[2] or 0}{exponent}") for mark, its in found.items()}
 
 
 def read_score(value: Any, place: str, key: str, *, ratio: bool | None, decimal: str | None = "usual") -> float:
@@ -87,3 +85,24 @@ def read_score(value: Any, place: str, key: str, *, ratio: bool | None, decimal:
 
 def _text(value: Any) -> str:
     return " ".join(str(value).casefold().translate(_NARROW).split())
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    metrics: Sequence[str] = ()
+    """The columns that hold scores, the primary one first."""
+    summary_rows: str | None = None
+    """`drop` or `keep`, for rows that look like totals."""
+    decimal: str | None = None
+    """`point` or `comma`."""
+    encoding: str | None = None
+
+    def decimal_mark(self, table: RowTable, values: Iterable[Any]) -> str | None:
+        """For `read_score`: the one that was named, or else the one that these values show."""
+        if self.decimal:
+            return self.decimal
+        texts = {value for value in values if isinstance(value, str)}
+        if shown := {mark for found in map(readings, texts) if len(found) == 1 for mark in found}:
+            return shown.pop() if len(shown) == 1 else None
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        return None if table.separator == ";" else "usual"

@@ -1,9 +1,10 @@
-"""Each cell against a baseline, from stored figures alone.
+"""The part of the matrix that someone asked for, with each cell against a baseline, from stored figures alone.
 
-static/scores.js does the same, since the reader of a report chooses a baseline with no server to ask.
+static/scores.js finds the same changes, since the reader of a report chooses a baseline with no server to ask.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 
 from evalplane.api.benchmark import Direction
 from evalplane.api.errors import InputError, Reason, suggest
@@ -72,3 +73,31 @@ def _delta(base: CellScore, score: CellScore) -> Delta:
         return Delta(value=0 - back.value, low=low, high=high, p_value=back.p_value)
     old, new = (MetricResult(key="", name="", value=s.value or 0, low=s.low, high=s.high) for s in (base, score))
     return unpaired_delta(old, new)
+
+
+def narrow_matrix(
+    found: Matrix,
+    *,
+    baseline: str | None = None,
+    models: Sequence[str] | None = None,
+    benchmarks: Sequence[str] | None = None,
+) -> Matrix:
+    """Mark the changes from a baseline, and keep the models and benchmarks that match a name or wildcard, in place."""
+    if baseline is not None:
+        set_baseline(found, baseline)
+    rows = _matching("--model", models, [row.name for row in found.models])
+    columns = _matching("--benchmark", benchmarks, [column.name for column in found.benchmarks])
+    for row in found.models:
+        row.cells = {name: cell for name, cell in row.cells.items() if name in columns}
+    found.models = [row for row in found.models if row.cells and row.name in rows]
+    found.benchmarks = [each for each in found.benchmarks if any(each.name in row.cells for row in found.models)]
+    return found
+
+
+def _matching(flag: str, patterns: Sequence[str] | None, names: list[str]) -> Collection[str]:
+    chosen = set() if patterns else set(names)
+    for pattern in patterns or ():
+        if not (matches := {name for name in names if name == pattern or fnmatchcase(name, pattern)}):
+            raise InputError(f"{flag}: nothing with scores matches {pattern!r}.{suggest(pattern, names)}")
+        chosen |= matches
+    return chosen

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from evalplane.data.table import bad_data
-from evalplane.results.importers.values import NUMBER_FORMS
+from evalplane.results.importers.values import read_digits
 
 MARKS = ("point", "comma")
 _PARTS = re.compile(r"([^\d]*?)([.,]?\d(?:[\d.,'’ ]*\d)?)(e[-+]?\d{1,3})?([^\d]*)", re.IGNORECASE)
@@ -34,13 +34,8 @@ class ParsedNumber:
         around = parts[1] + parts[4]
         negative = "-" in parts[1] or parts[4].strip() == "-" or ("(" in parts[1] and ")" in parts[4])
         scale = (-1 if negative else 1) * (0.01 if "%" in around else 1)
-        values = {
-            mark: value
-            for mark, form in NUMBER_FORMS.items()
-            if (found := form.fullmatch(parts[2]))
-            and abs(value := scale * float(f"0{re.sub(r'[^0-9]', '', found[1])}.{found[2] or 0}{parts[3] or ''}"))
-            < _LARGEST
-        }
+        unsigned = read_digits(parts[2], parts[3] or "")
+        values = {mark: scale * number for mark, number in unsigned.items() if abs(scale * number) < _LARGEST}
         return cls(text, place, re.sub(r"[-+()\s]", "", around), values) if values else None
 
 
