@@ -99,6 +99,7 @@ MODULES = {
     "runners.recorded_evidence": "runners.recorded.evidence",
     "runners.rtl.asking": "runners.rtl.requests",
     "runners.safety.measures": "runners.safety.scorers",
+    "runners.sandbox.disk": "runners.sandbox.supervisor",
     "runners.sandbox.family": "runners.sandbox.process_tree",
     "runners.session": "worker.session",
     "runners.stopping": "worker.early_stopping",

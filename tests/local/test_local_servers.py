@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 from evalplane.api.errors import Fault, InputError, Reason
-from evalplane.local.servers import LocalServers, choose_engine
+from evalplane.local.servers import LocalServers
 from evalplane.planning import restarts
 from evalplane.serving import engines
+from evalplane.serving.engines import choose_engine
 from evalplane.serving.identity import identify
 from evalplane.testing import scripted_server
 from tests.support import small_model

@@ -5,8 +5,9 @@ import contextlib
 import os
 import signal
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 # The watcher leads the child's process group and holds the far end of a pipe from us. The kernel closes that pipe
 # even after `kill -9`, and the watcher then kills the whole group. While it lives the group's id cannot be reused.
@@ -14,16 +15,14 @@ _WATCHER = "trap '' HUP INT TERM; echo; read -r _; kill -s KILL 0"
 _TAIL_BYTES = 64 * 1024
 
 
+@dataclass(eq=False)
 class ChildProcess:
     """A process and all that it starts, in a process group of their own, which Ctrl-C does not reach."""
 
-    def __init__(
-        self, process: asyncio.subprocess.Process, watcher: asyncio.subprocess.Process, log: Path, log_start: int
-    ) -> None:
-        self._process = process
-        self._watcher = watcher
-        self._log_start = log_start
-        self.log = log
+    process: asyncio.subprocess.Process
+    watcher: asyncio.subprocess.Process
+    log: Path
+    log_start: int
 
     @classmethod
     async def start(
@@ -50,16 +49,16 @@ class ChildProcess:
 
     @property
     def pid(self) -> int:
-        return self._process.pid
+        return self.process.pid
 
     @property
     def running(self) -> bool:
-        return self._process.returncode is None
+        return self.process.returncode is None
 
     async def wait(self) -> int:
         """Wait for it to exit and kill what it left behind. A negative code is the signal that ended it."""
-        code = await self._process.wait()
-        await _end_group(self._watcher)
+        code = await self.process.wait()
+        await _end_group(self.watcher)
         return code
 
     async def stop(self, grace: float = 10) -> int:
@@ -67,18 +66,25 @@ class ChildProcess:
         try:
             if self.running:
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(self._watcher.pid, signal.SIGTERM)
+                    os.killpg(self.watcher.pid, signal.SIGTERM)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._process.wait(), grace)
+                    await asyncio.wait_for(self.process.wait(), grace)
         finally:
-            await _end_group(self._watcher)
-        return await self._process.wait()
+            await _end_group(self.watcher)
+        return await self.process.wait()
 
     def log_tail(self) -> str:
         """The end of what this process wrote, without what an earlier one left in the same file."""
         with self.log.open("rb") as file:
-            file.seek(max(self._log_start, self.log.stat().st_size - _TAIL_BYTES))
+            file.seek(max(self.log_start, self.log.stat().st_size - _TAIL_BYTES))
             return file.read().decode(errors="replace")
+
+
+async def cancel(*tasks: asyncio.Task[Any] | None) -> None:
+    """Cancel tasks, and wait while they stop their children."""
+    for task in filter(None, tasks):
+        task.cancel()
+    await asyncio.gather(*filter(None, tasks), return_exceptions=True)
 
 
 async def _end_group(watcher: asyncio.subprocess.Process) -> None:

@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
@@ -18,7 +19,7 @@ from evalplane.api.status import Failure
 from evalplane.collector.live import LiveRun
 from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
-from evalplane.local.children import ChildProcess
+from evalplane.local.children import ChildProcess, cancel
 from evalplane.local.environments import Interpreter
 from evalplane.local.inputs import LocalInputs
 from evalplane.local.recorder import RunRecorder
@@ -35,44 +36,40 @@ STORE_PATIENCE_SECONDS = 10
 _TICK_SECONDS = 0.5
 
 
+@dataclass(eq=False)
 class LocalExecutor:
     """The plan and the model's identity must already be in the store."""
 
-    def __init__(
-        self,
-        store: Store,
-        run: EvalRun,
-        plan: Plan,
-        inputs: LocalInputs,
-        folder: Path,
-        data_dir: Path | None,
-        interpreters: Mapping[str, Interpreter],
-    ) -> None:
-        self._store = store
-        self._run = run
-        self._plan = plan
-        self._inputs = inputs
-        self._folder = folder
-        self._data_dir = data_dir
-        self._interpreters = interpreters
-        self._journal = RunRecorder(store, folder / "logs")
+    store: Store
+    run: EvalRun
+    plan: Plan
+    inputs: LocalInputs
+    folder: Path
+    data_dir: Path | None
+    interpreters: Mapping[str, Interpreter]
+
+    def __post_init__(self) -> None:
+        self._recorder = RunRecorder(self.store, self.folder / "logs")
         self._woken = asyncio.Event()
         self._interrupted = False
         self._servers: LocalServers | None = None
         self._serving: asyncio.Task[None] | None = None
-        self._gpu_seconds_before = run.status.gpu_seconds or 0
+        self._gpu_seconds_before = self.run.status.gpu_seconds or 0
         self._collector = Collector(
-            store, secrets.token_bytes(32), wake=lambda *_: self._woken.set(), store_patience=STORE_PATIENCE_SECONDS
+            self.store,
+            secrets.token_bytes(32),
+            wake=lambda *_: self._woken.set(),
+            store_patience=STORE_PATIENCE_SECONDS,
         )
 
     async def execute(self, on_status: Callable[[EvalRun], None]) -> EvalRun:
         """Run until the run ends or `suspend` is called, and return it with its status."""
-        live = await self._collector.open(self._plan)
+        live = await self._collector.open(self.plan)
         server = web.AppRunner(make_app(self._collector), access_log=None, shutdown_timeout=0.01)
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         env = self._runner_environment(f"http://127.0.0.1:{server.addresses[0][1]}")
-        names = [benchmark.name for benchmark in self._plan.benchmarks if benchmark.name not in live.outcomes]
+        names = [benchmark.name for benchmark in self.plan.benchmarks if benchmark.name not in live.outcomes]
         runners = [
             _start(live, self._keep_running(live, name, env), Reason.RUNNER_CRASHED, f"{name}: the runner")
             for name in names
@@ -80,36 +77,36 @@ class LocalExecutor:
         try:
             await self._follow(live, on_status)
         finally:
-            await _cancel(self._serving, *runners)
+            await cancel(self._serving, *runners)
             await server.cleanup()
-            self._collector.close(self._plan.key)
+            self._collector.close(self.plan.key)
             await self._collector.drain()
         self._update(live)
-        self._run = await asyncio.to_thread(self._journal.close, self._run)
-        on_status(self._run)
-        return self._run
+        self.run = await asyncio.to_thread(self._recorder.close, self.run)
+        on_status(self.run)
+        return self.run
 
     async def _follow(self, live: LiveRun, on_status: Callable[[EvalRun], None]) -> None:
-        deadline, started = self._plan.spec.deadline, time.monotonic()
+        deadline, started = self.plan.spec.deadline, time.monotonic()
         while True:
             self._woken.clear()
             if deadline and time.monotonic() - started > seconds(deadline):
                 live.fail(Failure.of(Fault(Reason.DEADLINE_EXCEEDED, f"The run passed its deadline of {deadline}.")))
             self._update(live)
-            if self._run.status.finished or self._interrupted:
+            if self.run.status.finished or self._interrupted:
                 return
             await self._match_demand(live)
-            on_status(self._run)
-            await asyncio.to_thread(self._journal.note, self._run)
+            on_status(self.run)
+            await asyncio.to_thread(self._recorder.note, self.run)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._woken.wait(), _TICK_SECONDS)
 
     def _update(self, live: LiveRun) -> None:
         gpu_seconds = self._gpu_seconds_before + (self._servers.gpu_seconds if self._servers else 0)
         held = SUSPENDED if self._interrupted else None
-        state = with_budgets(self._store, self._plan, live.state)
-        status = compute_status(self._run, self._plan, state, now=now(), held=held, gpu_seconds=gpu_seconds)
-        self._run = self._run.model_copy(update={"status": status})
+        state = with_budgets(self.store, self.plan, live.state)
+        status = compute_status(self.run, self.plan, state, now=now(), held=held, gpu_seconds=gpu_seconds)
+        self.run = self.run.model_copy(update={"status": status})
 
     def suspend(self) -> None:
         """Call it on the loop that `execute` runs on."""
@@ -117,11 +114,11 @@ class LocalExecutor:
         self._woken.set()
 
     async def _match_demand(self, live: LiveRun) -> None:
-        wanted = server_demand(self._plan, live.state, running=self._serving is not None, now=time.time()).wanted
+        wanted = server_demand(self.plan, live.state, running=self._serving is not None, now=time.time()).wanted
         if wanted and self._serving is None:
             self._serving = _start(live, self._serve(live), Reason.MODEL_LOAD_FAILED, "The model's server")
         elif self._serving and not wanted:
-            await _cancel(self._serving)
+            await cancel(self._serving)
             self._serving = None
 
     async def _serve(self, live: LiveRun) -> None:
@@ -129,30 +126,30 @@ class LocalExecutor:
         assert identity is not None
 
         def confirm(fingerprint: str) -> None:
-            self._store.confirm_weights(self._plan, identity, WeightsFingerprint(fingerprint=fingerprint))
+            self.store.confirm_weights(self.plan, identity, WeightsFingerprint(fingerprint=fingerprint))
 
         self._servers = self._servers or LocalServers(
-            self._plan,
+            self.plan,
             identity,
-            key=self._collector.server_key(self._plan.key),
-            credential=self._inputs.credential,
-            log=lambda index: self._journal.log(f"server-{index}"),
+            key=self._collector.server_key(self.plan.key),
+            credential=self.inputs.credential,
+            log=lambda index: self._recorder.log(f"server-{index}"),
             on_change=live.set_servers,
             confirm_weights=confirm,
-            env=self._inputs.server_env,
+            env=self.inputs.server_env,
         )
         await self._servers.serve()
 
     async def _keep_running(self, live: LiveRun, name: str, env: dict[str, str]) -> None:
         """A runner that dies is started again, and goes on from the stored answers."""
-        interpreter = self._interpreters[self._plan.benchmark(name).spec.runner]
+        interpreter = self.interpreters[self.plan.benchmark(name).spec.runner]
         # -P keeps the user's folder off the import path.
         command = [interpreter.python, "-P", "-m", "evalplane.runners", name]
-        report = self._folder / f"termination-{name}.json"
+        report = self.folder / f"termination-{name}.json"
         report.touch()
         env = env | interpreter.env | {environment.TERMINATION_LOG: str(report)}
         for exits in itertools.count(1):
-            child = await ChildProcess.start(command, log=self._journal.log(f"runner-{name}"), env=env)
+            child = await ChildProcess.start(command, log=self._recorder.log(f"runner-{name}"), env=env)
             try:
                 code = await child.wait()
             finally:
@@ -167,20 +164,20 @@ class LocalExecutor:
             await asyncio.sleep(action.after)
 
     def _runner_environment(self, collector_url: str) -> dict[str, str]:
-        inputs, temporary = self._folder / "inputs", self._folder / "tmp"
+        inputs, temporary = self.folder / "inputs", self.folder / "tmp"
         temporary.mkdir()
-        for name, content in self._inputs.files.items():
+        for name, content in self.inputs.files.items():
             (inputs / name).parent.mkdir(parents=True, exist_ok=True)
             (inputs / name).write_bytes(content)
         return {
             **os.environ,
-            **self._inputs.runner_env,
+            **self.inputs.runner_env,
             "TMPDIR": str(temporary),
             environment.COLLECTOR_URL: collector_url,
-            environment.RUN_TOKEN: self._collector.token(self._plan.key),
-            environment.SERVER_KEY: self._collector.server_key(self._plan.key),
-            environment.MODEL_CREDENTIAL: self._inputs.credential or "",
-            environment.DATA_DIR: str(self._data_dir or ""),
+            environment.RUN_TOKEN: self._collector.token(self.plan.key),
+            environment.SERVER_KEY: self._collector.server_key(self.plan.key),
+            environment.MODEL_CREDENTIAL: self.inputs.credential or "",
+            environment.DATA_DIR: str(self.data_dir or ""),
             environment.INPUTS: str(inputs),
         }
 
@@ -196,9 +193,3 @@ def _start(live: LiveRun, work: Coroutine[None, None, None], reason: Reason, sub
     task = asyncio.create_task(work)
     task.add_done_callback(report)
     return task
-
-
-async def _cancel(*tasks: asyncio.Task[None] | None) -> None:
-    for task in filter(None, tasks):
-        task.cancel()
-    await asyncio.gather(*filter(None, tasks), return_exceptions=True)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from evalplane.local.locks import holding as holding
-from evalplane.local.locks import is_held as is_held
 from evalplane.planning.plan import Plan, features
 from evalplane.serving.identity import server_facts
 

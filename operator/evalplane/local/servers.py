@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 import aiohttp
@@ -19,7 +20,7 @@ from evalplane.api.redaction import register_secret
 from evalplane.api.scratch import temporary_folder
 from evalplane.api.status import ModelIdentity
 from evalplane.api.user_folders import cache_folder
-from evalplane.local.children import ChildProcess
+from evalplane.local.children import ChildProcess, cancel
 from evalplane.planning.plan import Plan
 from evalplane.planning.restarts import ExitDiagnosis, GiveUp, next_action
 from evalplane.serving import launch
@@ -28,8 +29,6 @@ from evalplane.serving.engines import choose_engine, engine_command, gpus_for
 from evalplane.serving.identity import server_environment
 from evalplane.serving.prepare import prepare
 
-__all__ = ["LocalServers", "choose_engine"]
-
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
@@ -37,29 +36,23 @@ _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 5
 
 
+@dataclass(eq=False, repr=False)
 class LocalServers:
-    def __init__(
-        self,
-        plan: Plan,
-        identity: ModelIdentity,
-        *,
-        key: str,
-        credential: str | None,
-        log: Callable[[int], Path],
-        on_change: Callable[[list[str]], None],
-        confirm_weights: Callable[[str], None] | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        """`on_change` gets the ready URLs. `confirm_weights` compares a fingerprint with an earlier process's."""
-        self._plan = plan
-        self._identity = identity
-        self._key = key
-        self._credential = credential
-        self._log = log
-        self._env = server_environment(plan) | dict(env or {})
-        register_secret(key)  # another server may print it, and its log goes to the store
-        self._on_change = on_change
-        self._confirm_weights = confirm_weights
+    plan: Plan
+    identity: ModelIdentity
+    _: KW_ONLY
+    key: str
+    credential: str | None
+    log: Callable[[int], Path]
+    on_change: Callable[[list[str]], None]
+    """Gets the ready URLs."""
+    confirm_weights: Callable[[str], None] | None = None
+    """Compares a fingerprint with an earlier process's."""
+    env: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        self._env = server_environment(self.plan) | dict(self.env or {})
+        register_secret(self.key)  # another server may print it, and its log goes to the store
         self._ready: dict[int, str] = {}
         self._ports: dict[int, int] = {}
         self._exits: Counter[int] = Counter()
@@ -75,13 +68,13 @@ class LocalServers:
 
     async def serve(self) -> None:
         """Keep the replicas running until this is cancelled. Raises a Fault once none is left."""
-        model = self._plan.model
-        if (engine := await asyncio.to_thread(choose_engine, model)) != self._plan.engine:
+        model = self.plan.model
+        if (engine := await asyncio.to_thread(choose_engine, model)) != self.plan.engine:
             raise InputError(
-                f"This model's answers came from {self._plan.engine}, and this machine now has {engine}. Start a new "
+                f"This model's answers came from {self.plan.engine}, and this machine now has {engine}. Start a new "
                 "run that names the model's source."
             )
-        gpus = await asyncio.to_thread(gpus_for, self._plan)
+        gpus = await asyncio.to_thread(gpus_for, self.plan)
         with temporary_folder() as scratch:
             site = launch.ServerPaths(scratch=Path(scratch), cache=cache_folder())
             replicas = [
@@ -95,16 +88,14 @@ class LocalServers:
                         raise fault
                     logger.warning("Going on without a replica. %s", fault.message)
             finally:
-                for task in replicas:
-                    task.cancel()
-                await asyncio.gather(*replicas, return_exceptions=True)
+                await cancel(*replicas)
 
     async def _keep(self, index: int, site: launch.ServerPaths, gpus: list[str]) -> Fault:
         """Replace a replica until that is no longer worth it, and return why."""
         while True:
             last = await self._run_once(index, site, gpus)
             self._exits[index] += 1
-            action = next_action(last, self._exits[index], self._plan.model.serving.max_restarts)
+            action = next_action(last, self._exits[index], self.plan.model.serving.max_restarts)
             if isinstance(action, GiveUp):
                 return action.fault
             logger.warning("Replacing replica %d. %s", index, last.fault.message.partition(" Its log")[0])
@@ -123,7 +114,7 @@ class LocalServers:
                 await child.stop(_GRACE_SECONDS)
 
     async def _follow(self, child: ChildProcess, index: int, site: launch.ServerPaths, address: str) -> ExitDiagnosis:
-        model, secrets = self._plan.model, [self._credential]
+        model, secrets = self.plan.model, [self.credential]
         try:
             async with asyncio.timeout(seconds(model.serving.load_timeout)):
                 loaded = await self._becomes_healthy(child, address + model.serving.health_path)
@@ -141,35 +132,35 @@ class LocalServers:
         async with self._preparing:
             # Not the loop's own threads, for which it waits when it closes: a download can take hours.
             thread = ThreadPoolExecutor(1)
-            work = thread.submit(prepare, self._plan, self._identity, site, self._credential, self._env)
+            work = thread.submit(prepare, self.plan, self.identity, site, self.credential, self._env)
             thread.shutdown(wait=False)
             found = await asyncio.wrap_future(work)
-        if self._weights is None and self._confirm_weights:
-            self._confirm_weights(found)
+        if self._weights is None and self.confirm_weights:
+            self.confirm_weights(found)
         self._weights = self._weights or found
         if found != self._weights:
             raise Fault(Reason.WEIGHTS_CHANGED, "spec.model: the weights have changed since the run began.")
 
     async def _start(self, index: int, site: launch.ServerPaths, port: int, gpus: list[str]) -> ChildProcess:
-        how = launch.launch(self._plan, self._identity, site, port)
-        env = self._env | how.env | dict.fromkeys(how.key_variables, self._key)
-        if self._credential:
-            env |= dict.fromkeys(how.token_variables, self._credential)
+        how = launch.launch(self.plan, self.identity, site, port)
+        env = self._env | how.env | dict.fromkeys(how.key_variables, self.key)
+        if self.credential:
+            env |= dict.fromkeys(how.token_variables, self.credential)
         if gpus:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
             if "HIP_VISIBLE_DEVICES" in env:  # vLLM on ROCm wants the two to agree
                 env["HIP_VISIBLE_DEVICES"] = env["CUDA_VISIBLE_DEVICES"]
-        elif (replicas := self._plan.model.replicas) > 1:
+        elif (replicas := self.plan.model.replicas) > 1:
             env.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // replicas)))
             env.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")  # or each would take the same cores
-        argv = [launch.expand(word, env) for word in [*(how.command or engine_command(self._plan)), *how.args]]
+        argv = [launch.expand(word, env) for word in [*(how.command or engine_command(self.plan)), *how.args]]
         try:
-            return await ChildProcess.start(argv, log=self._log(index), env=env)
+            return await ChildProcess.start(argv, log=self.log(index), env=env)
         except OSError as error:
             raise InputError(f"spec.model.server.command: cannot run {error.filename}: {error.strerror}.") from error
 
     async def _becomes_healthy(self, child: ChildProcess, url: str) -> bool:
-        headers = {"Authorization": f"Bearer {self._key}"}
+        headers = {"Authorization": f"Bearer {self.key}"}
         async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=5)) as session:
             while child.running:
                 with contextlib.suppress(aiohttp.ClientError, TimeoutError):
@@ -180,7 +171,7 @@ class LocalServers:
         return False
 
     def _announce(self) -> None:
-        self._on_change([url for _, url in sorted(self._ready.items())])
+        self.on_change([url for _, url in sorted(self._ready.items())])
 
     @contextlib.contextmanager
     def _holding(self, index: int, gpus: int) -> Iterator[None]:

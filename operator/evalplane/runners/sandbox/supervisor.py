@@ -16,7 +16,6 @@ from functools import cache
 from typing import NoReturn
 
 from evalplane.runners.sandbox.confinement import Confinement
-from evalplane.runners.sandbox.disk import is_overfull
 from evalplane.runners.sandbox.messages import Command, Finished, Limit, Limits
 from evalplane.runners.sandbox.process_tree import ProcessGroup, ProcessTree
 
@@ -25,6 +24,8 @@ _TICKS_FOR_DISK = 5
 _MOST_STRETCH = 10
 """However busy the machine, a program ends after this many times its limit."""
 _CHUNK = 1 << 16
+_LEAST_BYTES = 64 << 10
+"""What each entry counts for at least, which also bounds their number and the time that counting them takes."""
 
 
 class Supervisor:
@@ -124,6 +125,18 @@ class _Meter:
             return "disk"
         allowed = min(limits.seconds + self._waited, limits.seconds * _MOST_STRETCH)
         return "time" if now - self._started > allowed else None
+
+
+def is_overfull(folder: str, most: int) -> bool:
+    waiting = [folder]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                if (most := most - max(entry.stat(follow_symlinks=False).st_size, _LEAST_BYTES)) < 0:
+                    return True
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+    return False
 
 
 def _become(command: Command, confinement: Confinement | None, output: int, errors: int, gate: int) -> NoReturn:
