@@ -1,13 +1,10 @@
 """Noting which model wrote a benchmark's replies, and warning when it was not the one that was asked for."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from evalplane.api.answers import Answer, Question, Reply
+from evalplane.api.answers import Answer
 from evalplane.api.served import Served
-from evalplane.runners.contract import Model
 
 _OLLAMA = "fp_ollama"
 _DATE_OR_TAG = re.compile(r"[:@].+|-(\d{4}-\d\d-\d\d|\d\d-\d\d|\d{3,8})")
@@ -58,28 +55,6 @@ class ServedLog:
                 f"The {role}'s server is Ollama, which silently cuts a prompt that exceeds its context{templates}."
                 " Set OLLAMA_CONTEXT_LENGTH above the longest prompt and its answer."
             )
-
-
-@dataclass(frozen=True)
-class LoggedModel:
-    """A model whose answers are noted as they are read."""
-
-    model: Model
-    log: ServedLog
-
-    def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
-        for position, reply in self.model.ask(questions, last=last):
-            if isinstance(reply, Answer):
-                self.log.note(reply)
-            yield position, reply
-
-    async def generate(self, question: Question) -> Reply:
-        if isinstance(reply := await self.model.generate(question), Answer):
-            self.log.note(reply)
-        return reply
-
-    def hold(self) -> AbstractAsyncContextManager[None]:
-        return self.model.hold()
 
 
 def same_model(one: str, other: str) -> bool:

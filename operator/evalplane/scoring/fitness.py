@@ -78,7 +78,7 @@ def baseline_problem(rule: GateRule, metric: MetricResult, base: ScoredResult) -
         )
     if lack := _lack_of_measurements(base, before, rule.category):
         return f"in the baseline, {lack}"
-    sheet = _part(base, rule.category)
+    sheet = base.sheet.within(rule.category)
     total = len(sheet.usage)
     if lack := _lack_of_answers(base, before, rule.category):
         return f"in the baseline, {lack} {_MEND} {_RERUN}."
@@ -94,7 +94,7 @@ def baseline_problem(rule: GateRule, metric: MetricResult, base: ScoredResult) -
 
 def handicap(metric: MetricResult, candidate: ScoredResult, base: ScoredResult, category: str | None) -> Counter[str]:
     """The baseline's lost answers by problem, if they are many, or many more than the candidate's."""
-    theirs, own = (_part(side, category) for side in (base, candidate))
+    theirs, own = (side.sheet.within(category) for side in (base, candidate))
     lost = _lost(theirs, metric)
     allowed = min(MANY, _share(_lost(own, metric), own) + FEW)
     return Counter(each.id for each in lost) if _share(lost, theirs) > allowed else Counter()
@@ -131,7 +131,7 @@ def unmeasured(count: int, total: int, metric: MetricResult) -> str:
 def _lack_of_answers(side: ScoredResult, metric: MetricResult, category: str | None) -> str | None:
     if side.result.is_rate(metric):  # These are about the very answers that are lost.
         return None
-    sheet = _part(side, category)
+    sheet = side.sheet.within(category)
     # Where less is better, as with toxicity, saying nothing gets the best score.
     flatters = metric.direction == "lower" and metric.name not in usage.NAMES
     # Silence may be the right answer, as a refusal is. Running out of tokens never is.
@@ -148,7 +148,7 @@ def _lack_of_answers(side: ScoredResult, metric: MetricResult, category: str | N
 
 
 def _lack_of_measurements(side: ScoredResult, metric: MetricResult, category: str | None) -> str | None:
-    sheet = _part(side, category)
+    sheet = side.sheet.within(category)
     count = 0 if metric in side.result.metrics else usage.unmeasured(sheet, metric.name)
     return unmeasured(count, len(sheet.usage), metric) if count else None
 
@@ -174,10 +174,6 @@ def _scores_at(sample: FlawedAnswer, metric: MetricResult, *, best: bool) -> boo
 
 def _score(sample: FlawedAnswer, metric: MetricResult) -> float | None:
     return sample.scores.get(metric.key.removesuffix(f",{metric.aggregate}"))
-
-
-def _part(side: ScoredResult, category: str | None) -> ScoreTable:
-    return side.sheet if category is None else side.sheet.within(category)
 
 
 def _share(samples: list[FlawedAnswer], sheet: ScoreTable) -> float:

@@ -162,7 +162,7 @@ def _threshold(rule: GateRule, metric: MetricResult, side: ScoredResult) -> dict
     if at_best is not None and sign * (at_best - rule.amount.value) < -_ROUNDING:
         return {"verdict": Verdict.FAILED, "message": f"{text}."}
     if worst is not seen:
-        sheet = side.sheet if rule.category is None else side.sheet.within(rule.category)
+        sheet = side.sheet.within(rule.category)
         if metric not in side.result.metrics and (count := usage.unmeasured(sheet, metric.name)):
             raise _MissingError("Samples", f"{text}, but {unmeasured(count, len(sheet.usage), metric)}")
         raise _MissingError("Samples", f"{text}, but the samples that ended in errors could change the outcome.")
@@ -202,7 +202,7 @@ def _bounds(
 def _usage_bounds(
     rule: GateRule, metric: MetricResult, side: ScoredResult
 ) -> tuple[MetricResult, MetricResult | None, MetricResult | None]:
-    sheet = side.sheet if rule.category is None else side.sheet.within(rule.category)
+    sheet = side.sheet.within(rule.category)
     seen = _usage_in(side, metric, rule.category)
     if not (errors := sheet.errors.total() + usage.unmeasured(sheet, metric.name)):
         return seen, seen, seen

@@ -168,7 +168,9 @@ class ScoreTable:
         }
         return ScoreColumn(estimates, dict.fromkeys(self.errors, 1))
 
-    def within(self, category: str) -> Self:
+    def within(self, category: str | None) -> Self:
+        if category is None:
+            return self
         part = type(self)()
         part.categories = {problem: its for problem, its in self.categories.items() if same_category(its, category)}
         part.errors.update({problem: count for problem, count in self.errors.items() if problem in part.categories})
@@ -195,7 +197,7 @@ class ScoredResult:
         values = self._column(self.sheet, metric).values
         if not values or not math.isclose(mean(values), metric.value, abs_tol=ROUNDING):
             return None
-        return self._column(self.sheet if category is None else self.sheet.within(category), metric)
+        return self._column(self.sheet.within(category), metric)
 
     def _column(self, sheet: ScoreTable, metric: MetricResult) -> ScoreColumn:
         if metric.aggregate and metric.aggregate.startswith("pass@"):

@@ -4,15 +4,15 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 
 from evalplane.api.answers import Answer, Question, Reply
 from evalplane.collector.client import CollectorClient
-from evalplane.models.cache import BATCH_BYTES
+from evalplane.models.cache import BATCH, BATCH_BYTES, ReplyCache
 from evalplane.models.client import ModelClient
 from evalplane.worker.first_answers import FirstAnswers
 
-LOOKUP_BATCH = 256
 FLUSH_SECONDS = 0.25
 BUFFER_BYTES = 64 * 2**20
 BLANKS_OF_AN_OUTAGE = 10
@@ -21,10 +21,11 @@ Replies = list[tuple[int, Reply]]
 
 
 class CachedModel:
-    """One list of questions. `emit` gets their positions and replies, and `on_miss` says that the model is needed.
+    """`run` answers `questions`, and `emit` gets their positions and replies. `generate` answers one more at a time.
 
+    `on_miss` says that the model is needed.
     `trust_blanks` is false for a server that the run does not control, which may have been out of order.
-    `before_paying` and `first_answers` may raise a Fault before each question that has no stored answer.
+    `before_paying` and `first_answers` may raise a Fault before a question that has no stored answer.
     """
 
     def __init__(
@@ -54,6 +55,9 @@ class CachedModel:
         self._unstored_bytes = 0
         self._room = asyncio.Event()
         self._answered = asyncio.Event()
+        self._checked: asyncio.Future[None] | None = None
+        self._blanks: deque[bool] = deque(maxlen=BATCH)  # of the stored answers that were found last
+        self._singles = ReplyCache(self._look_up, link.store)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -61,6 +65,17 @@ class CachedModel:
             group.create_task(self._keep_storing())
             await self._client.answer(self._unanswered(), self._deliver)
             self._answered.set()
+
+    async def generate(self, question: Question) -> Reply:
+        """It costs a task, which `run` saves, and is stored at once, since the next question may wait for it."""
+        reply = await self._singles.recall(question.key, partial(self._ask_one, question))
+        if self._first_answers and isinstance(reply, Answer):
+            self._first_answers.add(question, reply)
+        return reply
+
+    async def close(self) -> None:
+        """Drop the requests that `generate` has in flight, and store the answers that have arrived."""
+        await self._singles.close()
 
     async def flush(self) -> None:
         """Store what has arrived. It stays in the buffer until it is acknowledged, so this may be cancelled."""
@@ -81,26 +96,46 @@ class CachedModel:
             self._resolve(batch | _as_cached(earlier))
 
     async def _check_cache(self) -> None:
-        for start in range(0, len(self._questions), LOOKUP_BATCH):
+        for start in range(0, len(self._questions), BATCH):
             new = []
-            for position in range(start, min(start + LOOKUP_BATCH, len(self._questions))):
+            for position in range(start, min(start + BATCH, len(self._questions))):
                 key = self._questions[position].key
                 if key not in self._waiting:
                     new.append(key)
                 self._waiting.setdefault(key, []).append(position)
-            found = await self._link.look_up(new)
-            if not self._trust_blanks:
-                found = without_outage({key: found[key] for key in new if key in found})
+            found = await self._look_up(new)
             for key, answer in found.items():
                 self._follow(key, answer)
             self._resolve(_as_cached(found))
             for key in new:
                 if key not in found:
-                    if self._before_paying:
-                        await self._before_paying()
-                    self._on_miss()
+                    await self._note_miss()
                     self._misses.put_nowait(key)
         self._misses.put_nowait(None)
+
+    async def _look_up(self, keys: list[str]) -> dict[str, Answer]:
+        """Where most answers are blank, or many in a row, the server was at fault, and those are asked again.
+
+        A few are the model's own. Asking for them until they are not blank would raise the score with each run.
+        """
+        found = await self._link.look_up(keys)
+        if self._trust_blanks:
+            return found
+        self._blanks.extend(found[key].blank for key in keys if key in found)
+        in_a_row = max((len(list(stretch)) for blank, stretch in groupby(self._blanks) if blank), default=0)
+        if 2 * sum(self._blanks) > len(self._blanks) or in_a_row >= BLANKS_OF_AN_OUTAGE:
+            return {key: answer for key, answer in found.items() if not answer.blank}
+        return found
+
+    async def _note_miss(self) -> None:
+        if self._before_paying:
+            self._checked = self._checked or asyncio.ensure_future(self._before_paying())
+            await asyncio.shield(self._checked)
+        self._on_miss()
+
+    async def _ask_one(self, question: Question) -> Reply:
+        await self._note_miss()
+        return await self._client.generate(question.request, self._first_answers.check if self._first_answers else None)
 
     async def _unanswered(self) -> AsyncIterator[Question]:
         while key := await self._misses.get():
@@ -134,18 +169,6 @@ class CachedModel:
 
     def _resolve(self, answers: dict[str, Answer]) -> None:
         self._emit([(position, answer) for key, answer in answers.items() for position in self._waiting.pop(key)])
-
-
-def without_outage(found: dict[str, Answer]) -> dict[str, Answer]:
-    """Where most answers are blank, or many in a row, the server was at fault, and those are asked again.
-
-    A few are the model's own. Asking for them until they are not blank would raise the score with each run.
-    """
-    blanks = [answer.blank for answer in found.values()]
-    in_a_row = max((len(list(stretch)) for blank, stretch in groupby(blanks) if blank), default=0)
-    if 2 * sum(blanks) > len(blanks) or in_a_row >= BLANKS_OF_AN_OUTAGE:
-        return {key: answer for key, answer in found.items() if not answer.blank}
-    return found
 
 
 def _as_cached(answers: dict[str, Answer]) -> dict[str, Answer]:

@@ -3,7 +3,7 @@
 from evalplane.api.answers import Answer, Generate, Question
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.generation import ReasoningMarkers
-from evalplane.worker.named_markers import split_reasoning
+from evalplane.worker.replies import split_reasoning
 
 ANSWERS = 20
 PROBLEMS = 8
@@ -24,7 +24,7 @@ class FirstAnswers:
         if self._has_text:
             return
         request = question.request
-        answer = split_reasoning(answer, self._markers) if self._markers else answer
+        answer = split_reasoning(answer, self._markers)
         # A few tokens of white space are no reasoning.
         has_text = answer.tool_calls or answer.text_to_score(request).strip() or _only_spaces(answer)
         if has_text or not isinstance(request, Generate):

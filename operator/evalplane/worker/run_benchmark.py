@@ -2,8 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,14 +19,14 @@ from evalplane.runners.judge.client import JudgeClient
 from evalplane.runners.registry import load_evaluation
 from evalplane.runners.result_builder import ResultBuilder
 from evalplane.runners.sandbox import why_unavailable
-from evalplane.runners.served_log import LoggedModel, ServedLog
+from evalplane.runners.served_log import ServedLog
 from evalplane.runners.workspace import make_workspace
 from evalplane.scoring.conclusion import compare_and_gate
 from evalplane.scoring.sample_stats import sample_stats
 from evalplane.scoring.score_table import ScoredResult
 from evalplane.worker.early_stopping import EarlyStopper
 from evalplane.worker.loop_load import prioritize_io_thread
-from evalplane.worker.named_markers import WithNamedMarkers
+from evalplane.worker.replies import HarnessModel
 from evalplane.worker.session import WorkerSession
 
 log = logging.getLogger(__name__)
@@ -35,8 +34,13 @@ log = logging.getLogger(__name__)
 
 def evaluate(session: WorkerSession, plan: Plan, name: str, scratch: Path) -> Outcome:
     try:
-        with _judging(session, plan, plan.benchmark(name)) as judge:
-            return _measure(session, plan, plan.benchmark(name), scratch, judge)
+        with ExitStack() as cleanup:
+            benchmark = plan.benchmark(name)
+            keys = {each: _take(each) for each in (environment.JUDGE_CREDENTIAL, environment.EMBEDDINGS_CREDENTIAL)}
+            if judge := JudgeClient.of(plan, benchmark):
+                judge.connect(session.line, keys, plan.spec.budget, sharers=len(plan.verdict_scopes))
+                cleanup.callback(judge.close)
+            return _measure(session, plan, benchmark, scratch, judge)
     except Fault as fault:
         if fault.reason in (Reason.TERMINATED, Reason.STORE_FAILED):
             raise
@@ -45,19 +49,6 @@ def evaluate(session: WorkerSession, plan: Plan, name: str, scratch: Path) -> Ou
         log.exception("The harness failed.")
         failure = Failure.of(Fault(Reason.HARNESS_FAILED, f"The harness raised {type(error).__name__}: {error}"))
     return Outcome(attempt=session.attempt, failure=failure)
-
-
-@contextmanager
-def _judging(session: WorkerSession, plan: Plan, benchmark: PlannedBenchmark) -> Iterator[JudgeClient | None]:
-    keys = {name: _take(name) for name in (environment.JUDGE_CREDENTIAL, environment.EMBEDDINGS_CREDENTIAL)}
-    judge = JudgeClient.of(plan, benchmark)
-    if judge:
-        judge.connect(session.line, keys, plan.spec.budget, sharers=len(plan.verdict_scopes))
-    try:
-        yield judge
-    finally:
-        if judge:
-            judge.close()
 
 
 def _measure(
@@ -80,9 +71,7 @@ def _measure(
 
         model = RecordedModel(plan.model.recorded, workspace)
     served = ServedLog(plan.served_name if plan.model.endpoint else None)
-    model = LoggedModel(model, served)
-    if markers := workspace.generation.reasoning_markers:
-        model = WithNamedMarkers(model, markers)
+    model = HarnessModel(model, served, workspace.generation.reasoning_markers)
     evaluation = load_evaluation(workspace)
     about = evaluation.description
     log.info("Loaded %s: %d samples, by %s.", benchmark.name, about.total, about.harness)

@@ -26,7 +26,6 @@ from evalplane.worker.cached_model import CachedModel, Replies
 from evalplane.worker.first_answers import FirstAnswers
 from evalplane.worker.heartbeat import Heartbeat
 from evalplane.worker.loop_load import LoopLoadMonitor
-from evalplane.worker.single_questions import SingleQuestions
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ class WorkerSession:
         self._trust_blanks = True
         self._identified: Future[None] | None = None
         self._asking: asyncio.Task[Any] | None = None
-        self._singles: SingleQuestions | None = None
+        self._singles: CachedModel | None = None
         self._holds = 0
         self._idle_stage = Stage.PREPARING
         self._rows: list[bytes] = []
@@ -194,20 +193,22 @@ class WorkerSession:
         if not self._holds:
             self._heartbeat.enter(self._idle_stage)
 
-    def _connected_client(self) -> ModelClient:
+    def _cached_model(self, questions: Sequence[Question], emit: Callable[[Replies], None]) -> CachedModel:
         if self._client is None:
             raise Fault(Reason.HARNESS_FAILED, "The runner asked for answers while it was loading.")
-        return self._client
-
-    async def _generate(self, question: Question) -> Reply:
-        self._singles = self._singles or SingleQuestions(
+        return CachedModel(
+            questions,
             self._link,
-            self._connected_client(),
+            self._client,
+            emit=emit,
             on_miss=lambda: self._heartbeat.enter(Stage.ASKING),
             trust_blanks=self._trust_blanks,
             first_answers=self._first_answers,
             before_paying=self.before_paying,
         )
+
+    async def _generate(self, question: Question) -> Reply:
+        self._singles = self._singles or self._cached_model([], lambda _: None)
         self._idle_stage = Stage.PREPARING
         self._count_holds(+1)
         # The request outlives a caller that gives up, and the next to ask waits for it. So its hold must last too.
@@ -219,25 +220,14 @@ class WorkerSession:
         self._holds += 1
         try:
             if questions:
-                await self._ask_all(questions, emit)
+                await self._ask_all(self._cached_model(questions, emit))
         finally:
             self._holds -= 1
         self._idle_stage = Stage.SCORING if last else Stage.PREPARING
         self._count_holds(0)
 
-    async def _ask_all(self, questions: Sequence[Question], emit: Callable[[Replies], None]) -> None:
+    async def _ask_all(self, asking: CachedModel) -> None:
         self._asking = asyncio.current_task()
-        beat = self._heartbeat
-        asking = CachedModel(
-            questions,
-            self._link,
-            self._connected_client(),
-            emit=emit,
-            on_miss=lambda: beat.enter(Stage.ASKING),
-            trust_blanks=self._trust_blanks,
-            first_answers=self._first_answers,
-            before_paying=self.before_paying,
-        )
         try:
             await asking.run()
         except ExceptionGroup as group:

@@ -8,7 +8,7 @@ from evalplane.api.answers import Answer, Generate
 from evalplane.api.generation import ReasoningMarkers
 from evalplane.api.samples import Sample
 from evalplane.runners.lmeval.reasoning import credited_text, was_cut_short
-from evalplane.worker.named_markers import split_reasoning
+from evalplane.worker.replies import split_reasoning
 
 DRAFT = "We try first:\n#### 7\n"
 MARKERS = [

@@ -13,12 +13,13 @@ from evalplane.api.generation import ReasoningMarkers
 from evalplane.models.cache import BATCH_BYTES
 from evalplane.planning.protocol import Stage
 from evalplane.runners.async_samples import samples_of
+from evalplane.runners.served_log import ServedLog
 from evalplane.worker import main
+from evalplane.worker.cached_model import CachedModel
 from evalplane.worker.early_stopping import ShuffledEvaluation
 from evalplane.worker.first_answers import FirstAnswers
-from evalplane.worker.named_markers import WithNamedMarkers
+from evalplane.worker.replies import HarnessModel
 from evalplane.worker.session import WorkerSession
-from evalplane.worker.single_questions import SingleQuestions
 
 
 def question(number=0):
@@ -47,7 +48,7 @@ class Backend:
         return self.reply
 
     def singles(self, **settings):
-        return SingleQuestions(self, self, on_miss=lambda: None, **settings)
+        return CachedModel([], self, self, emit=None, on_miss=lambda: None, **settings)
 
 
 async def test_an_answer_is_durable_before_it_is_returned_and_is_paid_for_once():
@@ -69,11 +70,13 @@ async def test_large_tool_calls_are_stored_a_few_at_a_time():
     assert backend.writes == [2, 2, 2]
 
 
-@pytest.mark.parametrize(("count", "asked_again"), [(1, 0), (12, 12)])
-async def test_stored_blanks_are_asked_again_only_where_they_look_like_an_outage(count, asked_again):
-    backend, questions = Backend(), list(map(question, range(count)))
-    backend.stored = {each.key: Answer() for each in questions}
-    await asyncio.gather(*map(backend.singles(trust_blanks=False).generate, questions))
+@pytest.mark.parametrize(("blanks", "asked_again"), [(range(12), 12), (range(3), 3), ((4, 9), 0)])
+async def test_stored_blanks_are_asked_again_only_where_they_look_like_an_outage(blanks, asked_again):
+    backend = Backend()
+    backend.stored = {question(n).key: Answer(text="" if n in blanks else "old") for n in range(12)}
+    singles = backend.singles(trust_blanks=False)
+    for number in range(12):
+        await singles.generate(question(number))
     assert backend.asked == asked_again
 
 
@@ -121,7 +124,7 @@ def test_a_hold_keeps_the_model_between_turns_and_starts_none(held, cached, stag
             async for stage in turns(model):
                 yield stage
 
-    model = WithNamedMarkers(session, ReasoningMarkers(end="DONE"))
+    model = HarnessModel(session, ServedLog(None), ReasoningMarkers(end="DONE"))
     assert list(samples_of(SimpleNamespace(samples=held_turns if held else turns), model)) == stages
     assert session._heartbeat._stage == Stage.SCORING
     session._loop.call_soon_threadsafe(session._loop.stop)
