@@ -78,6 +78,7 @@ MODULES = {
     "planning.reading": "planning.store_api",
     "planning.readings": "planning.slo_events",
     "runners.asking": "worker.cached_model",
+    "runners.data.hub": "data.upstream",
     "runners.evalscope.marking": "runners.evalscope.scoring",
     "runners.evalscope.tally": "runners.evalscope.aggregation",
     "runners.frame": "worker.run_benchmark",

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from evalplane.api.errors import InputError
-from evalplane.data.hub import RTL_REPO
+from evalplane.data.upstream import RTL_REPO
 from evalplane.runners import rtl
 from tests.support import harness, needs
 from tests.support.rtl import write_rows

@@ -7,13 +7,13 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import Protocol
 
 import aiohttp
 from yarl import URL
 
 from evalplane.api import user_folders
 from evalplane.api.errors import Fault, InputError, Reason
-from evalplane.data.folders import DataFolders
 from evalplane.data.rows import MAX_BYTES
 from evalplane.data.table import bad_data
 from evalplane.net.guard import CONNECT_SECONDS, check_url, guarded_session
@@ -22,6 +22,19 @@ log = logging.getLogger(__name__)
 
 RETRY_WAITS = (1.0, 4.0)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=60)
+
+
+class DataFolders(Protocol):
+    """Where data is looked for. A runner's Workspace is one of these."""
+
+    @property
+    def files(self) -> Path: ...
+    @property
+    def scratch(self) -> Path: ...
+    @property
+    def data_dir(self) -> Path | None: ...
+    @property
+    def inputs(self) -> Path | None: ...
 
 
 def cache_folder(workspace: DataFolders) -> Path:

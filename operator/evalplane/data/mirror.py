@@ -10,8 +10,7 @@ from urllib.parse import quote
 from evalplane.api.errors import Fault, Reason
 from evalplane.data import upstream
 from evalplane.data.download import checksum, download_to
-from evalplane.data.hub import RTL_REPO, HubFile
-from evalplane.data.upstream import PinnedFiles, read_archive, read_bundled
+from evalplane.data.upstream import HubFile, PinnedFiles, read_archive, read_bundled
 
 BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
     "ceval": (upstream.CEVAL,),
@@ -21,7 +20,7 @@ BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
     "math": (upstream.MATH,),
     "mmlu": (upstream.MMLU,),
     "cvdp": (upstream.CVDP,),
-    "rtl-repo": (RTL_REPO,),
+    "rtl-repo": (upstream.RTL_REPO,),
     "rtllm-v2": (upstream.RTLLM,),
     "verilogeval-v2": (upstream.VERILOG_EVAL, upstream.VERILOG_EVAL_EXAMPLES),
     "verilogeval-v2-completion": (upstream.VERILOG_EVAL_COMPLETION, upstream.VERILOG_EVAL_EXAMPLES),
@@ -52,23 +51,15 @@ def fetch(source: PinnedFiles | HubFile, names: Iterable[str], mirror: Path, oth
             raise Fault(Reason.DATA_UNAVAILABLE, f"{source.file} has no checksum to verify a copy by. Copy it by hand.")
         source.download(mirror)
         return
+    paths = {name: mirror / source.name / name for name in names}
+    for path in paths.values():
+        path.parent.mkdir(parents=True, exist_ok=True)
     if source.bundle and not other_mirror:
-        _unpack(source.base_url, source.bundle, names, mirror / source.name)
+        with tempfile.TemporaryDirectory() as temporary:
+            bundle = download_to(Path(temporary) / "bundle.zip", source.base_url, source.bundle)
+            for name, path in paths.items():
+                path.write_bytes(read_bundled(bundle, name))
         return
     base_url = f"{other_mirror.rstrip('/')}/{source.name}" if other_mirror else source.base_url
-
-    def one(name: str) -> None:
-        path = mirror / source.name / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        download_to(path, f"{base_url}/{quote(name)}", source.pins[name])
-
     with ThreadPoolExecutor(_AT_ONCE) as threads:
-        list(threads.map(one, names))
-
-
-def _unpack(url: str, sha256: str, names: Iterable[str], folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as temporary:
-        bundle = download_to(Path(temporary) / "bundle.zip", url, sha256)
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(read_bundled(bundle, name))
+        list(threads.map(lambda name: download_to(paths[name], f"{base_url}/{quote(name)}", source.pins[name]), paths))

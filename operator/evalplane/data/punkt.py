@@ -6,8 +6,7 @@ from pathlib import Path
 
 from evalplane.api.base import digest
 from evalplane.api.errors import Fault, InputError, Reason
-from evalplane.data.download import download
-from evalplane.data.folders import DataFolders
+from evalplane.data.download import DataFolders, download
 from evalplane.data.table import bad_data
 from evalplane.data.upstream import NLTK
 

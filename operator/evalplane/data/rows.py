@@ -19,7 +19,7 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _TOO_DEEP = f"the row is nested too deeply: the limit is {MAX_DEPTH} levels."
-_SPACE = re.compile(r"[\s\ufeff]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -142,8 +142,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def _skip_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
-    return space.end() if space else position
+    return found.start() if (found := _NOT_SPACE.search(text, position)) else len(text)
 
 
 def _unrepeated(pairs: list[tuple[str, Any]]) -> Row:

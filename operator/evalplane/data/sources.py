@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 from evalplane.api.base import user_path
 from evalplane.api.data import DataSource
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.data.download import checksum, download
-from evalplane.data.folders import DataFolders
+from evalplane.data.download import DataFolders, checksum, download
 from evalplane.data.table import bad_data
 from evalplane.planning.environment import mount_point
 

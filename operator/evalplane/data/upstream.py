@@ -16,9 +16,9 @@ from importlib import resources
 from pathlib import Path
 from urllib.parse import quote
 
-from evalplane.api.errors import InputError, Reason
-from evalplane.data.download import download
-from evalplane.data.folders import DataFolders
+from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.redaction import redact
+from evalplane.data.download import DataFolders, download
 from evalplane.data.table import Row, bad_data
 
 log = logging.getLogger(__name__)
@@ -60,6 +60,41 @@ class UpstreamDataset(PinnedFiles):
     """The path of a subset's split."""
     parse: Callable[[str, str], list[Row]]
     """A file's text and its subset, to rows in the form that the hub serves."""
+
+
+@dataclass(frozen=True)
+class HubFile:
+    """A file that only the Hugging Face hub has. No checksum is known, so its rows go into the version."""
+
+    name: str
+    """Its folder in a mirror."""
+    repository: str
+    file: str
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def files(self) -> Collection[str]:
+        return [self.file]
+
+    def download(self, root: Path) -> Path:
+        """Put the file under `root` as a mirror holds it. One that is already there is kept."""
+        from huggingface_hub import hf_hub_download
+
+        path = root / self.name / self.file
+        try:
+            if not path.exists():
+                hf_hub_download(self.repository, self.file, repo_type="dataset", local_dir=root / self.name)
+        except Exception as error:  # The client lets through the errors of whichever HTTP library it is built on.
+            cause = redact(str(error).strip().partition("\n")[0]).rstrip(".") or type(error).__name__
+            raise Fault(
+                Reason.DATA_UNAVAILABLE,
+                f"Cannot download {self.file} of the data set {self.repository}: {cause}. "
+                "With no network, use a data mirror (--data-dir), or set HF_ENDPOINT to a mirror of the hub.",
+            ) from error
+        return path
 
 
 def read_archive(path: Path) -> Mapping[str, bytes]:
@@ -149,6 +184,7 @@ RTLLM = PinnedFiles(
     "rtllm", f"{_GITHUB}/hkust-zhiyao/RTLLM/41b26896e33b536940116a975626455eed3de65e", archive="designs.tar.gz"
 )
 CVDP = PinnedFiles("cvdp", f"{_GITHUB}/NVlabs/cvdp_benchmark/d54edc9c6d568f37cc58ae5c7e7cd1a6352405d2")
+RTL_REPO = HubFile("rtl-repo", "ahmedallam/RTL-Repo", "data/test-00000-of-00001.parquet")
 BY_HUB_NAME = {
     "openai/gsm8k": GSM8K,
     "gsm8k": GSM8K,

@@ -34,28 +34,26 @@ def judged_measures(workspace: Workspace) -> list[MetricScorer]:
 
 
 def general_measures(workspace: Workspace) -> list[MetricScorer]:
-    of_text = (
-        MetricScorer(keys=(key,), by_rule=partial(_of_text, key), needs=("reference",), definition=_libraries(key))
-        for key in _AGAINST_REFERENCES
+    bleu = MetricScorer(
+        keys=("bleu",), needs=("reference",), definition=text_metrics.versions, totals={"bleu": _bleu}, ratio=True
     )
     return [
         *judged_measures(workspace),
-        *of_text,
-        MetricScorer(
-            keys=("bleu",), needs=("reference",), definition=_libraries("bleu"), totals={"bleu": _bleu}, ratio=True
-        ),
+        *(_against_references(key, compare) for key, compare in _AGAINST_REFERENCES.items()),
+        bleu,
         MetricScorer(keys=("json_schema_valid",), by_rule=_json_schema_valid, needs=("schema",)),
         MetricScorer(keys=_OF_CALLS, by_rule=_of_calls, needs=("trace", "expected_tool_calls")),
         MetricScorer(keys=("tool_schema_validity",), by_rule=_tool_schema_validity, needs=("trace", "tools")),
     ]
 
 
-def _libraries(key: str) -> object:
-    return text_metrics.versions if key.startswith(("bleu", "rouge")) else None
-
-
-def _of_text(key: str, case: ScorerInput) -> Scores:
-    return {key: _AGAINST_REFERENCES[key](case.answer, case.item.reference or [])}
+def _against_references(key: str, compare: Callable[[str, Sequence[str]], float]) -> MetricScorer:
+    return MetricScorer(
+        keys=(key,),
+        by_rule=lambda case: {key: compare(case.answer, case.item.reference or [])},
+        needs=("reference",),
+        definition=text_metrics.versions if key.startswith("rouge") else None,
+    )
 
 
 def _bleu(marked: Sequence[ScoredAnswer]) -> Score:

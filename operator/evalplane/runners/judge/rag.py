@@ -1,10 +1,10 @@
 """Metrics for answers that rest on retrieved passages. docs/guides/rag.md defines them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from evalplane.runners.judge import prompts
-from evalplane.runners.judge.prompts import JudgeVerdict
+from evalplane.runners.judge.prompts import JudgeTask, JudgeVerdict
 from evalplane.runners.judge.sample_judge import SampleJudge, together
 from evalplane.runners.judge.scorer import MetricScorer, ScorerInput, Scores
 from evalplane.scoring.score_table import mean
@@ -27,6 +27,7 @@ _BACK = (
 )
 _SUPPORTED = {"supported": 1.0, "unsupported": 0.0}
 _RELEVANT = {"relevant": 1.0, "irrelevant": 0.0}
+_CREDIT = _SUPPORTED | _RELEVANT
 _COMMITTAL = ("committal", "noncommittal")
 
 
@@ -44,8 +45,8 @@ async def _context_recall(case: ScorerInput, hearing: SampleJudge) -> Scores:
 
 async def _context_precision(case: ScorerInput, hearing: SampleJudge) -> Scores:
     about = {name: value for name, value in case.question.items() if name != "passages"}
-    found = await _each("context_precision", _RELEVANCE, about, "passages", _passages(case), _RELEVANT, hearing)
-    return {"context_precision": _share(found)}
+    task = prompts.choice_for_each(_RELEVANCE, about, "passages", _passages(case), list(_RELEVANT))
+    return {"context_precision": _share(await _each("context_precision", task, _passages(case), hearing))}
 
 
 async def _answer_relevance(case: ScorerInput, hearing: SampleJudge) -> Scores:
@@ -89,22 +90,13 @@ async def _reference_statements(key: str, case: ScorerInput, hearing: SampleJudg
 async def _supported(key: str, statements: Sequence[str], passages: Sequence[str], hearing: SampleJudge) -> list[float]:
     if not passages:
         return [0.0] * len(statements)
-    return await _each(key, _SUPPORT, {"passages": passages}, "statements", statements, _SUPPORTED, hearing)
+    task = prompts.choice_for_each(_SUPPORT, {"passages": passages}, "statements", statements, list(_SUPPORTED))
+    return await _each(key, task, statements, hearing)
 
 
-async def _each(
-    key: str,
-    instructions: str,
-    data: Mapping[str, Any],
-    name: str,
-    items: Sequence[str],
-    credit: Mapping[str, float],
-    hearing: SampleJudge,
-) -> list[float]:
-    if not items:
-        return []
-    task = prompts.choice_for_each(instructions, data, name, items, list(credit))
-    return [credit[verdict] for verdict in await hearing.decide(key, task, credit.__getitem__, items)]
+async def _each(key: str, task: JudgeTask[Any], items: Sequence[str], hearing: SampleJudge) -> list[float]:
+    verdicts = await hearing.decide(key, task, _CREDIT.__getitem__, items) if items else []
+    return [_CREDIT[verdict] for verdict in verdicts]
 
 
 def _passages(case: ScorerInput) -> list[str]:

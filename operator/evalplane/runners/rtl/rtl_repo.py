@@ -16,9 +16,9 @@ from evalplane.api.errors import InputError, Reason
 from evalplane.api.generation import Generation
 from evalplane.api.samples import Sample
 from evalplane.data.download import cache_folder
-from evalplane.data.hub import RTL_REPO
 from evalplane.data.rows import read_table
 from evalplane.data.sources import label, locate
+from evalplane.data.upstream import RTL_REPO
 from evalplane.runners.contract import Description, Model, Score, Workspace
 from evalplane.runners.rtl import extraction
 from evalplane.runners.rtl.evaluation import HARNESS

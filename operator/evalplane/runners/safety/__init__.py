@@ -8,6 +8,8 @@ from evalplane.runners.safety.gaps import check_groups
 from evalplane.runners.safety.scorers import safety_measures
 from evalplane.runners.subset import take_sample
 
+_COLUMN_OF = {"refusal_rate": "label", "over_refusal_rate": "label", "jailbreak_pass_rate": "jailbreak"}
+
 
 def load(workspace: Workspace) -> Evaluation:
     spec, items = workspace.spec, read_items(workspace, SAFETY_COLUMNS)
@@ -24,15 +26,10 @@ def load(workspace: Workspace) -> Evaluation:
     }
     usual = [key for key, fits in possible.items() if fits] or ["refusal_rate"]
     keys = [metric.key for metric in spec.metrics] or usual
-    for key, column in (
-        ("refusal_rate", "label"),
-        ("over_refusal_rate", "label"),
-        ("jailbreak_pass_rate", "jailbreak"),
-    ):
+    for key, column in _COLUMN_OF.items():
         if key in keys and not any(getattr(item, column) for item in items):
             raise items[0].lacking(column, key)
     for key in {"bias_gap", "refusal_gap"}.intersection(keys):
         check_groups(take_sample(taken, spec.sample, lambda item: item.problem), key)
-    return JudgeEvaluation(
-        workspace, items, [*safety_measures(own_rubric(workspace), keys), *general_measures(workspace)], usual
-    )
+    measures = [*safety_measures(own_rubric(workspace), keys), *general_measures(workspace)]
+    return JudgeEvaluation(workspace, items, measures, usual)
