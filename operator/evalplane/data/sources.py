@@ -1,5 +1,6 @@
 """Finds the file or folder that a `data` field names."""
 
+from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -7,8 +8,17 @@ from evalplane.api.base import user_path
 from evalplane.api.data import DataSource
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.data.download import DataFolders, checksum, download
-from evalplane.data.table import bad_data
+from evalplane.data.rows import read_table
+from evalplane.data.table import RowTable, bad_data
 from evalplane.planning.environment import mount_point
+
+
+def read_source(
+    source: DataSource, workspace: DataFolders, expected: Collection[str], keep_whole: Collection[str]
+) -> RowTable:
+    return read_table(
+        locate(source, workspace), expected, label(source), keep_whole=keep_whole, encoding=source.encoding
+    )
 
 
 def locate(source: DataSource, workspace: DataFolders) -> Path:

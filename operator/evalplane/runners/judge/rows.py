@@ -12,8 +12,8 @@ from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.service import as_text
 from evalplane.data.cells import structured
 from evalplane.data.ids import ids_of, restore_whole_ids
-from evalplane.data.rows import SUFFIXES, read_table
-from evalplane.data.sources import label, locate
+from evalplane.data.rows import SUFFIXES
+from evalplane.data.sources import read_source
 from evalplane.data.table import Row, RowTable, bad_data
 from evalplane.runners.contract import Workspace
 from evalplane.runners.flags import FlagParser
@@ -90,9 +90,7 @@ class JudgeRows:
         spellings = {name: (name, *others) for name, others in columns.items()}
         spellings |= {name: (theirs,) for name, theirs in self.options.columns.items()}
         expected = [each for names in spellings.values() for each in names]
-        self._table: RowTable = read_table(
-            locate(source, workspace), expected, label(source), keep_whole=expected, encoding=source.encoding
-        )
+        self._table = read_source(source, workspace, expected, keep_whole=expected)
         self._present = present = self._table.columns()
         for theirs in self.options.columns.values():
             if theirs not in present:

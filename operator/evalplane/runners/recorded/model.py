@@ -10,8 +10,7 @@ from evalplane.api.data import RecordedSpec
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.judged import RUNNERS
 from evalplane.data.ids import ID_COLUMNS
-from evalplane.data.rows import read_table
-from evalplane.data.sources import label, locate
+from evalplane.data.sources import read_source
 from evalplane.data.table import RowTable, bad_data, error_in
 from evalplane.runners.contract import Workspace
 from evalplane.runners.judge.items import SAFETY_COLUMNS
@@ -35,13 +34,7 @@ _NOT_CHOSEN = -1000.0
 class RecordedModel:
     def __init__(self, spec: RecordedSpec, workspace: Workspace) -> None:
         named = (spec.answer_field, spec.answer_field.partition(".")[0]) if spec.answer_field else ANSWER_COLUMNS
-        self.table = table = read_table(
-            locate(spec, workspace),
-            (*_COLUMNS, *named),
-            label(spec),
-            keep_whole=("trace", "messages"),
-            encoding=spec.encoding,
-        )
+        self.table = table = read_source(spec, workspace, (*_COLUMNS, *named), keep_whole=("trace", "messages"))
         known = set(_COLUMNS)
         if workspace.spec.runner in RUNNERS:
             spec = match_like_rows(spec, table, workspace)
