@@ -30,6 +30,7 @@ MODULES = {
     "cli.changes": "results.diff",
     "cli.cluster.api": "kube.client",
     "cli.cluster.kubeconfig": "kube.kubeconfig",
+    "cli.cluster.writer": "sdk.cluster.submit",
     "cli.compose": "sdk.compose",
     "cli.expecting": "results.compare",
     "cli.judging": "cli.compare",
@@ -49,6 +50,10 @@ MODULES = {
     "controller.cluster": "controller.kube_client",
     "controller.crashes": "controller.runs.crashes",
     "controller.decide": "controller.runs.decide",
+    "controller.exporter.outcomes": "controller.metrics",
+    "controller.exporter.page": "controller.metrics.ended",
+    "controller.exporter.records": "controller.metrics.latest",
+    "controller.exporter.text": "controller.metrics.series",
     "controller.gpu": "controller.runs.gpu_seconds",
     "controller.history": "controller.ledger_upkeep",
     "controller.manifests": "controller.runs.job_builder",
@@ -56,6 +61,7 @@ MODULES = {
     "controller.pod_spec": "controller.runs.pod_spec",
     "controller.reconciler": "controller.runs.reconciler",
     "controller.reporter": "controller.runs.status_writer",
+    "controller.slos.observed": "controller.observed",
     "controller.slots": "controller.runs.slots",
     "controller.suites.standing": "controller.suites.conditions",
     "controller.waits": "controller.runs.waits",
@@ -372,7 +378,8 @@ def _add_old_names(module: ModuleType, path: str) -> None:
         if name == "__all__" and new_module(path) != path:  # for `from old import *`
             home = importlib.import_module(_TOP + new_module(path))
             return [*(each for each in vars(home) if not each.startswith("_")), *NAMES.get(path, ())]
-        place = new_place(path, name)
+        merged = (old for old in (path, *NAMES) if name in NAMES.get(old, ()) and new_module(old) == new_module(path))
+        place = new_place(next(merged, path), name)  # Several old modules may be one now.
         if name.startswith("__") or (_TOP + place[0], place[1]) == (module.__name__, name):
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         found = getattr(importlib.import_module(_TOP + place[0]), place[1])

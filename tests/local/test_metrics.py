@@ -7,8 +7,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from evalplane.controller.metrics import MetricsExporter
-from evalplane.controller.metrics.outcomes import read_outcomes
+from evalplane.controller.metrics import MetricsExporter, read_outcomes
 from evalplane.store.runs import Store
 from tests.support import dashboards, needs
 from tests.support.cluster.release import CHART

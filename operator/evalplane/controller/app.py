@@ -23,8 +23,7 @@ from evalplane.controller.built_ins import BuiltIns
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.kube_client import SECRETS, ApiError, AsyncKubeClient
 from evalplane.controller.ledger_upkeep import LedgerUpkeep
-from evalplane.controller.metrics import MetricsExporter
-from evalplane.controller.metrics.outcomes import keep_reading
+from evalplane.controller.metrics import MetricsExporter, keep_reading
 from evalplane.controller.observed import CachedBenchmark
 from evalplane.controller.runs.planner import RunPlanner
 from evalplane.controller.runs.reconciler import RunReconciler

@@ -6,11 +6,14 @@ from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from evalplane.api.base import Record
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import Failure
 from evalplane.controller import kube_client
+from evalplane.controller.events import EventTarget
+from evalplane.controller.kube_client import ApiError, AsyncKubeClient, ResourceKind
 from evalplane.controller.observed import (
     Body,
     CachedBenchmark,
@@ -18,10 +21,10 @@ from evalplane.controller.observed import (
     CachedPod,
     CachedRubric,
     CachedRun,
+    CachedSlo,
     WarningEvent,
     read_run,
 )
-from evalplane.controller.slos.observed import CachedSlo
 from evalplane.controller.suites.observed import CachedSuite, SuiteRun
 from evalplane.planning.plan import RunKey
 
@@ -124,7 +127,7 @@ class ClusterCache:
         self.jobs: ObjectIndex[CachedJob] = ObjectIndex(self._read_job, lambda job: job.key)
         self.pods: ObjectIndex[CachedPod] = ObjectIndex(self._read_pod, lambda pod: pod.key)
         self.complaints: ObjectIndex[WarningEvent] = ObjectIndex(WarningEvent.of, lambda event: event.subject)
-        self.tables: dict[kube_client.ResourceKind, ObjectIndex[Any]] = {
+        self.tables: dict[ResourceKind, ObjectIndex[Any]] = {
             kube_client.RUNS: self.runs,
             kube_client.SUITES: self.suites,
             kube_client.SLOS: self.slos,
@@ -134,6 +137,19 @@ class ClusterCache:
             kube_client.PODS: self.pods,
             kube_client.EVENTS: self.complaints,
         }
+
+    async def write_status(
+        self, cluster: AsyncKubeClient, resource: ResourceKind, target: EventTarget, version: int, status: Record
+    ) -> bool:
+        """Say whether it was written. If not, the object has changed or gone since `version`; the watch will tell."""
+        place = resource, target.namespace, target.name, version
+        try:
+            self.tables[resource].put(await cluster.replace_field(*place, "status", status.document()))
+        except ApiError as error:
+            if error.status in (404, 409):
+                return False
+            raise
+        return True
 
     def run(self, key: RunKey) -> CachedRun | None:
         """The run, unless it is deleted. Anyone can label a Job with a UID, so the namespace must match too."""

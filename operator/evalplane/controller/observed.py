@@ -3,26 +3,24 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, Self, TypeVar
-
-from pydantic import ValidationError
+from typing import Any, NamedTuple, Self
 
 from evalplane.api.base import BUILT_IN_LABEL, ObjectMeta
 from evalplane.api.benchmark import BenchmarkSpec
-from evalplane.api.documents import validate
-from evalplane.api.errors import InputError, Reason
+from evalplane.api.errors import Reason
 from evalplane.api.model import ModelSpec
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun, EvalRunSpec
+from evalplane.api.slo import EvalSLO, EvalSLOSpec, EvalSLOStatus
 from evalplane.api.status import EvalRunStatus, Failure
 from evalplane.controller import names
 from evalplane.controller.names import Role
+from evalplane.controller.parts import read_spec, read_status
 from evalplane.controller.suites.observed import SuiteRun
 from evalplane.planning.plan import CatalogEntry, RunKey
 from evalplane.planning.resolve import origin_on_cluster
 
 Body = Mapping[str, Any]
-S = TypeVar("S", BenchmarkSpec, RubricSpec)
 
 _ENDINGS = {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}
 _WARNINGS = {"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
@@ -47,17 +45,13 @@ class ContainerExit(NamedTuple):
 def read_run(body: Body) -> tuple[EvalRun, Failure | None]:
     """A run, and what is wrong with it if it got past the API server's rules but not ours."""
     metadata = ObjectMeta.model_validate({**body["metadata"], "annotations": None})
-    try:
-        status = EvalRunStatus.model_validate(body.get("status", {}))
-    except ValidationError:
-        status = EvalRunStatus()
-    try:
-        # To plan without a field could change a score. A plan that is frozen lists the features that it needs.
-        spec = validate(EvalRunSpec, body.get("spec"), "spec", ignore_unknown=status.provenance is not None)
-        return EvalRun(metadata=metadata, spec=spec, status=status), None
-    except InputError as error:
+    status = read_status(EvalRunStatus, body)
+    # To plan without a field could change a score. A plan that is frozen lists the features that it needs.
+    spec = read_spec(EvalRunSpec, body, ignore_unknown=status.provenance is not None)
+    if isinstance(spec, Failure):
         stand_in = EvalRunSpec.model_construct(model=ModelSpec.model_construct(name=metadata.name), benchmarks=[])
-        return EvalRun.model_construct(metadata=metadata, spec=stand_in, status=status), Failure.of(error)
+        return EvalRun.model_construct(metadata=metadata, spec=stand_in, status=status), spec
+    return EvalRun(metadata=metadata, spec=spec, status=status), None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,8 +88,6 @@ class CachedRun:
 
 @dataclass(frozen=True, slots=True)
 class CachedBenchmark:
-    """A Benchmark."""
-
     namespace: str
     name: str
     built_in: bool
@@ -103,9 +95,9 @@ class CachedBenchmark:
 
     @classmethod
     def of(cls, body: Body) -> Self:
-        metadata = body["metadata"]
-        spec = _spec_of(body, BenchmarkSpec, "Benchmark")
-        return cls(metadata["namespace"], metadata["name"], BUILT_IN_LABEL in metadata.get("labels", {}), spec)
+        namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
+        spec = read_spec(BenchmarkSpec, body, f"Benchmark {namespace}/{name}")
+        return cls(namespace, name, BUILT_IN_LABEL in body["metadata"].get("labels", {}), spec)
 
     @property
     def entry(self) -> CatalogEntry | Failure:
@@ -115,22 +107,38 @@ class CachedBenchmark:
 
 @dataclass(frozen=True, slots=True)
 class CachedRubric:
-    """A Rubric."""
-
     namespace: str
     name: str
     spec: RubricSpec | Failure
 
     @classmethod
     def of(cls, body: Body) -> Self:
-        return cls(body["metadata"]["namespace"], body["metadata"]["name"], _spec_of(body, RubricSpec, "Rubric"))
+        namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
+        return cls(namespace, name, read_spec(RubricSpec, body, f"Rubric {namespace}/{name}"))
 
 
-def _spec_of(body: Body, shape: type[S], kind: str) -> S | Failure:
-    try:
-        return validate(shape, body.get("spec"), f"{kind} {body['metadata']['namespace']}/{body['metadata']['name']}")
-    except InputError as error:
-        return Failure.of(error)
+@dataclass(frozen=True, slots=True)
+class CachedSlo:
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    spec: EvalSLOSpec | Failure
+    status: EvalSLOStatus
+
+    @classmethod
+    def of(cls, body: Body) -> Self:
+        metadata = body["metadata"]
+        spec, status = read_spec(EvalSLOSpec, body), read_status(EvalSLOStatus, body)
+        return cls(metadata["namespace"], metadata["name"], metadata["uid"], metadata["generation"], spec, status)
+
+    @property
+    def whole(self) -> EvalSLO | None:
+        """None if its spec cannot be read."""
+        if isinstance(self.spec, Failure):
+            return None
+        metadata = ObjectMeta(name=self.name, namespace=self.namespace, uid=self.uid, generation=self.generation)
+        return EvalSLO(metadata=metadata, spec=self.spec, status=self.status)
 
 
 @dataclass(frozen=True, slots=True)

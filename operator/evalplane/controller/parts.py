@@ -13,9 +13,11 @@ from evalplane.api.status import Failure
 R = TypeVar("R", bound=Record)
 
 
-def read_spec(kind: type[R], body: Mapping[str, Any]) -> R | Failure:
+def read_spec(
+    kind: type[R], body: Mapping[str, Any], where: str = "spec", *, ignore_unknown: bool = False
+) -> R | Failure:
     try:
-        return validate(kind, body.get("spec"), "spec")
+        return validate(kind, body.get("spec"), where, ignore_unknown=ignore_unknown)
     except InputError as error:
         return Failure.of(error)
 

@@ -15,9 +15,8 @@ from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus
 from evalplane.api.verdict import GateStatus, Health, RuleResult
 from evalplane.controller import ledger_upkeep, names
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.metrics import MetricsExporter, text
-from evalplane.controller.metrics.outcomes import keep_reading, read_outcomes
-from evalplane.controller.metrics.page import warn_of_cap
+from evalplane.controller.metrics import MetricsExporter, keep_reading, read_outcomes, series
+from evalplane.controller.metrics.ended import warn_of_cap
 from evalplane.controller.runs.status_writer import dated
 from evalplane.controller.settings import OperatorSettings
 from evalplane.controller.suites.schedule import follow_schedule
@@ -358,8 +357,8 @@ async def test_the_cap_holds_takes_the_oldest_details_first_and_says_so(tmp_path
 
 def test_a_new_result_leaves_the_others_as_they_were_written(world, monkeypatch):
     world.runs(ended(result(), model="old")).scrape()
-    written, write = [], text.write
-    monkeypatch.setattr(text, "write", lambda series: written.extend(series) or write(series))
+    written, write = [], series.write
+    monkeypatch.setattr(series, "write", lambda found: written.extend(found) or write(found))
     assert set(world.runs(ended(result(), minute=1, model="new")).values("score", "model")) == {"old", "new"}
     assert {label for each in written for label in each.labels} & {"old", "new"} == {"new"}
 

@@ -16,7 +16,7 @@ from evalplane.api.judge import SkippedMetric
 from evalplane.api.samples import Outcome, Sample, SampleError
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import MetricResult, Progress
-from evalplane.controller.slos.observed import CachedSlo
+from evalplane.controller.observed import CachedSlo
 from evalplane.controller.slos.series import SloSeries
 from evalplane.planning.plan import RunKey
 from evalplane.scoring.budget import DAY, EventTotals, error_budget, next_slide

@@ -10,7 +10,7 @@ import yaml
 
 from evalplane.api.errors import InputError
 from evalplane.api.judge import JudgeSpec
-from evalplane.controller.metrics.records import limit_label
+from evalplane.controller.metrics.latest import limit_label
 from evalplane.local.resume import differences
 from evalplane.runners import registry
 from evalplane.runners.contract import Description

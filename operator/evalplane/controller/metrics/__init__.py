@@ -1,7 +1,9 @@
 """The operator's Prometheus metrics. A scrape reads memory alone."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -9,20 +11,27 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from evalplane import __version__
+from evalplane.api.errors import Fault
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Failure, Phase
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.metrics import live, series, text
-from evalplane.controller.metrics.latest import LatestResults, newest_by_key
-from evalplane.controller.metrics.page import RenderedSeries, warn_of_cap
-from evalplane.controller.metrics.records import CurrentSpecs
+from evalplane.controller.metrics import live, series
+from evalplane.controller.metrics.ended import RenderedSeries, warn_of_cap
+from evalplane.controller.metrics.latest import CurrentSpecs, EndedResult, LatestResults, newest_by_key
 from evalplane.controller.metrics.series import SCORE_LABELS
 from evalplane.controller.observed import CachedRun
 from evalplane.controller.settings import MAX_SERIES
 from evalplane.planning.plan import RunKey
+from evalplane.store.runs import Store
 
 __all__ = ["SCORE_LABELS", "MetricsExporter", "Scrape"]
 
+log = logging.getLogger(__name__)
+
+READERS = 4
+PAUSE_SECONDS = 0.5
+"""While the ledger is read, a result is often replaced a moment after it came."""
+RETRY_SECONDS = 30
 _DURATIONS = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14400, 43200, 86400)
 _UNTIDY_RECORDS = 1000
 
@@ -129,4 +138,35 @@ class Scrape(NamedTuple):
         yield from self.counters
 
     def render(self) -> bytes:
-        return generate_latest(self) + text.join([text.write(self.now)]) + self.page.body
+        return generate_latest(self) + series.join([series.write(self.now)]) + self.page.body
+
+
+async def keep_reading(exporter: MetricsExporter, store: Store) -> None:
+    """Until cancelled, read for the latest results what status has no room for: every metric, and the census."""
+    while True:
+        exporter.news.clear()
+        faults = await read_outcomes(exporter, store)
+        if faults:
+            log.warning("/metrics lacks the details of %d results for now: %s", len(faults), faults[0].message)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(exporter.news.wait(), RETRY_SECONDS if faults else None)
+        await asyncio.sleep(PAUSE_SECONDS)
+
+
+async def read_outcomes(exporter: MetricsExporter, store: Store) -> list[Fault]:
+    """One that cannot be read stays unread, and holds up no other."""
+    faults = []
+
+    async def read(unread: Iterator[tuple[Hashable, EndedResult]]) -> None:
+        for key, result in unread:
+            try:
+                outcome = await asyncio.to_thread(store.outcome, result.origin.key, result.benchmark)
+            except Fault as fault:
+                faults.append(fault)
+            else:
+                exporter.latest.complete(key, result.origin, outcome)
+
+    exporter.tidy()
+    unread = iter(exporter.latest.unread().items())
+    await asyncio.gather(*(read(unread) for _ in range(READERS)))
+    return faults

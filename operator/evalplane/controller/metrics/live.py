@@ -11,8 +11,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.status import Failure, Phase
 from evalplane.api.suite import EvalSuiteSpec
 from evalplane.controller.metrics import series
-from evalplane.controller.metrics.latest import suite_model_keys
-from evalplane.controller.metrics.records import CurrentSpecs, RunOrder, SuiteModelKey
+from evalplane.controller.metrics.latest import CurrentSpecs, RunOrder, SuiteModelKey, suite_model_keys
 from evalplane.controller.metrics.series import Series
 from evalplane.controller.observed import CachedRun
 from evalplane.controller.suites.observed import CachedSuite

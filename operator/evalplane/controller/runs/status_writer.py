@@ -8,7 +8,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.events import EventTarget, post_event
-from evalplane.controller.kube_client import RUNS, ApiError, AsyncKubeClient
+from evalplane.controller.kube_client import RUNS, AsyncKubeClient
 from evalplane.controller.observed import read_run
 from evalplane.planning.plan import RunKey
 
@@ -42,6 +42,11 @@ def dated(before: EvalRunStatus, after: EvalRunStatus) -> EvalRunStatus:
     return after if step(before) == step(after) else after.model_copy(update={"progressed_at": now()})
 
 
+def _target(run: EvalRun) -> EventTarget:
+    key = RunKey.of(run)
+    return EventTarget("EvalRun", key.namespace, run.metadata.name, key.uid)
+
+
 class StatusWriter:
     def __init__(self, cluster: AsyncKubeClient, cache: ClusterCache) -> None:
         self._cluster = cluster
@@ -54,15 +59,7 @@ class StatusWriter:
 
     async def write(self, run: EvalRun, version: int, status: EvalRunStatus) -> bool:
         """Say whether it was written. If not, the run has changed or gone since `version`, and the watch will tell."""
-        namespace, name = RunKey.of(run).namespace, run.metadata.name
-        try:
-            written = await self._cluster.replace_field(RUNS, namespace, name, version, "status", status.document())
-        except ApiError as error:
-            if error.status in (404, 409):
-                return False
-            raise
-        self._cache.runs.put(written)
-        return True
+        return await self._cache.write_status(self._cluster, RUNS, _target(run), version, status)
 
     async def announce(self, run: EvalRun, status: EvalRunStatus) -> None:
         """Make an event, if the new status has a new phase or reason."""
@@ -71,6 +68,5 @@ class StatusWriter:
             return
         fields = {"key": key, "run": run.metadata.name, "phase": status.phase, "reason": ready.reason}
         log.info("%s", ready.message, extra=fields)
-        subject = EventTarget("EvalRun", key.namespace, run.metadata.name, key.uid)
         warning = ready.reason not in _ORDINARY or status.phase == Phase.FAILED
-        await post_event(self._cluster, subject, ready.reason, ready.message, warning=warning)
+        await post_event(self._cluster, _target(run), ready.reason, ready.message, warning=warning)

@@ -11,8 +11,8 @@ from evalplane.api.slo import BudgetState, EvalSLOStatus
 from evalplane.api.status import Failure
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.events import EventTarget, post_event
-from evalplane.controller.kube_client import SLOS, ApiError, AsyncKubeClient
-from evalplane.controller.slos.observed import CachedSlo
+from evalplane.controller.kube_client import SLOS, AsyncKubeClient
+from evalplane.controller.observed import CachedSlo
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
 from evalplane.planning.slo_status import refused
@@ -102,18 +102,9 @@ class SloReconciler:
         return min(due) - time.time() if due else None
 
     async def _write(self, slo: CachedSlo, status: EvalSLOStatus) -> bool:
-        """Say whether it was written. If not, the EvalSLO has changed or gone."""
-        place = SLOS, slo.namespace, slo.name, self._cache.slos.version(slo.uid)
-        try:
-            self._cache.slos.put(await self._cluster.replace_field(*place, "status", status.document()))
-        except ApiError as error:
-            if error.status in (404, 409):
-                return False
-            raise
-        if (ready := status.ready) and not (slo.status.ready and slo.status.ready.reason == ready.reason):
-            subject, warning = (
-                EventTarget("EvalSLO", slo.namespace, slo.name, slo.uid),
-                status.state != BudgetState.HEALTHY,
-            )
-            await post_event(self._cluster, subject, ready.reason, ready.message, warning=warning)
-        return True
+        target, version = EventTarget("EvalSLO", slo.namespace, slo.name, slo.uid), self._cache.slos.version(slo.uid)
+        written = await self._cache.write_status(self._cluster, SLOS, target, version, status)
+        if written and (ready := status.ready) and not (slo.status.ready and slo.status.ready.reason == ready.reason):
+            warning = status.state != BudgetState.HEALTHY
+            await post_event(self._cluster, target, ready.reason, ready.message, warning=warning)
+        return written

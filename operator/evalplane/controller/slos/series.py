@@ -7,7 +7,7 @@ from prometheus_client.registry import Collector
 
 from evalplane.api.base import seconds
 from evalplane.api.slo import BudgetState, EvalSLOSpec, Selector
-from evalplane.controller.slos.observed import CachedSlo
+from evalplane.controller.observed import CachedSlo
 from evalplane.scoring.budget import DAY
 
 _INFO = ("owner", "severity", "events", *Selector.model_fields)

@@ -4,7 +4,6 @@ import time
 
 from evalplane.api.base import now
 from evalplane.api.redaction import redact
-from evalplane.api.suite import EvalSuiteStatus
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.events import EventTarget, post_event
 from evalplane.controller.kube_client import RUNS, SUITES, ApiError, AsyncKubeClient, Body
@@ -54,8 +53,12 @@ class SuiteReconciler:
         if decision.create:
             refusal = await self._create(decision.create)
             decision = self._decide(suite, refusal)
-        if decision.status != suite.status and not await self._write(suite, version, decision.status):
-            return 1
+        if decision.status != suite.status:
+            target = EventTarget("EvalSuite", suite.namespace, suite.name, uid)
+            if not await self._cache.write_status(self._cluster, SUITES, target, version, decision.status):
+                return 1
+            for notice in notices(suite.status, decision.status):
+                await post_event(self._cluster, target, notice.reason, notice.message, warning=notice.warning)
         for member in decision.delete:
             await self._cluster.delete(RUNS, suite.namespace, member.name)
         if refusal:
@@ -81,17 +84,3 @@ class SuiteReconciler:
                     raise
                 refusal = redact(f"The cluster refuses the suite's run: {error}")[:1000]
         return refusal
-
-    async def _write(self, suite: CachedSuite, version: int, status: EvalSuiteStatus) -> bool:
-        """Say whether it was written. If not, the suite has changed or gone."""
-        place = SUITES, suite.namespace, suite.name
-        try:
-            self._cache.suites.put(await self._cluster.replace_field(*place, version, "status", status.document()))
-        except ApiError as error:
-            if error.status in (404, 409):
-                return False
-            raise
-        subject = EventTarget("EvalSuite", suite.namespace, suite.name, suite.uid)
-        for notice in notices(suite.status, status):
-            await post_event(self._cluster, subject, notice.reason, notice.message, warning=notice.warning)
-        return True

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from evalplane.api.base import BUILT_IN_LABEL, now
+from evalplane.api.base import BUILT_IN_LABEL, Record, now
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason, suggest
@@ -16,7 +16,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import Failure
-from evalplane.kube.client import KubeClient, is_name, path_of
+from evalplane.kube.client import Document, KubeClient, is_name, path_of
 from evalplane.planning.plan import CatalogEntry, Plan, ReferencedRun, RunKey
 from evalplane.planning.resolve import Benchmarks, Catalog, built_in_benchmarks, origin_on_cluster, resolve, valid
 from evalplane.planning.status import terminated
@@ -30,9 +30,8 @@ from evalplane.planning.store_api import (
 )
 from evalplane.sdk.backend import OnStop, never_stop
 from evalplane.sdk.cluster import following, pods, uploads
-from evalplane.sdk.cluster.store import RemoteStore
-from evalplane.sdk.cluster.submit import Submission, parse_run
-from evalplane.sdk.cluster.writer import ResourceWriter
+from evalplane.sdk.cluster.store import R, RemoteStore
+from evalplane.sdk.cluster.submit import ResourceWriter, Submission, parse_run
 from evalplane.serving import launch
 
 log = logging.getLogger(__name__)
@@ -53,20 +52,15 @@ class ClusterBackend:
         return self._get(self._namespace, name)
 
     def samples(self, run: EvalRun, benchmark: str) -> Iterator[Sample]:
-        key = RunKey.of(run)
-        return self.store.records(Sample, key.namespace, f"runs/{key.uid}/benchmarks/{benchmark}/samples")
+        return self._stored(Sample, run, f"benchmarks/{benchmark}/samples")
 
     def outcome(self, run: EvalRun, benchmark: str) -> Outcome | None:
-        key = RunKey.of(run)
-        found = list(self.store.records(Outcome, key.namespace, f"runs/{key.uid}/benchmarks/{benchmark}/outcome"))
-        return found[0] if found else None
+        return next(iter(list(self._stored(Outcome, run, f"benchmarks/{benchmark}/outcome"))), None)
 
     def logs(self, run: EvalRun) -> dict[str, str]:
-        key, live = RunKey.of(run), pods.logs(self._api, run)
+        live = pods.logs(self._api, run)
         try:
-            stored = {
-                each.name: each.text for each in self.store.records(LogText, key.namespace, f"runs/{key.uid}/logs")
-            }
+            stored = {each.name: each.text for each in self._stored(LogText, run, "logs")}
         except Fault as fault:
             if not live:
                 raise
@@ -108,16 +102,13 @@ class ClusterBackend:
         ResourceWriter(self._api, self._namespace).put_benchmark(*uploads.of_benchmark(benchmark))
 
     def frozen_plan(self, run: EvalRun) -> Plan | None:
-        key = RunKey.of(run)
-        return next(iter(list(self.store.records(Plan, key.namespace, f"runs/{key.uid}/plan"))), None)
+        return next(iter(list(self._stored(Plan, run, "plan"))), None)
 
     def submit(self, run: EvalRun, benchmark: str, outcome: Outcome, samples: Sequence[Sample]) -> EvalRun:
-        key, scores = RunKey.of(run), SubmittedScores(outcome=outcome, samples=list(samples))
+        scores = SubmittedScores(outcome=outcome, samples=list(samples))
         if len(scores.encode()) > MAX_SCORES_BYTES:
             raise InputError(f"--scores: a cluster takes {MAX_SCORES_BYTES >> 20} MiB. Leave prompts and answers out.")
-        list(
-            self.store.records(SubmittedScores, key.namespace, f"runs/{key.uid}/benchmarks/{benchmark}/scores", scores)
-        )
+        list(self._stored(SubmittedScores, run, f"benchmarks/{benchmark}/scores", scores))
         return following.once_scored(self._api, run, benchmark)
 
     def plan(self, run: EvalRun, given: ManifestSet) -> Plan:
@@ -136,6 +127,10 @@ class ClusterBackend:
         submission = self._submission(run, given, dry_run=False)
         plan = self._operators_plan(submission, with_own_token=False) or self._own_plan(submission)
         return following.start_and_follow(self._api, lambda: submission.send(plan), on_status, on_stop)
+
+    def _stored(self, kind: type[R], run: EvalRun, route: str, body: Record | None = None) -> Iterator[R]:
+        key = RunKey.of(run)
+        return self.store.records(kind, key.namespace, f"runs/{key.uid}/{route}", body)
 
     def _submission(self, run: EvalRun, given: ManifestSet, *, dry_run: bool) -> Submission:
         for name, (_, path) in given.slos.items():  # Else a release could bring an easier objective with it.
@@ -175,29 +170,29 @@ class ClusterBackend:
         )
         return resolve(run, catalog, launch.image, preview=True)
 
-    def _catalogue(self, namespace: str) -> Benchmarks:
-        own, shared = self._benchmarks(namespace), {}
+    def _visible(self, kind: str, namespace: str) -> list[Document]:
+        """Those of the operator's namespace, and then those that take their place."""
+        own, shared = list(self._api.items(path_of(kind, namespace))), []
         with suppress(InputError):  # Running needs only a namespace's own permissions.
-            shared = self._benchmarks(self.store.operator.namespace)
-        return {**built_in_benchmarks(), **shared, **own}
+            shared = list(self._api.items(path_of(kind, self.store.operator.namespace)))
+        return shared + own
 
-    def _benchmarks(self, namespace: str) -> dict[str, CatalogEntry | Failure]:
-        found: dict[str, CatalogEntry | Failure] = {}
-        for document in self._api.items(path_of("Benchmark", namespace)):
-            name, labels = document["metadata"]["name"], document["metadata"].get("labels", {})
+    def _catalogue(self, namespace: str) -> Benchmarks:
+        found: dict[str, CatalogEntry | Failure] = dict(built_in_benchmarks())
+        for document in self._visible("Benchmark", namespace):
+            metadata = document["metadata"]
+            place, name = metadata["namespace"], metadata["name"]
+            origin = origin_on_cluster(place, name, built_in=BUILT_IN_LABEL in metadata.get("labels", {}))
             try:
-                spec = validate(Benchmark, document, f"{namespace}/{name}", ignore_unknown=True).spec
-                found[name] = CatalogEntry(spec, origin_on_cluster(namespace, name, built_in=BUILT_IN_LABEL in labels))
+                spec = validate(Benchmark, document, f"{place}/{name}", ignore_unknown=True).spec
+                found[name] = CatalogEntry(spec, origin)
             except InputError as error:
                 found[name] = Failure.of(error)
         return found
 
     def _rubrics(self, namespace: str) -> dict[str, RubricSpec | Failure]:
-        documents = list(self._api.items(path_of("Rubric", namespace)))
-        with suppress(InputError):
-            documents[:0] = self._api.items(path_of("Rubric", self.store.operator.namespace))
         found: dict[str, RubricSpec | Failure] = {}
-        for document in documents:
+        for document in self._visible("Rubric", namespace):
             name = document["metadata"]["name"]
             try:
                 found[name] = validate(Rubric, document, f"The Rubric {name}", ignore_unknown=True).spec
