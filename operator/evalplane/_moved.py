@@ -25,6 +25,7 @@ PACKAGES = {
 
 MODULES = {
     "cli.aligning": "cli.align",
+    "cli.backend": "cli.options",
     "cli.calibrating": "cli.judge",
     "cli.card_views": "results.formatting",
     "cli.changes": "results.diff",
@@ -36,6 +37,7 @@ MODULES = {
     "cli.judging": "cli.compare",
     "cli.looking": "cli.runs",
     "cli.matrix_views": "views.matrix",
+    "cli.output": "views.console",
     "cli.reports": "results.exporters.files",
     "cli.running": "cli.run",
     "cli.sides": "_compat.sides",
@@ -125,6 +127,11 @@ MODULES = {
     "web.report": "web.page",
 }
 
+
+def _options(*names: str) -> dict[str, str]:
+    return {f"{name}Option": f"cli.options.{name}" for name in names}
+
+
 NAMES = {
     "api.base": {"Rule": "ValidationRule", "Word": "ShortStr", "Line": "LongStr"},
     "api.benchmark": {"Settings": "BenchmarkSettings"},
@@ -137,8 +144,12 @@ NAMES = {
     "authoring.definitions": {"Definition": "BenchmarkDefinition"},
     "authoring.findings": {"Finding": "LintFinding"},
     "authoring.git": {"Tree": "WorkingTree", "PastTree": "CommitTree"},
-    "cli.aligning": {"DecimalMark": "cli.file_options.DecimalMark"},
-    "cli.backend": {"Backend": "sdk.backend.Backend", "open_backend": "sdk.backend.open_backend"},
+    "cli.aligning": {"DecimalMark": "cli.options.DecimalMark"},
+    "cli.backend": {
+        **{name: f"sdk.backend.{name}" for name in ("Backend", "open_backend")},
+        **_options("Store", "Cluster", "Namespace"),
+    },
+    "cli.bench": _options("Lang"),
     "cli.changes": {"Observed": "BenchmarkRun"},
     "cli.cluster.api": {"Refusal": "KubeRequestError", "Api": "KubeClient"},
     "cli.cluster.backend": {"Cluster": "_compat.backends.Cluster"},
@@ -147,11 +158,9 @@ NAMES = {
     "cli.cluster.writer": {"Writer": "ResourceWriter"},
     "cli.compose": {"Arguments": "RunArguments"},
     "cli.expecting": {"read_wishes": "read_expected_changes", "show_intent": "views.verdicts.show_intent"},
-    "cli.judging": {"gate": "cli.gate.gate", "power": "cli.power.power"},
-    "cli.output": {
-        "Format": "OutputFormat",
-        **{name: f"views.console.{name}" for name in ("out", "err", "plain", "table")},
-    },
+    "cli.judging": {"gate": "cli.gate.gate"},
+    "cli.looking": _options("Benchmark"),
+    "cli.output": {"Format": "OutputFormat", **_options("Output", "Summary", "Junit")},
     "cli.reports": {
         "markdown": "results.exporters.markdown.markdown",
         "escape": "results.exporters.markdown.escape",
@@ -159,9 +168,11 @@ NAMES = {
     },
     "cli.running": {
         "carry_out": "execute_runs",
+        **_options("Gate", "Set", "DryRun"),
         **{name: f"sdk.exit_status.{name}" for name in ("GATE_FAILED", "GATE_INCONCLUSIVE", "INTERRUPTED")},
     },
     "cli.sides": {"result_of": "results.reader.result_of"},
+    "cli.slo": _options("SloFiles"),
     "cli.verdict_views": {"number": "results.formatting.number", "change": "results.formatting.change"},
     "collector.access": {"Access": "AccessChecker"},
     "collector.reading": {"Call": "StoreRequest"},

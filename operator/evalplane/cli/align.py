@@ -1,6 +1,5 @@
 """`evalplane align`."""
 
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,12 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalplane.api.errors import InputError, suggest
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.file_options import DecimalOption, EncodingOption
-from evalplane.cli.output import OutputOption, print_data
-from evalplane.cli.runs import BenchmarkOption
+from evalplane.cli import options
 from evalplane.sdk.backend import open_backend
-from evalplane.views.console import OutputFormat, out, plain, table
+from evalplane.views.console import OutputFormat, out, plain, print_result, table
 
 if TYPE_CHECKING:
     from evalplane.scoring.alignment import Alignment, Figures, KpiAlignment, MetricCorrelation
@@ -41,7 +37,7 @@ def align(
     kpis: Annotated[Path, typer.Option(metavar="FILE", help="A column of dates, and one for each business figure.")],
     suite: Annotated[str | None, typer.Option(help="Only this EvalSuite's runs.")] = None,
     model: Annotated[str | None, typer.Option("--model", "-m", help="Only this model's runs.")] = None,
-    benchmark: BenchmarkOption = None,
+    benchmark: options.Benchmark = None,
     metric: Annotated[
         list[str] | None, typer.Option(help="Only this metric, which may be latency or cost. Repeat it for more.")
     ] = None,
@@ -49,12 +45,12 @@ def align(
         int, typer.Option(metavar="DAYS", min=-366, max=366, help="Match a figure with the scores of so long before.")
     ] = 0,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read a date such as 01/02/2026.")] = None,
-    decimal: DecimalOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
-    encoding: EncodingOption = None,
+    decimal: options.Decimal = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Find the metrics whose changes go with those of business figures."""
     from evalplane.api.base import SUITE_MODEL_LABEL
@@ -84,11 +80,7 @@ def align(
             series = {subject: its for subject, its in series.items() if getattr(subject, field) == wanted}
     if not series:
         raise InputError("There are no scores to align. Runs that are unfinished, or not exported, do not count.")
-    found = alignment.align(series, figures, lag)
-    if output == OutputFormat.TABLE:
-        _show(found, series, figures)
-    else:
-        print_data(found.document(), output)
+    print_result(alignment.align(series, figures, lag), lambda found: _show(found, series, figures), output)
 
 
 def _must_have(option: str, wanted: str, known: set[str | None]) -> None:
@@ -103,7 +95,7 @@ def _show(found: "Alignment", series: "Series", figures: "Figures") -> None:
             "Of", "Benchmark", "Metric", "Correlation", "Interval", "Points", "", right=("Correlation", "Points")
         )
         for pair in figure.metrics[:_MOST_SHOWN]:
-            rows.add_row(*(plain(cell, "bold" * (pair is figure.look_at)) for cell in _cells(pair)))
+            rows.add_row(*_cells(pair), style="bold" * (pair is figure.look_at))
         out.print(rows)
         if more := len(figure.metrics[_MOST_SHOWN:]):
             out.print(plain(f"-o json has {more} more.", "dim"))
@@ -142,9 +134,7 @@ def _subject(pair: "MetricCorrelation") -> str:
     return "/".join(filter(None, (pair.suite, pair.model)))
 
 
-def _cells(pair: "MetricCorrelation") -> Iterator[object]:
-    yield from (_subject(pair), pair.benchmark, pair.metric)
-    yield from (
-        ("", "") if pair.correlation is None else (f"{pair.correlation:+.2f}", f"{pair.low:+.2f} to {pair.high:+.2f}")
-    )
-    yield from (pair.points, _VERDICTS[pair.verdict])
+def _cells(pair: "MetricCorrelation") -> tuple[object, ...]:
+    known = pair.correlation is not None
+    strength = (f"{pair.correlation:+.2f}", f"{pair.low:+.2f} to {pair.high:+.2f}") if known else ("", "")
+    return _subject(pair), pair.benchmark, pair.metric, *strength, pair.points, _VERDICTS[pair.verdict]

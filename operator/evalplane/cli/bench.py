@@ -7,20 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.output import OutputOption, print_data
+from evalplane.cli import options
 from evalplane.sdk.backend import open_backend
-from evalplane.views.console import OutputFormat, err, out, plain, table
+from evalplane.views.console import OutputFormat, err, out, plain, print_data, print_result, table
 
 if TYPE_CHECKING:
     from evalplane.api.benchmark import Benchmark
-    from evalplane.planning.plan import CatalogEntry
 
 app = typer.Typer(no_args_is_help=True, help="Make, check, list and publish benchmarks.")
-
-LangOption = Annotated[
-    str | None, typer.Option("--lang", envvar="EVALPLANE_LANG", help="Show display text in this language, such as zh.")
-]
 
 
 @app.command()
@@ -41,11 +35,11 @@ def new(
 
 @app.command()
 def ls(
-    lang: LangOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    lang: options.Lang = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """List the benchmarks that a run can name."""
     catalogue = open_backend(store, cluster, namespace).catalogue()
@@ -56,40 +50,36 @@ def ls(
         return
     listing = table("Name", "Title", "Category", "Runner", "From")
     for name, spec in sorted(specs.items(), key=lambda item: item[1].category):
-        listing.add_row(*map(plain, (name, spec.title, spec.category, spec.runner, catalogue[name].origin)))
+        listing.add_row(name, spec.title, spec.category, spec.runner, catalogue[name].origin)
     out.print(listing)
 
 
 @app.command()
 def show(
     name: Annotated[str, typer.Argument(help="A benchmark's name, or a pack's folder.")],
-    lang: LangOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    lang: options.Lang = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Show a benchmark's settings and metrics."""
     from evalplane.api.base import ObjectMeta, resource_name
     from evalplane.api.benchmark import Benchmark
     from evalplane.api.packs import is_pack, load_pack
-    from evalplane.planning.plan import CatalogEntry
 
     if is_pack(Path(name)):
         pack = load_pack(Path(name))
-        name, found = pack.metadata.name, CatalogEntry(pack.spec, name)
+        name, spec, origin = pack.metadata.name, pack.spec, name
     else:
         catalogue, name = open_backend(store, cluster, namespace).catalogue(), resource_name(name)
         if name not in catalogue:
             raise InputError(
                 f"There is no benchmark {name!r}.{suggest(name, catalogue, 16)}", Reason.BENCHMARK_NOT_FOUND
             )
-        found = catalogue[name]
-    found = found._replace(spec=found.spec.translated(lang))
-    if output == OutputFormat.TABLE:
-        _show(name, found)
-    else:
-        print_data(Benchmark(metadata=ObjectMeta(name=name), spec=found.spec).document(), output)
+        spec, origin = catalogue[name].spec, catalogue[name].origin
+    benchmark = Benchmark(metadata=ObjectMeta(name=name), spec=spec.translated(lang))
+    print_result(benchmark, lambda each: _show(each, origin), output)
 
 
 @app.command()
@@ -100,7 +90,7 @@ def lint(
     ] = None,
     load: Annotated[bool, typer.Option(help="Have the runner read the pack, to check suites, data and keys.")] = True,
     data_dir: Annotated[Path | None, typer.Option(envvar="EVALPLANE_DATA_DIR", help="A data mirror.")] = None,
-    output: OutputOption = OutputFormat.TABLE,
+    output: options.Output = OutputFormat.TABLE,
     against: Annotated[
         str | None, typer.Option(metavar="GIT_REF", help="Check what has changed since a commit, by each changePolicy.")
     ] = None,
@@ -127,10 +117,10 @@ def publish(
     manifest: Annotated[
         str | None, typer.Option(metavar="FILE", help="Only write a manifest for Git, to a file or - for the screen.")
     ] = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Add a pack to the catalogue, here or on a cluster, as OWNER.NAME."""
     from evalplane.api.base import ObjectMeta, resource_name
@@ -186,13 +176,13 @@ def _write_manifest(benchmark: "Benchmark", file: str) -> None:
         raise InputError(f"{file}: cannot write it: {error.strerror}.") from None
 
 
-def _show(name: str, found: "CatalogEntry") -> None:
+def _show(benchmark: "Benchmark", origin: str) -> None:
     from evalplane.api.directions import stated_direction
     from evalplane.results.formatting import card_lines
     from evalplane.scoring.lifecycle import settled_metrics
 
-    spec = found.spec
-    out.print(plain(spec.title or name, "bold"), plain(f"({name}, from {found.origin})"))
+    name, spec = benchmark.metadata.name, benchmark.spec
+    out.print(plain(spec.title or name, "bold"), plain(f"({name}, from {origin})"))
     out.print(plain(f"{spec.summary.strip()}\n" if spec.summary else ""))
     settings = spec.document() | {"files": [*(spec.files or {}), *(spec.binary_files or {})]}
     for field, value in settings.items():
@@ -201,13 +191,8 @@ def _show(name: str, found: "CatalogEntry") -> None:
     if spec.metrics:
         metrics = table("Metric", "Label", "Key", "Better")
         for metric in settled_metrics(spec):
-            cells = (
-                metric.public_name + " (primary)" * (metric.key == spec.primary.key),
-                metric.label,
-                metric.key,
-                stated_direction(metric) or "as the runner says",
-            )
-            metrics.add_row(*map(plain, cells))
+            title = metric.public_name + " (primary)" * (metric.key == spec.primary.key)
+            metrics.add_row(title, metric.label, metric.key, stated_direction(metric) or "as the runner says")
         out.print()
         out.print(metrics)
     for metric in (metric for metric in spec.metrics if metric.card):

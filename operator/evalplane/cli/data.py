@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from evalplane.api.errors import Fault, InputError, Reason, suggest
-from evalplane.cli.output import OutputOption, print_data
-from evalplane.views.console import OutputFormat, err, out, plain, table
+from evalplane.cli import options
+from evalplane.views.console import OutputFormat, err, out, plain, print_data, table
 
 app = typer.Typer(no_args_is_help=True, help="Keep the built-in benchmarks' data for use with no network.")
 
@@ -22,7 +22,7 @@ def fetch(
         str | None, typer.Option("--from", metavar="URL", help="Another mirror to copy, in place of upstream.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Download nothing, and fail if a file is lacking.")] = False,
-    output: OutputOption = OutputFormat.TABLE,
+    output: options.Output = OutputFormat.TABLE,
 ) -> None:
     """Download pinned data into a mirror. A file that is there with the right checksum is kept."""
     from evalplane.data import mirror
@@ -55,7 +55,7 @@ def fetch(
     if output == OutputFormat.TABLE:
         shown = table("DATA", "FILES", "FETCHED", "LACKING", right=("FILES", "FETCHED", "LACKING"))
         for row in rows:
-            shown.add_row(*map(str, row.values()))
+            shown.add_row(*row.values())
         out.print(shown)
     else:
         print_data(rows, output)

@@ -2,19 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from evalplane.api.errors import InputError, suggest
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.file_options import DecimalOption, EncodingOption, SummaryRows
-from evalplane.cli.output import OutputOption, print_data
+from evalplane.cli import options
 from evalplane.cli.signals import stopping_on_signals
-from evalplane.cli.slo import SloFilesOption
 from evalplane.sdk.backend import open_backend
 from evalplane.sdk.exit_status import exit_status
-from evalplane.views.console import OutputFormat
+from evalplane.views.console import OutputFormat, print_result
 
 app = typer.Typer(no_args_is_help=True, help="Keep scores that were made elsewhere in the same history.")
 
@@ -30,11 +27,11 @@ def create(
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Such as maxErrorRate=0.01.")
     ] = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
-    files: SloFilesOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
+    files: options.SloFiles = None,
 ) -> None:
     """Make a run that waits for its scores, and print its name."""
     from evalplane.sdk.compose import RunArguments, compose
@@ -55,10 +52,7 @@ def create(
     run = open_backend(store, cluster, namespace).run(run, given, lambda _: None, on_stop)
     if run.status.failure:
         raise InputError(run.status.failure.message)
-    if output == OutputFormat.TABLE:
-        print(run.metadata.name)
-    else:
-        print_data(run.document(), output)
+    print_result(run, lambda _: print(run.metadata.name), output)
 
 
 @app.command()
@@ -70,18 +64,18 @@ def submit(
     harness: Annotated[
         str | None, typer.Option(help="What made the scores, with its version. It is part of the benchmark's version.")
     ] = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
     metrics: Annotated[
         list[str] | None, typer.Option("--metric", metavar="COLUMN", help="A column of scores. The first is primary.")
     ] = None,
     summary_rows: Annotated[
-        SummaryRows | None, typer.Option(help="What to do with rows that look like totals.")
+        Literal["drop", "keep"] | None, typer.Option(help="What to do with rows that look like totals.")
     ] = None,
-    decimal: DecimalOption = None,
-    encoding: EncodingOption = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Give a run its scores. After a file that is refused, the run still waits."""
     from evalplane.planning.status import check_awaits_scores
@@ -100,7 +94,7 @@ def submit(
     if benchmark not in waiting and (benchmark or len(waiting) > 1):
         raise InputError(f"--benchmark: name one that still waits for scores.{suggest(benchmark or '', waiting, 32)}")
     planned = plan.benchmark(benchmark or waiting[0])
-    layout = FileLayout(metrics or (), summary_rows and summary_rows.value, decimal and decimal.value, encoding)
+    layout = FileLayout(metrics or (), summary_rows, decimal and decimal.value, encoding)
     outcome, samples = read_scores(
         scores, planned, max_error_rate=plan.spec.max_error_rate, harness=harness, tasks=tasks or (), layout=layout
     )
@@ -109,8 +103,5 @@ def submit(
     base = reader.baseline_result(reader.baseline_of(run), planned.name, blocked=plan.baseline_blocked)
     outcome.rules = compare_and_gate(ScoredResult(outcome.result, ScoreTable(samples)), base, plan.spec.gate)
     run = backend.submit(run, planned.name, outcome, samples)
-    if output == OutputFormat.TABLE:
-        runs.show_run(run)
-    else:
-        print_data(run.document(), output)
+    print_result(run, runs.show_run, output)
     raise typer.Exit(exit_status(run))

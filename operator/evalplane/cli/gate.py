@@ -5,25 +5,24 @@ from typing import Annotated
 
 import typer
 
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.output import JunitOption, OutputOption, SummaryOption, print_data
-from evalplane.cli.slo import SloFilesOption, budgets_for, read_slos
+from evalplane.cli import options
+from evalplane.cli.slo import budgets_for, read_slos
 from evalplane.sdk.backend import open_backend
 from evalplane.sdk.exit_status import worst_status
-from evalplane.views.console import OutputFormat, out, plain
+from evalplane.views.console import OutputFormat, out, plain, print_data
 
 
 def gate(
     names: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to judge.")],
     file: Annotated[Path, typer.Option("--gate", help="A file with the gate's rules.")],
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help="By default, each run's own baseline.")] = None,
-    summary: SummaryOption = None,
-    junit: JunitOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
-    slo_files: SloFilesOption = None,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
+    slo_files: options.SloFiles = None,
 ) -> None:
     """Judge finished runs by a gate, and name the best that passes. Nothing is stored.
 

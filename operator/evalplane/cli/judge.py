@@ -6,10 +6,8 @@ from typing import Annotated
 import typer
 
 from evalplane.api.errors import InputError
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.file_options import EncodingOption
-from evalplane.cli.output import OutputOption
-from evalplane.cli.run import DryRunOption, GateOption, SampleOption, SetOption, execute_runs
+from evalplane.cli import options
+from evalplane.cli.run import execute_runs
 from evalplane.sdk.backend import open_backend
 from evalplane.views.console import OutputFormat
 
@@ -36,15 +34,15 @@ def calibrate(
     name: Annotated[str | None, typer.Option(help="The run's name.")] = None,
     limit: Annotated[int | None, typer.Option(help="Rows to take.")] = None,
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help="An earlier calibration to compare with.")] = None,
-    gate: GateOption = None,
-    assignments: SetOption = None,
-    dry_run: DryRunOption = False,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
-    sample: SampleOption = None,
-    encoding: EncodingOption = None,
+    gate: options.Gate = None,
+    assignments: options.Set = None,
+    dry_run: options.DryRun = False,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
+    sample: options.Sample = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Score a judge against labels: agreement, kappa, Spearman, consistency, position bias and discrimination."""
     from evalplane.authoring.calibration import add_calibration
@@ -68,10 +66,5 @@ def calibrate(
         gate=gate,
         assignments=["model.judge=true", *(assignments or ())],
     )
-    execute_runs(
-        open_backend(store, cluster, namespace),
-        *compose(arguments, given),
-        cluster=cluster,
-        dry_run=dry_run,
-        output=output,
-    )
+    backend = open_backend(store, cluster, namespace)
+    execute_runs(backend, *compose(arguments, given), cluster=cluster, dry_run=dry_run, output=output)

@@ -14,8 +14,7 @@ import typer
 from evalplane import __version__
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
-from evalplane.cli import align, bench, compare, data, external, gate, judge, matrix, power, run, runs, slo, trigger
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
+from evalplane.cli import align, bench, compare, data, external, gate, judge, matrix, options, run, runs, slo, trigger
 from evalplane.cli.streams import GuardedStream
 from evalplane.views.console import err, plain
 
@@ -36,7 +35,7 @@ for verb in (
     runs.prune,
     compare.compare,
     gate.gate,
-    power.power,
+    compare.power,
     align.align,
     matrix.matrix,
     matrix.ui,
@@ -57,9 +56,9 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _before_the_verb(
     context: typer.Context,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
     _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
     """Evaluate language models, on this machine or on Kubernetes.

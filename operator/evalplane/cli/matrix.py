@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalplane.api.errors import InputError, suggest
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.bench import LangOption
-from evalplane.cli.output import print_data
+from evalplane.cli import options
 from evalplane.sdk.backend import open_backend
-from evalplane.views.console import OutputFormat, err, plain
+from evalplane.views.console import OutputFormat, err, plain, print_data
 
 if TYPE_CHECKING:
     from evalplane.results.matrix.records import Matrix
@@ -39,9 +37,9 @@ def matrix(
     ] = None,
     benchmarks: Annotated[list[str] | None, typer.Option("--benchmark", "-b", help="Only these benchmarks.")] = None,
     output: Annotated[MatrixFormat, typer.Option("--output", "-o", help="How to print it.")] = MatrixFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Show models by benchmarks."""
     from evalplane.results.index import ResultsIndex
@@ -66,10 +64,10 @@ def ui(
     port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any that is free.")] = 8642,
     browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
     baseline: FirstBaselineOption = None,
-    lang: LangOption = None,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    lang: options.Lang = None,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Serve the matrix on this machine's loopback address, until Ctrl-C."""
     import asyncio
@@ -94,10 +92,10 @@ def report(
         list[str] | None, typer.Argument(metavar="[RUN]...", help="The runs whose samples the file holds.")
     ] = None,
     baseline: FirstBaselineOption = None,
-    lang: LangOption = None,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    lang: options.Lang = None,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Write the matrix as one HTML file that needs no network."""
     from evalplane.planning.plan import RunKey

@@ -6,29 +6,16 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.file_options import EncodingOption
-from evalplane.cli.output import JunitOption, OutputOption, SummaryOption, print_data
+from evalplane.cli import options
 from evalplane.cli.signals import stopping_on_signals
 from evalplane.sdk.backend import Backend
 from evalplane.sdk.exit_status import exit_status, worst_status
-from evalplane.views.console import OutputFormat, err, out, plain
+from evalplane.views.console import OutputFormat, err, out, plain, print_data
 
 if TYPE_CHECKING:
     from evalplane.api.manifests import ManifestSet
     from evalplane.api.run import EvalRun
     from evalplane.planning.plan import Plan
-
-GateOption = Annotated[Path | None, typer.Option(help="A file with a gate's rules. The verdict sets the exit status.")]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Any field of the spec, such as cache=false.")
-]
-SampleOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Take N problems of each benchmark at random, the same for every model.")
-]
-DryRunOption = Annotated[
-    bool, typer.Option("--dry-run", help="Check the input, show the plan and count the judge's calls, and no more.")
-]
 
 
 def run(
@@ -58,65 +45,31 @@ def run(
     num_fewshot: Annotated[int | None, typer.Option(help="Solved examples before each problem.")] = None,
     replicas: Annotated[int | None, typer.Option(help="Servers that share the requests.")] = None,
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help="An earlier run to compare with.")] = None,
-    gate: GateOption = None,
-    assignments: SetOption = None,
+    gate: options.Gate = None,
+    assignments: options.Set = None,
     data_dir: Annotated[
         Path | None, typer.Option(envvar="EVALPLANE_DATA_DIR", help="A data mirror to read in place of the network.")
     ] = None,
-    dry_run: DryRunOption = False,
-    summary: SummaryOption = None,
-    junit: JunitOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    dry_run: options.DryRun = False,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
     judge: Annotated[str | None, typer.Option(metavar="MODEL", help="The judge's model.")] = None,
     judge_endpoint: Annotated[str | None, typer.Option(metavar="URL", help="The judge's URL, ending in /v1.")] = None,
     judge_credentials: Annotated[str | None, typer.Option(metavar="REF", help="The judge's API key.")] = None,
-    sample: SampleOption = None,
-    encoding: EncodingOption = None,
+    sample: options.Sample = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
     from evalplane.sdk.batch import RunBatch
-    from evalplane.sdk.compose import RunArguments
 
-    words = benchmarks or []
-    # In `-f a.yaml b.yaml`, the second file arrives as an argument.
-    more_files = [word for word in words if files and word.endswith((".yaml", ".yml", ".json"))]
-    arguments = RunArguments(
-        benchmarks=[word for word in words if word not in more_files],
-        files=[*(files or []), *map(Path, more_files)],
-        cluster=cluster,
-        model=model,
-        name=name,
-        namespace=namespace,
-        endpoint=endpoint,
-        credentials=credentials,
-        revision=revision,
-        recorded=recorded,
-        encoding=encoding,
-        limit=limit,
-        sample=sample,
-        num_fewshot=num_fewshot,
-        replicas=replicas,
-        baseline=baseline,
-        gate=gate,
-        assignments=assignments or [],
-        judge=judge,
-        judge_endpoint=judge_endpoint,
-        judge_credentials=judge_credentials,
-    )
-    batch = RunBatch.prepare(arguments, suite=suite, store=store, data_dir=data_dir)
+    benchmarks, files = options.with_more_files(benchmarks, files)
+    batch = RunBatch.prepare(locals() | {"assignments": assignments or ()})
     execute_runs(
-        batch.backend,
-        batch.runs,
-        batch.given,
-        cluster=cluster,
-        dry_run=dry_run,
-        output=output,
-        data_dir=data_dir,
-        summary=summary,
-        junit=junit,
+        *batch, cluster=cluster, dry_run=dry_run, output=output, data_dir=data_dir, summary=summary, junit=junit
     )
 
 

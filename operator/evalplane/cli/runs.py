@@ -2,42 +2,39 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from evalplane.api.errors import InputError
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.output import JunitOption, OutputOption, SummaryOption, print_data
-from evalplane.cli.slo import SloFilesOption, read_slos
+from evalplane.cli import options
+from evalplane.cli.slo import read_slos
 from evalplane.sdk.backend import open_backend
-from evalplane.views.console import OutputFormat, err, out, plain
-
-if TYPE_CHECKING:
-    from evalplane.api.run import EvalRun
+from evalplane.views.console import OutputFormat, err, out, plain, print_data, print_result
 
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's name. The newest run of that name is meant.")]
-BenchmarkOption = Annotated[str | None, typer.Option("--benchmark", "-b", help="Only this benchmark.")]
 
 
 def ls(
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """List runs, oldest first."""
-    _print_runs(open_backend(store, cluster, namespace).runs(), output)
+    from evalplane.views import runs as views
+
+    print_result(open_backend(store, cluster, namespace).runs(), views.show_runs, output)
 
 
 def get(
     name: RunArgument,
-    summary: SummaryOption = None,
-    junit: JunitOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    summary: options.Summary = None,
+    junit: options.Junit = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Show a run and its scores."""
     from evalplane.results.exporters.files import write_reports
@@ -45,21 +42,18 @@ def get(
 
     run = open_backend(store, cluster, namespace).get(name)
     write_reports([run], summary, junit)
-    if output != OutputFormat.TABLE:
-        print_data(run.document(), output)
-        return
-    views.show_state(run)
+    print_result(run, views.show_state, output)
 
 
 def samples(
     name: RunArgument,
-    benchmark: BenchmarkOption = None,
+    benchmark: options.Benchmark = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only errors, and misses on the primary metric.")] = False,
     only: Annotated[str | None, typer.Option("--id", help="Show this one sample in full.")] = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Show a run's samples."""
     from evalplane.results.reader import ResultsReader
@@ -81,11 +75,11 @@ def samples(
 
 def logs(
     name: RunArgument,
-    benchmark: BenchmarkOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    benchmark: options.Benchmark = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Show the logs of a run's runners and model servers."""
     from evalplane.results.samples import select_benchmarks
@@ -107,30 +101,22 @@ def logs(
 def prune(
     older_than: Annotated[str, typer.Option(metavar="DURATION", help="Such as 90d or 12h.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
-    files: SloFilesOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
+    files: options.SloFiles = None,
 ) -> None:
     """Remove old runs from the store, with the answers that no other run uses.
 
     Runs in the window of an EvalSLO stay, if it is on the cluster or given with -f.
     """
     from evalplane.api.base import seconds
+    from evalplane.views import runs as views
 
     if not re.fullmatch(r"([0-9]{1,5}[dhms]){1,4}", older_than):
         raise InputError("--older-than: write a duration such as 90d or 12h.")
     before = datetime.now(UTC) - timedelta(seconds=seconds(older_than))
     runs = open_backend(store, cluster, namespace).prune(before, dry_run=dry_run, slos=read_slos(files, namespace))
-    _print_runs(runs, output)
+    print_result(runs, views.show_runs, output)
     err.print(f"Runs {'that would be ' if dry_run else ''}removed: {len(runs)}.")
-
-
-def _print_runs(runs: "list[EvalRun]", output: OutputFormat) -> None:
-    from evalplane.views import runs as views
-
-    if output == OutputFormat.TABLE:
-        views.show_runs(runs)
-    else:
-        print_data([run.document() for run in runs], output)

@@ -7,37 +7,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalplane.api.errors import InputError, suggest
-from evalplane.cli.backend import ClusterOption, NamespaceOption, StoreOption
-from evalplane.cli.output import OutputOption, print_data
+from evalplane.cli import options
 from evalplane.sdk.backend import Backend, open_backend
-from evalplane.views.console import OutputFormat, err, out, plain, table
+from evalplane.views.console import OutputFormat, err, out, plain, print_data, table
 
 if TYPE_CHECKING:
     from evalplane.api.gate import Gate
     from evalplane.api.slo import EvalSLO, EvalSLOStatus
 
-SloFilesOption = Annotated[
-    list[Path] | None, typer.Option("--file", "-f", help="A manifest with EvalSLOs, or a folder of manifests.")
-]
 _COLOURS = {"Healthy": "green", "Burning": "yellow", "Exhausted": "red"}
 
 
 def slo(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these EvalSLOs.")] = None,
-    files: SloFilesOption = None,
-    output: OutputOption = OutputFormat.TABLE,
-    store: StoreOption = None,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    files: options.SloFiles = None,
+    output: options.Output = OutputFormat.TABLE,
+    store: options.Store = None,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Show the error budgets of the EvalSLOs in files or, with --cluster and no file, of those on the cluster."""
-    # In `-f a.yaml b.yaml`, the second file arrives as an argument.
-    more_files = [word for word in names or () if files and word.endswith((".yaml", ".yml", ".json"))]
-    names = [word for word in names or () if word not in more_files]
+    names, files = options.with_more_files(names, files)
     if not (files or cluster):
         raise InputError("Give a file with an EvalSLO with -f, or add --cluster to see those of a cluster.")
     backend = open_backend(store, cluster, namespace)
-    slos = read_slos([*files, *map(Path, more_files)], namespace) if files else backend.slos()
+    slos = read_slos(files, namespace) if files else backend.slos()
     known = {each.metadata.name: each for each in slos}
     for name in names:
         if name not in known:
@@ -87,7 +81,7 @@ def _show(slos: "Sequence[EvalSLO]") -> None:
         good = f"{status.good:,}/{status.total:,} {spec.events}"
         days = None if status.days_left is None else f"{status.days_left:,.1f}"
         cells = (status.budget_summary, good, f"{spec.objective * 100:.10g}%", spec.window, *rates, days)
-        rows.add_row(plain(name), plain(status.state, _COLOURS.get(status.state or "", "")), *map(plain, cells))
+        rows.add_row(name, plain(status.state, _COLOURS.get(status.state or "", "")), *cells)
         if status.observed_generation != (each.metadata.generation or 1):
             notes.append(f"{name}: the operator has not seen this spec yet.")
         elif status.ready and not status.total:

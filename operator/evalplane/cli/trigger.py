@@ -5,16 +5,15 @@ from typing import Annotated
 import typer
 
 from evalplane.api.errors import InputError
-from evalplane.cli.backend import ClusterOption, NamespaceOption
-from evalplane.cli.output import OutputOption, print_data
-from evalplane.views.console import OutputFormat, out, plain
+from evalplane.cli import options
+from evalplane.views.console import OutputFormat, out, plain, print_data
 
 
 def trigger(
     name: Annotated[str, typer.Argument(metavar="SUITE", help="An EvalSuite on the cluster.")],
-    output: OutputOption = OutputFormat.TABLE,
-    cluster: ClusterOption = False,
-    namespace: NamespaceOption = None,
+    output: options.Output = OutputFormat.TABLE,
+    cluster: options.Cluster = False,
+    namespace: options.Namespace = None,
 ) -> None:
     """Have an EvalSuite run now. Once this returns, `kubectl wait` sees only the new run's verdict."""
     from evalplane.sdk.cluster.suites import LiveSuite

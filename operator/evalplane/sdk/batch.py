@@ -1,10 +1,10 @@
 """The runs that one call or one command asks for, and carrying them out in turn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import fields
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from evalplane.api.errors import InputError
 from evalplane.api.manifests import ManifestSet
@@ -16,17 +16,16 @@ from evalplane.sdk.compose import RunArguments, compose
 from evalplane.sdk.exit_status import INTERRUPTED, exit_status
 
 
-@dataclass(frozen=True)
-class RunBatch:
+class RunBatch(NamedTuple):
     backend: Backend
     runs: list[tuple[EvalRun, str]]
     """Each with where it was written."""
     given: ManifestSet
 
     @classmethod
-    def prepare(cls, arguments: RunArguments, *, suite: str | None, store: str | None, data_dir: Path | None) -> Self:
-        """`suite` names an EvalSuite on the cluster, whose template the runs start from."""
-        cluster, namespace = arguments.cluster, arguments.namespace
+    def prepare(cls, keywords: Mapping[str, Any]) -> Self:
+        """From the parameters of `run`. Each that is a field of RunArguments is passed on by its name."""
+        cluster, namespace, suite = keywords["cluster"], keywords["namespace"], keywords["suite"]
         if suite:
             from evalplane.sdk.cluster.suites import LiveSuite
 
@@ -34,9 +33,10 @@ class RunBatch:
                 raise InputError(
                     "--suite: it names an EvalSuite on a cluster. Add --cluster, or give the suite's file with -f."
                 )
-            arguments = replace(arguments, suite=LiveSuite(suite, namespace).read())
-        runs, given = compose(arguments)
-        return cls(open_backend(store, cluster, namespace, data_dir), runs, given)
+            suite = LiveSuite(suite, namespace).read()
+        same = {field.name: keywords[field.name] for field in fields(RunArguments) if field.name in keywords}
+        runs, given = compose(RunArguments(**same | {"suite": suite}))
+        return cls(open_backend(keywords["store"], cluster, namespace, keywords["data_dir"]), runs, given)
 
     def plans(self) -> Iterator[tuple[EvalRun, Plan]]:
         for run, origin in self.runs:

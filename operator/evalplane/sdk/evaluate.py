@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
@@ -13,7 +12,6 @@ from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
 from evalplane.results.reader import ResultsReader
 from evalplane.sdk.batch import RunBatch
-from evalplane.sdk.compose import RunArguments
 from evalplane.sdk.handle import RunHandle
 from evalplane.sdk.result import RunResult
 from evalplane.views.console import OutputFormat
@@ -159,16 +157,11 @@ def _prepare(keywords: Mapping[str, Any]) -> RunBatch:
         "model": _name_or_path(keywords["model"]),
         "files": [as_path(each) for each in as_list(keywords["file"])],
         "assignments": list(assignments.items()) if isinstance(assignments, Mapping) else as_list(assignments),
-        "suite": None,
+        "store": store_of(keywords["store"]),
+        "data_dir": data_dir_of(keywords["data_dir"]),
         **_paths(keywords, "recorded", "gate"),
     }
-    same = {field.name: keywords[field.name] for field in fields(RunArguments) if field.name in keywords}
-    return RunBatch.prepare(
-        RunArguments(**same | converted),
-        suite=keywords["suite"],
-        store=store_of(keywords["store"]),
-        data_dir=data_dir_of(keywords["data_dir"]),
-    )
+    return RunBatch.prepare({**keywords, **converted})
 
 
 def _start(batch: RunBatch, keywords: Mapping[str, Any]) -> RunHandle:

@@ -41,8 +41,15 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub("\ufffd", "" if text is None else str(text)), style=style)
 
 
-def table(*columns: str, right: tuple[str, ...] = ()) -> Table:
-    result = Table(box=None, pad_edge=False, header_style="bold")
+class _PlainTable(Table):
+    """A cell may be any value. One that is not styled text already is made plain."""
+
+    def add_row(self, *cells: object, **settings: Any) -> None:
+        super().add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in cells), **settings)
+
+
+def table(*columns: str, right: tuple[str, ...] = ()) -> _PlainTable:
+    result = _PlainTable(box=None, pad_edge=False, header_style="bold")
     for column in columns:
         result.add_column(column, justify="right" if column in right else "left", overflow="fold")
     return result
@@ -64,3 +71,15 @@ def data_text(data: Any, form: OutputFormat) -> str:
         items = [data] if isinstance(data, dict) else data
         return "".join(escaped(json.dumps(item, ensure_ascii=False)) + "\n" for item in items)
     return escaped(json.dumps(data, indent=2, ensure_ascii=False)) + "\n"
+
+
+def print_data(data: Any, form: OutputFormat) -> None:
+    print(data_text(data, form), end="")
+
+
+def print_result(result: Any, show: Callable[[Any], None], form: OutputFormat) -> None:
+    """A record or a list of records: by its view for a table, and otherwise as data."""
+    if form == OutputFormat.TABLE:
+        show(result)
+    else:
+        print_data([each.document() for each in result] if isinstance(result, list) else result.document(), form)

@@ -86,7 +86,7 @@ def show_run(run: EvalRun) -> None:
             cells = [result.benchmark if first else "", label_of(metric), value, low and f"{low} to {high}"]
             cells += [change(metric.delta, metric.ratio)] if baseline else []
             cells += [goals_of(metric)] if goals else []
-            scores.add_row(*(plain(cell, style) for cell in cells), plain(_counts(result) if first else ""))
+            scores.add_row(*(plain(cell, style) for cell in cells), _counts(result) if first else "")
     if scores.row_count:
         out.print()
         out.print(scores)
@@ -129,16 +129,10 @@ def show_runs(runs: Iterable[EvalRun]) -> None:
     rows = table("Name", "Model", "Benchmarks", "Phase", "Progress", "Score", "Verdict", "Age")
     for run in runs:
         status, created = run.status, run.metadata.creation_timestamp
-        rows.add_row(
-            plain(run.metadata.name),
-            plain(status.model or run.spec.model.display_name),
-            plain(", ".join(ref.name for ref in run.spec.benchmarks)),
-            plain(status.phase, _COLOURS.get(status.phase, "")),
-            plain(status.progress and status.progress.summary),
-            plain(status.score),
-            plain(status.verdict),
-            plain(created and _span(created, now())),
-        )
+        model, benchmarks = status.model or run.spec.model.display_name, (ref.name for ref in run.spec.benchmarks)
+        state = (plain(status.phase, _COLOURS.get(status.phase, "")), status.progress and status.progress.summary)
+        age = created and _span(created, now())
+        rows.add_row(run.metadata.name, model, ", ".join(benchmarks), *state, status.score, status.verdict, age)
     out.print(rows)
 
 
@@ -153,7 +147,7 @@ def show_plan(plan: Plan) -> None:
         generation = " ".join(f"{k}={v}" for k, v in (spec.generation.document() if spec.generation else {}).items())
         subset = f"sample {spec.sample}" if spec.sample else spec.limit
         cells = (benchmark.name, benchmark.origin, spec.runner, ", ".join(spec.suites), spec.num_fewshot, subset)
-        rows.add_row(*map(plain, (*cells, generation)))
+        rows.add_row(*cells, generation)
     out.print(rows)
 
 
@@ -162,13 +156,10 @@ def show_samples(samples: Iterable[tuple[str, Sample, float | None]]) -> None:
     for benchmark, sample, score in samples:
         answer = f"error: {sample.error.message}" if sample.error else sample.answer or ""
         note = " (truncated)" if sample.truncated else " (empty)" if sample.empty else ""
-        rows.add_row(
-            plain(benchmark),
-            plain(sample.id + (f" #{sample.repeat}" if sample.repeat else "")),
-            plain(("" if score is None else f"{score:.3g}") + (f" ({sample.failure})" if sample.failure else "")),
-            plain(_brief((sample.target or "").strip().rpartition("\n")[2], 30)),
-            plain(_brief(answer, 80) + note, "red" if sample.error else ""),
-        )
+        name = sample.id + (f" #{sample.repeat}" if sample.repeat else "")
+        points = ("" if score is None else f"{score:.3g}") + (f" ({sample.failure})" if sample.failure else "")
+        target = _brief((sample.target or "").strip().rpartition("\n")[2], 30)
+        rows.add_row(benchmark, name, points, target, plain(_brief(answer, 80) + note, "red" if sample.error else ""))
     out.print(rows)
 
 

@@ -58,15 +58,13 @@ def show_comparison(base: str, candidate: str, comparison: Comparison) -> None:
     metrics = table("Metric", "Base", "Candidate", *_DELTA_COLUMNS, right=("Base", "Candidate", "Change"))
     for each in comparison.metrics:
         scores = (number(each.base, each.ratio), number(each.candidate, each.ratio))
-        metrics.add_row(
-            *(plain(cell, "bold" * each.primary) for cell in (each.name, *scores, *delta_cells(each.delta, each.ratio)))
-        )
+        metrics.add_row(each.name, *scores, *delta_cells(each.delta, each.ratio), style="bold" * each.primary)
     out.print(metrics)
     if comparison.slices:
         ratio = next(each.ratio for each in comparison.metrics if each.name == comparison.focus)
         slices = table("Category", "Problems", *_DELTA_COLUMNS, right=("Problems", "Change"))
         for part in sorted(comparison.slices, key=lambda part: part.delta.value):
-            slices.add_row(*map(plain, (part.category, part.delta.pairs, *delta_cells(part.delta, ratio))))
+            slices.add_row(part.category, part.delta.pairs, *delta_cells(part.delta, ratio))
         out.print("", slices, sep="\n")
     out.print()
     for run, ids in ((candidate, comparison.improved), (base, comparison.regressed)):

@@ -8,8 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from evalplane.cli.output import print_data
-from evalplane.views.console import OutputFormat
+from evalplane.views.console import OutputFormat, print_data
 
 STEERING = "\x1b\x7f\x85\x9b\u2028\u2029\u202e\u2066"
 READERS = {OutputFormat.JSON: json.loads, OutputFormat.JSONL: json.loads, OutputFormat.YAML: yaml.safe_load}

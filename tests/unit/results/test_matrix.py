@@ -10,10 +10,10 @@ import pytest
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
 from evalplane.cli import matrix as verbs
-from evalplane.cli import output
 from evalplane.planning.plan import CatalogEntry
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import set_baseline
+from evalplane.views import console
 from tests.support.history import scored_on, week
 from tests.support.in_process import invoke
 from tests.support.showcase import Shelf, marks
@@ -194,7 +194,7 @@ def test_every_format_has_the_scores_and_their_marks(shelf, printed):
 
 def test_a_narrow_terminal_gets_several_whole_tables(shelf, printed, monkeypatch):
     shelf.add("m", {f"benchmark-{letter}": marks(50) for letter in "abcde"})
-    monkeypatch.setattr(output.out, "_width", 40)
+    monkeypatch.setattr(console.out, "_width", 40)
     lines = printed("table").splitlines()
     assert max(map(len, lines)) <= 40
     assert [line.count("50.0%") for line in lines if line.startswith("m ")] == [2, 2, 1]
