@@ -7,7 +7,7 @@ from aiohttp import web
 
 from evalplane.api.answers import Choices, Generate
 from evalplane.api.errors import Fault, Reason
-from evalplane.models.client.generation import FILTERED
+from evalplane.models.client.failures import FILTERED
 from evalplane.testing.scripted_server import ScriptedServer, encode
 from tests.support.asking import ask, prompts
 

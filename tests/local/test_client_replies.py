@@ -7,7 +7,7 @@ from aiohttp import web
 
 from evalplane.api.answers import Generate
 from evalplane.api.errors import Fault, Reason
-from evalplane.models.client.generation import FILTERED
+from evalplane.models.client.failures import FILTERED
 from evalplane.testing import ScriptedServer
 from tests.support.asking import ask
 

@@ -37,12 +37,19 @@ class ModelClient:
         self._fault: Fault | None = None
 
     async def __aenter__(self) -> Self:
+        return self.open()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def open(self) -> Self:
         self._wire = HttpTransport(self._headers, use_proxy=not self._target.managed)
-        self._provider = self._provider_type(RetryingSender(self._target, self._pool, self._wire))
+        self.sender = RetryingSender(self._target, self._pool, self._wire)
+        self._provider = self._provider_type(self.sender)
         self._watcher = asyncio.create_task(self._pool.watch())
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def close(self) -> None:
         self._watcher.cancel()
         self._pool.outage.end()
         await self._wire.close()

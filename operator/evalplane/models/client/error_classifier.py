@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from evalplane.api.answers import Choices, Generate, Request, Unanswered
 from evalplane.api.errors import Fault, Reason, suggest
-from evalplane.models.client.failures import RejectedError, RejectionCause, RequestFailedError
-from evalplane.models.client.generation import FILTERED
+from evalplane.models.client.failures import FILTERED, RejectedError, RejectionCause, RequestFailedError
 from evalplane.models.client.replies import ModelCard, ModelList
 from evalplane.models.client.sender import RetryingSender
 from evalplane.models.client.tasks import Once

@@ -16,6 +16,7 @@ from evalplane.api.errors import Reason
 from evalplane.api.redaction import redact
 from evalplane.net.transport import HttpResponse, ReplyTooLargeError
 
+FILTERED = "The service's content filter withheld the answer."
 _EXCERPT = 400
 
 

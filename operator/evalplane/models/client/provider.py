@@ -8,17 +8,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from evalplane.api.answers import Answer, Choices, Feature, Generate, Reply, Request, Unanswered
+from evalplane.api.answers import Answer, Choices, Feature, Generate, Reply, Request, Unanswered, prompt_text
 from evalplane.api.errors import InputError, Reason
-from evalplane.api.finish_reasons import FinishKind
+from evalplane.api.finish_reasons import FinishKind, finish_of
 from evalplane.api.messages import is_tool_call
+from evalplane.api.reasoning import answer_span, begins_with_reasoning
 from evalplane.api.redaction import redact
 from evalplane.models.client.config import ClientConfig
 from evalplane.models.client.error_classifier import ErrorClassifier, no_logprobs
-from evalplane.models.client.failures import FailureKind, RejectedError, RequestFailedError, RetryableError
-from evalplane.models.client.generation import FILTERED, ONLY_TOOL_CALLS, check_context, check_finish, up_to_stop
+from evalplane.models.client.failures import FILTERED, FailureKind, RejectedError, RequestFailedError, RetryableError
 from evalplane.models.client.replies import JsonBody
 from evalplane.models.client.sender import RetryingSender, encode_body
+
+_ONLY_TOOL_CALLS = (
+    "The model called a tool and wrote no answer, though the request offered it no tools."
+    " Turn off the server's own tools, or its parser of tool calls."
+)
+_MOST_UNCOUNTED_TOKENS = 16
 
 
 class ModelProvider(ABC):
@@ -70,37 +76,82 @@ class ModelProvider(ABC):
             check_finish(answers[-1].finish_reason)
 
         _, latency = await self._sender.exchange(route, encode_body(body), request.max_tokens, JsonBody, check)
-        answer = answers[-1]
-        answer.latency_ms = latency * 1000
-        if not answer.defect and (text := up_to_stop(answer, request)) != answer.text:
-            answer.text, answer.finish_reason = text, "stop"
-        check_context(answer, request)
-        return answer
+        answers[-1].latency_ms = latency * 1000
+        return answers[-1]
 
     async def reply(self, request: Request) -> Reply:
-        """What the client calls, for any provider. Whatever is not a whole answer becomes Unanswered here."""
+        """What the client calls, for any provider."""
         try:
-            if not isinstance(request, Generate):
-                return await self.loglikelihood(request)
-            if (needed := request.features) and (lacking := needed.difference(self.features)):
-                raise InputError(
-                    f"The benchmark's requests need {' and '.join(sorted(lacking))}, which cannot be sent to this "
-                    "model. Use an endpoint with a chat route, and a provider that has the feature."
-                )
-            answer = await self.generate(request)
+            return await self.answer(request)
         except RequestFailedError as failure:
             return self._unanswered(failure.reason, str(failure))
         except RejectedError as refusal:
             return await self.explain(refusal, request)
-        if defect := answer.defect:
-            message = FILTERED if answer.finish is FinishKind.FILTERED else f"The reply is no answer: {defect}."
-            return self._unanswered(Reason.REQUEST_FAILED, message)
-        offered = request.tools or {"tools", "functions"}.intersection(request.extra or ())
-        if answer.tool_calls and not (offered or answer.final_text.strip()):
-            return self._unanswered(Reason.REQUEST_FAILED, ONLY_TOOL_CALLS)
-        if request.tools and not all(map(is_tool_call, answer.tool_calls or ())):
-            return self._unanswered(Reason.REQUEST_FAILED, "A tool call in the reply lacks its id, name or arguments.")
+
+    async def answer(self, request: Request) -> Answer:
+        """Every provider's answers are checked here, once. Whatever is not whole raises RequestFailedError."""
+        if not isinstance(request, Generate):
+            return _whole(await self.loglikelihood(request))
+        if (needed := request.features) and (lacking := needed.difference(self.features)):
+            raise InputError(
+                f"The benchmark's requests need {' and '.join(sorted(lacking))}, which cannot be sent to this "
+                "model. Use an endpoint with a chat route, and a provider that has the feature."
+            )
+        answer = _whole(await self.generate(request))
+        if any(stop in answer.text for stop in request.stop) and (text := _up_to_stop(answer, request)) != answer.text:
+            answer.text, answer.finish_reason = text, "stop"
+        if answer.tool_calls:
+            _check_tool_calls(answer, request)
+        if answer.truncated:
+            _check_context(answer, request)
         return answer
 
     def _unanswered(self, reason: Reason, message: str) -> Unanswered:
         return Unanswered(reason, message)
+
+
+def check_finish(reason: str | None) -> None:
+    if finish_of(reason) is FinishKind.UNKNOWN:
+        raise RetryableError(
+            FailureKind.FAILED, redact(f"the server broke off its reply, with the finish reason {reason!r:.80}")
+        )
+
+
+def _whole(answer: Answer) -> Answer:
+    if defect := answer.defect:
+        known = {FinishKind.FILTERED: FILTERED, FinishKind.TOOL_CALLS: _ONLY_TOOL_CALLS}
+        raise RequestFailedError(Reason.REQUEST_FAILED, known.get(answer.finish, f"The reply is no answer: {defect}."))
+    return answer
+
+
+def _check_tool_calls(answer: Answer, request: Generate) -> None:
+    offered = request.tools or {"tools", "functions"}.intersection(request.extra or ())
+    if not (offered or answer.final_text.strip()):
+        raise RequestFailedError(Reason.REQUEST_FAILED, _ONLY_TOOL_CALLS)
+    if request.tools and not all(map(is_tool_call, answer.tool_calls or ())):
+        raise RequestFailedError(Reason.REQUEST_FAILED, "A tool call in the reply lacks its id, name or arguments.")
+
+
+def _up_to_stop(answer: Answer, request: Generate) -> str:
+    """The server writes on past a stop string that it was not sent. One inside reasoning ends nothing."""
+    text, start = answer.text, 0
+    if begins_with_reasoning(text) and (span := answer_span(text, prompt_text(request.prompt))):
+        start = span[0] or len(text)
+    if start or answer.reasoning:
+        start = len(text) - len(text[start:].lstrip())
+    for stop in filter(None, request.stop):
+        text = text[:start] + text[start:].partition(stop)[0]
+    return text
+
+
+def _check_context(answer: Answer, request: Generate) -> None:
+    """An answer that was cut off well before its limit met the end of the context."""
+    written = answer.completion_tokens
+    # Services leave a few tokens of their own, such as the markers of reasoning, out of the count.
+    slack = min(max(1, request.max_tokens // 20), _MOST_UNCOUNTED_TOKENS)
+    if written is not None and written < request.max_tokens - slack:
+        message = (
+            f"The context ran out after {written} of the {request.max_tokens} tokens allowed. Serve the model"
+            " with a longer context, use fewer examples, or lower generation.maxTokens."
+        )
+        raise RequestFailedError(Reason.CONTEXT_TOO_SMALL, message)

@@ -12,7 +12,6 @@ from evalplane.api.service import ServiceSpec, as_text, fill
 from evalplane.models.client.config import ClientConfig
 from evalplane.models.client.error_classifier import REFUSALS_BEFORE_ANY_ANSWER, check_quota, no_logprobs
 from evalplane.models.client.failures import RejectedError, RejectionCause, RequestFailedError
-from evalplane.models.client.generation import up_to_stop
 from evalplane.models.client.provider import ModelProvider
 from evalplane.models.client.replies import JsonBody
 from evalplane.models.client.sender import RetryingSender
@@ -63,7 +62,6 @@ class HttpService(ModelProvider):
         route, data = self._compose(request)
         document, latency = await self._sender.exchange(route, data, request.max_tokens, JsonBody)
         answer = self._read(document.root)
-        answer.text = up_to_stop(answer, request)
         answer.latency_ms, self._has_answered = latency * 1000, True
         return answer
 

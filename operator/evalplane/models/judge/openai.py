@@ -10,7 +10,7 @@ from evalplane.api.base import seconds
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.judge import JudgeSpec
 from evalplane.models.client import ClientConfig, ModelClient
-from evalplane.models.client.generation import FILTERED
+from evalplane.models.client.failures import FILTERED
 from evalplane.models.client.registry import find_provider
 from evalplane.models.judge.provider import Capabilities, Completion, JudgeError, JudgePrompt, SchemaRefused
 
@@ -59,7 +59,7 @@ class OpenAICompatible:
     async def close(self) -> None:
         if client := self._client:
             self._client = None
-            await client.__aexit__()
+            await client.close()
 
     async def _ask(self, prompt: JudgePrompt, schema: Mapping[str, Any] | None) -> Reply:
         request = Generate(
@@ -69,7 +69,7 @@ class OpenAICompatible:
             if self._client is None:
                 client = ModelClient(self._target)
                 client.set_servers([self._url])
-                self._client = await client.__aenter__()
+                self._client = client.open()
             return await self._client.generate(request)
         except InputError as error:
             raise InputError(_about_the_judge(error.message), error.reason) from None

@@ -14,9 +14,8 @@ from evalplane.api.base import digest
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.judge import Budget, JudgeSpec, JudgeUsage
 from evalplane.models.judge.budget import BudgetLimiter
-from evalplane.models.judge.cache import VerdictCache
 from evalplane.models.judge.calls import ProviderCaller
-from evalplane.models.judge.context import JudgeContext
+from evalplane.models.judge.context import JudgeContext, VerdictCache
 from evalplane.models.judge.embeddings import Embedder
 from evalplane.models.judge.provider import JudgeError, JudgePrompt, load_provider
 from evalplane.planning import environment
