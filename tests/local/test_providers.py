@@ -156,6 +156,15 @@ async def test_a_provider_is_refused_what_it_cannot_do(plugins):
         ModelClient(target(provider="antropic"))
 
 
+async def test_a_providers_log_likelihoods_are_checked_like_its_texts(plugins, monkeypatch):
+    async def broken_off(*_):
+        return Answer(logprobs=[-1.0], finish_reason="aborted")
+
+    monkeypatch.setattr(ModelProvider, "loglikelihood", broken_off)
+    lost, _ = await through_example(message, Choices("1 + 1 =", (" 2",)))
+    assert isinstance(lost, Unanswered) and "aborted" in lost.message
+
+
 async def test_a_judge_is_asked_through_a_models_provider(plugins):
     replies = [error(529, "Overloaded."), message("yes"), error(401, "No.")]
     prompt = JudgePrompt([{"role": "system", "content": "Judge."}, {"role": "user", "content": "4"}], 100, 0, 0)

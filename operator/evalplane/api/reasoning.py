@@ -37,7 +37,7 @@ _FORMATS = (
     _tags("<|START_THINKING|>", "<|END_THINKING|>", r"<\|(?:START|END)_(?:RESPONSE|TEXT)\|>"),  # Cohere
     _tags("<|begin_of_thought|>", "<|end_of_thought|>", r"<\|(?:begin|end)_of_solution\|>"),
     _Format(  # gpt-oss
-        r"(?:<\|start\|>assistant)?<\|channel\|>(?:analysis|commentary)(?:<\|message\|>)?",
+        r"<\|(?:start\|>assistant<\|)?channel\|>(?:analysis|commentary)(?:<\|message\|>)?",
         r"<\|channel\|>final[^\n]{0,40}?<\|message\|>",
         r"<\|(?:return|end)\|>",
     ),
@@ -47,6 +47,7 @@ _FORMATS = (
     _tags("<thought>", "</thought>", ordinary=True),  # EXAONE
 )
 _SPECIAL = [each for each in _FORMATS if not each.ordinary]
+# Each marker begins with a fixed character. `re` then skips to those, and does not try every marker at every place.
 _START, _END = "|".join(each.start for each in _SPECIAL), "|".join(each.end for each in _SPECIAL)
 _ANY_OPENING = re.compile(rf"\s*(?:{'|'.join(each.start for each in _FORMATS)})")
 _ANY_SPECIAL = re.compile(f"{_START}|{_END}")

@@ -95,8 +95,9 @@ class CompletionChoice(BaseModel):
 
     @model_validator(mode="after")
     def _shows_what_was_written(self) -> Self:
-        finish = finish_of(self.finish_reason)
-        if self.content or self.tool_calls or finish in (FinishKind.FILTERED, FinishKind.UNKNOWN):
+        if self.content or self.tool_calls:
+            return self
+        if (finish := finish_of(self.finish_reason)) in (FinishKind.FILTERED, FinishKind.UNKNOWN):
             return self
         # A model may well write nothing, but then the reply must show that it did so.
         wrote_elsewhere = self.message and (self.reasoning or finish is FinishKind.TRUNCATED)
