@@ -14,18 +14,9 @@ from evalplane.api.answers import Answer
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
-from evalplane.planning import environment
+from evalplane.planning import environment, protocol
 from evalplane.planning.plan import Plan, features
-from evalplane.planning.protocol import (
-    FEATURES_HEADER,
-    PREFIX,
-    REASON_HEADER,
-    AnswerBatch,
-    AnswerKeys,
-    HeartbeatRequest,
-    HeartbeatResponse,
-    WeightsFingerprint,
-)
+from evalplane.planning.protocol import AnswerBatch, AnswerKeys, HeartbeatRequest, HeartbeatResponse, WeightsFingerprint
 from evalplane.planning.spending import BudgetGrant, BudgetRequest
 
 log = logging.getLogger(__name__)
@@ -44,7 +35,7 @@ class CollectorClient:
     """Every call is safe to repeat, and is repeated while the collector is away."""
 
     def __init__(self, url: str, token: str, patience: float = PATIENCE_SECONDS) -> None:
-        self._url = url.rstrip("/") + PREFIX
+        self._url = url.rstrip("/") + protocol.PREFIX
         self._token = token
         self._patience = patience
 
@@ -56,7 +47,7 @@ class CollectorClient:
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {self._token}", FEATURES_HEADER: ",".join(sorted(features()))},
+            headers={"Authorization": f"Bearer {self._token}", protocol.FEATURES_HEADER: ",".join(sorted(features()))},
             timeout=aiohttp.ClientTimeout(total=300, sock_connect=5),
         )
         return self
@@ -88,23 +79,18 @@ class CollectorClient:
         return HeartbeatResponse.decode(body)
 
     async def look_up(self, keys: list[str]) -> dict[str, Answer]:
-        return AnswerBatch.decode(await self._call("POST", "/answers/lookup", AnswerKeys(keys=keys).encode())).answers
+        return await self._answers("/answers/lookup", AnswerKeys(keys=keys))
 
     async def store(self, answers: Mapping[str, Answer]) -> dict[str, Answer]:
         """Make answers durable. Where a key already had another answer, that one stands, and is returned."""
-        body = await self._call("POST", "/answers", AnswerBatch(answers=dict(answers)).encode())
-        return AnswerBatch.decode(body).answers
+        return await self._answers("/answers", AnswerBatch(answers=dict(answers)))
 
     async def look_up_verdicts(self, benchmark: str, keys: list[str]) -> dict[str, Answer]:
-        body = await self._call("POST", f"/benchmarks/{benchmark}/verdicts/lookup", AnswerKeys(keys=keys).encode())
-        return AnswerBatch.decode(body).answers
+        return await self._answers(f"/benchmarks/{benchmark}/verdicts/lookup", AnswerKeys(keys=keys))
 
     async def store_verdicts(self, benchmark: str, verdicts: Mapping[str, Answer]) -> dict[str, Answer]:
         """As `store`, for a judge's replies."""
-        body = await self._call(
-            "POST", f"/benchmarks/{benchmark}/verdicts", AnswerBatch(answers=dict(verdicts)).encode()
-        )
-        return AnswerBatch.decode(body).answers
+        return await self._answers(f"/benchmarks/{benchmark}/verdicts", AnswerBatch(answers=dict(verdicts)))
 
     async def claim(self, attempt: str, claim: BudgetRequest) -> BudgetGrant:
         """Ask for a part of the run's budget."""
@@ -123,9 +109,11 @@ class CollectorClient:
 
     async def baseline_samples(self, benchmark: str, attempt: str, index: int) -> list[bytes]:
         """One chunk's rows. There are none past the last."""
-        return gzip.decompress(
-            await self._call("GET", f"/benchmarks/{benchmark}/baseline/{attempt}/{index}")
-        ).splitlines()
+        chunk = await self._call("GET", f"/benchmarks/{benchmark}/baseline/{attempt}/{index}")
+        return gzip.decompress(chunk).splitlines()
+
+    async def _answers(self, path: str, body: AnswerKeys | AnswerBatch) -> dict[str, Answer]:
+        return AnswerBatch.decode(await self._call("POST", path, body.encode())).answers
 
     async def _call(self, method: str, path: str, body: bytes | None = None) -> bytes:
         started, pause = time.monotonic(), 0.05
@@ -136,7 +124,7 @@ class CollectorClient:
                 if response.status < 300:
                     return content
                 if response.status < 500:
-                    raise _refusal(response.status, response.headers.get(REASON_HEADER), content)
+                    raise _refusal(response.status, response.headers.get(protocol.REASON_HEADER), content)
                 problem = content.decode(errors="replace")[:500]
             except (aiohttp.ClientError, TimeoutError) as error:
                 problem = str(error) or type(error).__name__

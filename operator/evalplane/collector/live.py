@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
-from evalplane.collector.authorship import AnsweringModels
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import HeartbeatRequest, HeartbeatResponse, Stage
 from evalplane.planning.state import RunState
+from evalplane.planning.trust import AnsweringModels
 
 HEARTBEAT_SECONDS = 1.0
 SILENCE_SECONDS = 30.0

@@ -14,16 +14,9 @@ from evalplane.api.samples import ATTEMPT_PATTERN, Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
 from evalplane.collector.service import Collector
+from evalplane.planning import protocol
 from evalplane.planning.plan import features
-from evalplane.planning.protocol import (
-    FEATURES_HEADER,
-    PREFIX,
-    REASON_HEADER,
-    AnswerBatch,
-    AnswerKeys,
-    HeartbeatRequest,
-    WeightsFingerprint,
-)
+from evalplane.planning.protocol import AnswerBatch, AnswerKeys, HeartbeatRequest, WeightsFingerprint
 from evalplane.planning.spending import BudgetRequest
 from evalplane.planning.trust import has_only_an_address
 from evalplane.store.answers import AnswerCache
@@ -54,7 +47,7 @@ def make_app(collector: Collector) -> web.Application:
         ("GET", f"/benchmarks/{{benchmark}}/baseline/{chunk}", _baseline_samples),
     ]
     for method, path, handler in routes:
-        app.router.add_route(method, PREFIX + path, _guarded(collector, handler))
+        app.router.add_route(method, protocol.PREFIX + path, _guarded(collector, handler))
     return app
 
 
@@ -67,7 +60,7 @@ def _guarded(collector: Collector, handler: Handler) -> Callable[[web.Request], 
             raise web.HTTPBadRequest(text=f"The collector cannot read this {error.title}.") from None
         except Fault as fault:
             refusal = web.HTTPServiceUnavailable if fault.reason == Reason.STORE_FAILED else web.HTTPConflict
-            raise refusal(text=fault.message, headers={REASON_HEADER: fault.reason.value}) from None
+            raise refusal(text=fault.message, headers={protocol.REASON_HEADER: fault.reason.value}) from None
         if reply is None:
             return web.Response(status=204)
         if isinstance(reply, bytes):
@@ -104,13 +97,13 @@ def _cache(collector: Collector, run: LiveRun, request: web.Request) -> AnswerCa
 
 async def _plan(_: Collector, run: LiveRun, request: web.Request) -> Record:
     """The check is made here, since a runner that is too old would not know to make it."""
-    required, offered = set(run.plan.requires or ()), request.headers.get(FEATURES_HEADER, "").split(",")
+    required, offered = set(run.plan.requires or ()), request.headers.get(protocol.FEATURES_HEADER, "").split(",")
     if unknown := sorted(required - features()):
         problem = f"which evalplane {__version__} lacks. Upgrade it to {run.plan.evalplane}, which planned the run."
     elif unknown := sorted(required.difference(offered)):
         problem = f"which a runner's evalplane is too old for. Rebuild the runner's image with evalplane {__version__}."
     else:
-        return run.plan if FEATURES_HEADER in request.headers else run.plan.for_runner()
+        return run.plan if protocol.FEATURES_HEADER in request.headers else run.plan.for_runner()
     failure = Failure.of(InputError(f"The run needs {', '.join(unknown)}, {problem}", Reason.RUNNER_UNAVAILABLE))
     run.fail(failure)
     raise web.HTTPGone(text=failure.message)

@@ -131,9 +131,8 @@ class Collector:
         return identity, self.store.outcomes(plan)
 
     def _sign(self, purpose: str, key: RunKey) -> str:
-        return hmac.new(
-            self._secret, f"{purpose}/{key.namespace}/{key.uid}".encode(errors="replace"), "sha256"
-        ).hexdigest()
+        text = f"{purpose}/{key.namespace}/{key.uid}"
+        return hmac.new(self._secret, text.encode(errors="replace"), "sha256").hexdigest()
 
 
 def _scopes(run: LiveRun) -> list[tuple[str, str]]:

@@ -16,25 +16,15 @@ from evalplane.api.samples import Outcome
 from evalplane.api.slo import EvalSLO
 from evalplane.collector.access import AccessChecker
 from evalplane.collector.service import Collector
+from evalplane.planning import store_api
 from evalplane.planning.plan import RunKey
-from evalplane.planning.store_api import (
-    END,
-    FAILED,
-    MAX_SCORES_BYTES,
-    PREFIX,
-    TOKEN_HEADER,
-    LogText,
-    PlanReply,
-    PlanRequest,
-    PruneRequest,
-    SubmittedScores,
-)
+from evalplane.planning.store_api import LogText, PlanReply, PlanRequest, PruneRequest, SubmittedScores
 from evalplane.store.runs import Store
 from evalplane.store.slo_tracker import measure
 
 _RECORDS_A_WRITE = 200
 # These parts become paths in the store, so none can hold a slash or start with a dot.
-_NAMESPACE = PREFIX + "/{namespace:[a-z0-9][-a-z0-9]*}"
+_NAMESPACE = store_api.PREFIX + "/{namespace:[a-z0-9][-a-z0-9]*}"
 _RUN = "/runs/{uid:[a-z0-9][-a-z0-9]*}"
 _BENCHMARK = _RUN + "/benchmarks/{benchmark:[a-z0-9][-a-z0-9.]*}"
 
@@ -116,15 +106,10 @@ def make_app(
 
     def guarded(verb: str, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
-            await access.require(request.headers.get(TOKEN_HEADER, ""), verb, request.match_info["namespace"])
-            loop = asyncio.get_running_loop()
-
-            def on_scores(key: RunKey, benchmark: str, outcome: Outcome) -> None:
-                loop.call_soon_threadsafe(collector.announce, key, benchmark, outcome)
-
-            call = StoreRequest(
-                collector.store, request.match_info, await request.read(), unfinished(), on_scores, slos()
-            )
+            await access.require(request.headers.get(store_api.TOKEN_HEADER, ""), verb, request.match_info["namespace"])
+            on_scores = partial(asyncio.get_running_loop().call_soon_threadsafe, collector.announce)
+            body = await request.read()
+            call = StoreRequest(collector.store, request.match_info, body, unfinished(), on_scores, slos())
             blocks = _blocks(handler, call)
             reply = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
             await reply.prepare(request)
@@ -134,7 +119,7 @@ def make_app(
 
         return handle
 
-    app = web.Application(client_max_size=MAX_SCORES_BYTES)
+    app = web.Application(client_max_size=store_api.MAX_SCORES_BYTES)
     for method, path, verb, handler in _ROUTES:
         app.router.add_route(method, _NAMESPACE + path, guarded(verb, handler))
     if preview:
@@ -146,7 +131,7 @@ async def _plan(access: AccessChecker, preview: Preview, request: web.Request) -
     """It tells no more than its caller could learn by creating the run and reading its plan."""
     namespace = request.match_info["namespace"]
     for verb in ("create", "get"):
-        await access.require(request.headers.get(TOKEN_HEADER, ""), verb, namespace)
+        await access.require(request.headers.get(store_api.TOKEN_HEADER, ""), verb, namespace)
     try:
         asked = PlanRequest.model_validate_json(await request.read())
         asked.run.metadata.namespace = namespace
@@ -155,7 +140,7 @@ async def _plan(access: AccessChecker, preview: Preview, request: web.Request) -
         raise web.HTTPBadRequest(text=f"The operator cannot read this {error.title}.") from None
     except Fault as fault:
         raise web.HTTPServiceUnavailable(text=redact(fault.message)) from None
-    return web.Response(body=b"%s\n%s\n" % (reply.encode(), END), content_type="application/jsonl")
+    return web.Response(body=b"%s\n%s\n" % (reply.encode(), store_api.END), content_type="application/jsonl")
 
 
 def _blocks(handler: Handler, call: StoreRequest) -> Iterator[bytes]:
@@ -165,8 +150,8 @@ def _blocks(handler: Handler, call: StoreRequest) -> Iterator[bytes]:
         while block := b"".join(islice(lines, _RECORDS_A_WRITE)):
             yield block
     except ValidationError as error:
-        yield FAILED + f"The operator cannot read this {error.title}.\n".encode()
+        yield store_api.FAILED + f"The operator cannot read this {error.title}.\n".encode()
     except Fault as fault:
-        yield FAILED + " ".join(redact(fault.message).split()).encode() + b"\n"
+        yield store_api.FAILED + " ".join(redact(fault.message).split()).encode() + b"\n"
     else:
-        yield END + b"\n"
+        yield store_api.END + b"\n"

@@ -8,6 +8,12 @@ from evalplane.api.status import Condition
 
 Wanted = Mapping[str, Literal["True", "False", "Unknown"]]
 
+# Reconciling and Stalled are present only while true.
+READY: Wanted = {"Ready": "True"}
+WORKING: Wanted = {"Ready": "Unknown", "Reconciling": "True"}
+STALLED: Wanted = {"Ready": "False", "Stalled": "True"}
+PAUSED: Wanted = {"Ready": "False"}
+
 
 def conditions(
     before: Iterable[Condition], wanted: Wanted, reason: str, message: str, generation: int, now: datetime

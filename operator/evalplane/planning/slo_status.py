@@ -8,18 +8,11 @@ from evalplane.api.base import seconds
 from evalplane.api.errors import Reason, suggest
 from evalplane.api.slo import BudgetState, EvalSLO, EvalSLOSpec, EvalSLOStatus
 from evalplane.api.status import MAX_MESSAGE
-from evalplane.planning.conditions import Wanted, conditions
+from evalplane.planning.conditions import READY, STALLED, WORKING, Wanted, conditions
 from evalplane.planning.slo_events import RunLabels, SloEvent
 from evalplane.scoring.budget import ErrorBudget, EventTotals, error_budget
 
-_STALLED: Wanted = {"Ready": "False", "Stalled": "True"}
-_CONDITIONS: dict[str, Wanted] = {
-    BudgetState.HEALTHY: {"Ready": "True"},
-    BudgetState.BURNING: {"Ready": "True"},
-    BudgetState.EXHAUSTED: _STALLED,
-    BudgetState.NO_DATA: {"Ready": "Unknown", "Reconciling": "True"},
-    Reason.INVALID_SPEC: _STALLED,
-}
+_CONDITIONS: dict[str, Wanted] = {BudgetState.HEALTHY: READY, BudgetState.BURNING: READY, BudgetState.NO_DATA: WORKING}
 
 
 def describe_slo(
@@ -98,7 +91,7 @@ def _nothing_matches(slo: EvalSLO, origins: Mapping[RunLabels, float]) -> str:
 def _concluded(
     status: EvalSLOStatus, before: EvalSLOStatus, generation: int, reason: str, message: str, now: float
 ) -> EvalSLOStatus:
-    wanted = _CONDITIONS[reason]
+    wanted = _CONDITIONS.get(reason, STALLED)
     status.observed_generation = generation
     status.conditions = conditions(before.conditions, wanted, reason, message[:MAX_MESSAGE], generation, _moment(now))
     return status

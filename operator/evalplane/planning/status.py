@@ -22,7 +22,7 @@ from evalplane.api.status import (
 )
 from evalplane.api.verdict import GateStatus, Verdict
 from evalplane.planning.card_limits import cards_last
-from evalplane.planning.conditions import Wanted, conditions
+from evalplane.planning.conditions import PAUSED, READY, STALLED, WORKING, conditions
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Stage
 from evalplane.planning.state import RunState, failure_of, stages
@@ -37,6 +37,7 @@ MAX_DOUBT_BYTES = 256
 MAX_GATE_BYTES = 8 * 1024
 MAX_RESULT_BYTES = 32 * 1024
 """With the messages and the provenance, these keep status under 64 KiB."""
+_CONDITIONS = {Phase.SUCCEEDED: READY, Phase.FAILED: STALLED, Phase.SUSPENDED: PAUSED}
 
 
 class PhaseReason(NamedTuple):
@@ -72,13 +73,12 @@ def compute_status(
     else:
         standing = held or _working(plan, state)
     generation = run.metadata.generation or 1
+    blocked = bool(gate and gate.blocked)
     status = before.model_copy(
         update={
             "observed_generation": generation,
             "phase": standing.phase,
-            "conditions": _conditions(
-                before.conditions, standing, generation, now, blocked=bool(gate and gate.blocked)
-            ),
+            "conditions": _conditions(before.conditions, standing, generation, now, blocked=blocked),
             "model": plan.model.display_name if plan else before.model or run.spec.model.display_name,
             "failure": failure,
             "verdict": verdict,
@@ -187,17 +187,7 @@ def _working(plan: Plan | None, state: RunState) -> PhaseReason:
 def _conditions(
     before: list[Condition], standing: PhaseReason, generation: int, now: datetime, *, blocked: bool
 ) -> list[Condition]:
-    """Reconciling and Stalled are present only while true, which is how Flux expects them."""
-    wanted: Wanted
-    match standing.phase:
-        case Phase.SUCCEEDED if not blocked:
-            wanted = {"Ready": "True"}
-        case Phase.SUCCEEDED | Phase.FAILED:
-            wanted = {"Ready": "False", "Stalled": "True"}
-        case Phase.SUSPENDED:
-            wanted = {"Ready": "False"}
-        case _:
-            wanted = {"Ready": "Unknown", "Reconciling": "True"}
+    wanted = STALLED if blocked else _CONDITIONS.get(standing.phase, WORKING)
     found = conditions(before, wanted, standing.reason, standing.message, generation, now)
     for each in found[1:]:  # Ready has the whole message.
         each.message = each.message.partition("\n")[0][:500]

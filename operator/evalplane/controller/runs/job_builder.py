@@ -3,21 +3,20 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalplane.api.base import API_VERSION, seconds
 from evalplane.api.model import Credentials
 from evalplane.api.pod import Pods, PodSettings
 from evalplane.api.status import ModelIdentity
 from evalplane.controller import names
+from evalplane.controller.kube_client import Body
 from evalplane.controller.names import Role
 from evalplane.controller.runs.pod_spec import PodSpec
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning import environment
 from evalplane.planning.plan import Plan
 from evalplane.serving import launch
-
-Body = dict[str, Any]
 
 RUNNER_USER = 65532
 RUNNER_GRACE_SECONDS = 20
@@ -53,9 +52,8 @@ class JobBuilder:
         return names.child_name(self.plan.name, self.plan.uid, "keys", self.token, self.ca_bundle)
 
     def secret(self) -> Body:
-        data = {"token": self.token, "server-key": self.server_key} | (
-            {"ca.crt": self.ca_bundle} if self.ca_bundle else {}
-        )
+        data = {"token": self.token, "server-key": self.server_key}
+        data |= {"ca.crt": self.ca_bundle} if self.ca_bundle else {}
         metadata = self._metadata(self._secret_name)
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": True, "stringData": data}
 
@@ -153,19 +151,17 @@ class JobBuilder:
     def _server(self, identity: ModelIdentity) -> Body:
         model, own = self.plan.model, (self.plan.spec.pods or Pods()).server or PodSettings()
         start, pod, resources = launch.launch(self.plan, identity), self._pod(own), self.settings.resources.server
-        pod.mount({"emptyDir": {}}, str(launch.POD.scratch), writable=True)
+        pod.mount_empty(str(launch.POD.scratch))
         if own.model_cache:
             pod.mount_claim(own.model_cache, str(launch.POD.cache), writable=True)
         else:
-            pod.mount({"emptyDir": {}}, str(launch.POD.cache), writable=True)
+            pod.mount_empty(str(launch.POD.cache))
         for claim, path in launch.claims(model).items():
             pod.mount_claim(claim, path)
         prepare = pod.container(names.PREPARE_CONTAINER, self.settings.images.operator, resources)
         prepare |= {"command": launch.PREPARE, "env": self._env(launch.PREPARE_ENV, own, self._link())}
 
-        pod.mount(
-            {"emptyDir": {"medium": "Memory", "sizeLimit": launch.shared_memory(model)}}, "/dev/shm", writable=True
-        )
+        pod.mount_empty("/dev/shm", medium="Memory", sizeLimit=launch.shared_memory(model))
         keys = dict.fromkeys(start.key_variables, _from_secret(self._secret_name, "server-key"))
         server = pod.container(Role.SERVER, self.plan.engine or "", resources, gpus=model.gpus)
         server |= {"args": start.args, "env": self._env(start.env, own, keys | self._credential(start.token_variables))}
@@ -195,12 +191,10 @@ class JobBuilder:
 
     def _pod(self, own: PodSettings) -> PodSpec:
         pod = PodSpec(own, self.settings)
-        pod.mount({"emptyDir": {}}, "/tmp", writable=True)
+        pod.mount_empty("/tmp")
         if self.ca_bundle:
-            pod.mount(
-                {"secret": {"secretName": self._secret_name, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-                _CA_FOLDER,
-            )
+            bundle = {"secretName": self._secret_name, "items": [{"key": "ca.crt", "path": "ca.crt"}]}
+            pod.mount({"secret": bundle}, _CA_FOLDER)
         return pod
 
     def _link(self) -> Body:

@@ -1,12 +1,9 @@
 """A pod that passes the restricted Pod Security level, with a run's and the administrator's settings applied."""
 
-from typing import Any
-
 from evalplane.api.pod import PodSettings, Resources
+from evalplane.controller.kube_client import Body
 from evalplane.controller.settings import OperatorSettings
 from evalplane.serving import launch
-
-Body = dict[str, Any]
 
 _PASSED_ON = {"node_selector", "tolerations", "priority_class_name", "runtime_class_name", "service_account_name"}
 # One group for runners and servers, or each would take a shared cache away from the other as it starts.
@@ -28,6 +25,9 @@ class PodSpec:
             self._volumes.append(volume := {"name": f"volume-{len(self._volumes)}", **source})
         mount = {"name": volume["name"], "mountPath": path, "readOnly": not writable}
         self._mounts[path] = mount | ({"subPath": sub_path} if sub_path else {})
+
+    def mount_empty(self, path: str, **settings: str) -> None:
+        self.mount({"emptyDir": settings}, path, writable=True)
 
     def mount_claim(self, claim: str, path: str, *, writable: bool = False, sub_path: str | None = None) -> None:
         source = {"persistentVolumeClaim": {"claimName": claim, "readOnly": claim != self._own.model_cache}}

@@ -1,9 +1,8 @@
 """One look at one run: observe, decide, act."""
 
 import asyncio
-import dataclasses
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evalplane.api.base import seconds
 from evalplane.api.errors import Fault, InputError, Reason
@@ -141,7 +140,7 @@ class RunReconciler:
         if live := self._collector.get(key):
             live.set_servers(decision.servers)
         if refusal := await self._create(notes, seen, decision):
-            decision = decide(dataclasses.replace(seen, obstacle=refusal), now)
+            decision = decide(replace(seen, obstacle=refusal), now)
         elif not obstacle:
             notes.obstacle = None
         notes.waiting_since = decision.waiting_since
@@ -214,8 +213,8 @@ class RunReconciler:
             gpu_seconds=notes.meter.read(pods, now) if plan and plan.model.source else None,
         )
         if plan and self._slos and awaits_budgets(plan, seen.state):
-            state = dataclasses.replace(seen.state, budgets=await self._slos.budgets(key.namespace))
-            seen = dataclasses.replace(seen, state=state)
+            state = replace(seen.state, budgets=await self._slos.budgets(key.namespace))
+            seen = replace(seen, state=state)
         return seen, now
 
     async def _create(self, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> Wait | Failure | None:
