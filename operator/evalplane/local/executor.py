@@ -158,10 +158,9 @@ class LocalExecutor:
                 return
             how = restarts.exited(code, child.log_tail()[-1500:])
             last = restarts.diagnose_runner(name, report.read_text(encoding="utf-8"), how)
-            action = restarts.next_action(last, exits, restarts.RUNNER_RESTARTS)
-            if isinstance(action, restarts.GiveUp):
-                raise action.fault
-            await asyncio.sleep(action.after)
+            if fault := restarts.give_up(last, exits, restarts.RUNNER_RESTARTS):
+                raise fault
+            await asyncio.sleep(restarts.pause_after(exits))
 
     def _runner_environment(self, collector_url: str) -> dict[str, str]:
         inputs, temporary = self.folder / "inputs", self.folder / "tmp"

@@ -22,7 +22,7 @@ from evalplane.api.status import ModelIdentity
 from evalplane.api.user_folders import cache_folder
 from evalplane.local.children import ChildProcess, cancel
 from evalplane.planning.plan import Plan
-from evalplane.planning.restarts import ExitDiagnosis, GiveUp, next_action
+from evalplane.planning.restarts import ExitDiagnosis, give_up, pause_after
 from evalplane.serving import launch
 from evalplane.serving.diagnosis import diagnose, load_timeout
 from evalplane.serving.engines import choose_engine, engine_command, gpus_for
@@ -95,11 +95,10 @@ class LocalServers:
         while True:
             last = await self._run_once(index, site, gpus)
             self._exits[index] += 1
-            action = next_action(last, self._exits[index], self.plan.model.serving.max_restarts)
-            if isinstance(action, GiveUp):
-                return action.fault
+            if fault := give_up(last, self._exits[index], self.plan.model.serving.max_restarts):
+                return fault
             logger.warning("Replacing replica %d. %s", index, last.fault.message.partition(" Its log")[0])
-            await asyncio.sleep(action.after)
+            await asyncio.sleep(pause_after(self._exits[index]))
 
     async def _run_once(self, index: int, site: launch.ServerPaths, gpus: list[str]) -> ExitDiagnosis:
         await self._prepare(site)

@@ -16,22 +16,11 @@ class ExitDiagnosis(NamedTuple):
     """Whether another process would end in the same way, so that starting one would be a waste."""
 
 
-class Restart(NamedTuple):
-    after: float
-    """Seconds from the exit."""
-
-
-class GiveUp(NamedTuple):
-    fault: Fault
-
-
-def next_action(last: ExitDiagnosis, exits: int, max_restarts: int) -> Restart | GiveUp:
-    """What follows the `last` of so many `exits` of one runner or one replica."""
+def give_up(last: ExitDiagnosis, exits: int, max_restarts: int) -> Fault | None:
+    """Why nothing follows the `last` of so many `exits` of one runner or one replica. None if another try does."""
     if last.recurs or max_restarts == 0:
-        return GiveUp(last.fault)
-    if exits > max_restarts:
-        return GiveUp(_fault(Failure.of(last.fault), f"Given up after {exits} tries. "))
-    return Restart(pause_after(exits))
+        return last.fault
+    return _fault(Failure.of(last.fault), f"Given up after {exits} tries. ") if exits > max_restarts else None
 
 
 def pause_after(exits: int) -> float:

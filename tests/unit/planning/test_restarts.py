@@ -2,25 +2,24 @@ import pytest
 
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.status import Failure
-from evalplane.planning.restarts import ExitDiagnosis, GiveUp, Restart, diagnose_runner, next_action
+from evalplane.planning.restarts import ExitDiagnosis, diagnose_runner, give_up, pause_after
 
 CRASH = Fault(Reason.MODEL_CRASHED, "It crashed.")
 PASSING = ExitDiagnosis(CRASH, recurs=False)
 
 
 def test_the_pause_doubles_up_to_a_minute():
-    actions = [next_action(PASSING, exits, 100) for exits in (1, 2, 3, 5, 6, 100)]
-    assert actions == [Restart(after) for after in (2, 4, 8, 32, 60, 60)]
+    assert [pause_after(exits) for exits in (1, 2, 3, 5, 6, 100)] == [2, 4, 8, 32, 60, 60]
 
 
 def test_the_last_try_keeps_its_reason_and_gives_the_count():
-    assert next_action(PASSING, 3, 3) == Restart(8)
-    fault = next_action(PASSING, 4, 3).fault
+    assert give_up(PASSING, 3, 3) is None
+    fault = give_up(PASSING, 4, 3)
     assert (fault.reason, fault.message) == (Reason.MODEL_CRASHED, "Given up after 4 tries. It crashed.")
 
 
 def test_what_would_recur_or_has_no_restarts_is_given_up_at_once():
-    assert next_action(ExitDiagnosis(CRASH, recurs=True), 1, 3) == next_action(PASSING, 1, 0) == GiveUp(CRASH)
+    assert give_up(ExitDiagnosis(CRASH, recurs=True), 1, 3) == give_up(PASSING, 1, 0) == CRASH
 
 
 @pytest.mark.parametrize("reported", [InputError("No.", Reason.INVALID_DATA), Fault(Reason.STORE_FAILED, "No.")])

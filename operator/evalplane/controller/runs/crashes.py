@@ -48,8 +48,8 @@ def failure_in(plan: Plan, slot: Slot, logs: Mapping[str, str], now: float) -> F
         last, max_restarts = _diagnose_runner(slot, pod.exit), restarts.RUNNER_RESTARTS
     else:
         last, max_restarts = _diagnose_server(pod, pod.exit, logs.get(pod.uid, "")), plan.model.serving.max_restarts
-    action = restarts.next_action(last, len(slot.crashes), max_restarts)
-    return Failure.of(action.fault) if isinstance(action, restarts.GiveUp) else None
+    fault = restarts.give_up(last, len(slot.crashes), max_restarts)
+    return Failure.of(fault) if fault else None
 
 
 def _diagnose_runner(slot: Slot, end: ContainerExit) -> ExitDiagnosis:
