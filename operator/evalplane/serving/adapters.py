@@ -10,7 +10,7 @@ from evalplane.serving.identity import ADAPTER
 VLLM_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _LONGEST_HEADER = 100 * 2**20  # the safetensors format's own limit
 # vLLM is sure to find these by name. It would silently leave out a layer that it names otherwise, such as an expert's.
-_PLAIN_LAYERS = {
+PLAIN_LAYERS = {
     *(f"self_attn.{name}_proj" for name in ("q", "k", "v", "qkv", "o")),
     *(f"mlp.{name}_proj" for name in ("gate", "up", "gate_up", "down")),
 }
@@ -20,6 +20,15 @@ class LoraAdapter(NamedTuple):
     rank: int
     layers: set[str]
     """The kinds of layer that it changes, such as self_attn.q_proj. Empty if its weights are not safetensors."""
+
+    @property
+    def is_plain(self) -> bool:
+        return bool(self.layers) and self.layers <= PLAIN_LAYERS
+
+    def fits(self, room: "LoraAdapter") -> bool:
+        """Whether a server that was started for `room` serves all of this one. It would leave other layers out."""
+        has_layers = self.layers <= room.layers or not room.is_plain
+        return self.is_plain == room.is_plain and has_layers and self.rank <= _rounded_up(room.rank)
 
 
 def read_adapter(folder: Path) -> LoraAdapter:
@@ -41,15 +50,18 @@ def vllm_settings(adapter: LoraAdapter, *, on_cpu: bool) -> dict[str, object]:
     Unless it is told which layers to wrap, vLLM wraps the output head too, and its CPU engine then crashes on a batch
     that holds an echo.
     """
-    if adapter.rank > VLLM_LORA_RANKS[-1]:
-        message = f"{ADAPTER}: vLLM serves ranks up to {VLLM_LORA_RANKS[-1]}, not {adapter.rank}. Merge the adapter."
-        raise InputError(message)
-    settings: dict[str, object] = {"max-lora-rank": next(rank for rank in VLLM_LORA_RANKS if rank >= adapter.rank)}
-    if adapter.layers and adapter.layers <= _PLAIN_LAYERS:
+    settings: dict[str, object] = {"max-lora-rank": _rounded_up(adapter.rank)}
+    if adapter.is_plain:
         settings["lora-target-modules"] = sorted(layer.partition(".")[2] for layer in adapter.layers)
     elif on_cpu:
         settings["max-num-seqs"] = 1
     return settings
+
+
+def _rounded_up(rank: int) -> int:
+    if rank > VLLM_LORA_RANKS[-1]:
+        raise InputError(f"{ADAPTER}: vLLM serves ranks up to {VLLM_LORA_RANKS[-1]}, not {rank}. Merge the adapter.")
+    return next(allowed for allowed in VLLM_LORA_RANKS if allowed >= rank)
 
 
 def _tensor_names(path: Path) -> set[str]:

@@ -19,7 +19,7 @@ CPU_ENGINE = "transformers"
 """How `plan.engine` starts when the CPU server is the engine."""
 
 # With an adapter, the base model must not answer to the name that requests use.
-_BASE_NAME = "base"
+BASE_NAME = "base"
 _CPU_DEFAULTS = [
     *("--dtype", "float32"),  # A CPU with no instructions for bfloat16 is several times slower in it.
     *("--kv-cache-memory-bytes", "4G"),  # vLLM would ask for nine tenths of the machine's memory, and fail.
@@ -153,7 +153,10 @@ def files_named(model: ModelSpec, variable: str) -> list[str] | None:
     return [re.sub(r"-\d{5}-of-", "-*-of-", use) for use in uses]
 
 
-def launch(plan: Plan, identity: ModelIdentity, site: ServerPaths = POD, port: int = PORT) -> ServerCommand:
+def launch(
+    plan: Plan, identity: ModelIdentity, site: ServerPaths = POD, port: int = PORT, name: str | None = None
+) -> ServerCommand:
+    """`name` is that of the weights, if it is not the one that requests use."""
     model = plan.model
     check(model)
     assert model.source is not None
@@ -171,7 +174,7 @@ def launch(plan: Plan, identity: ModelIdentity, site: ServerPaths = POD, port: i
         )
 
     # The last of a repeated flag counts, so the run's own arguments override the defaults and not what is pinned.
-    pinned = ["--port", str(port), "--served-model-name", _BASE_NAME if adapter else plan.served_name]
+    pinned = ["--port", str(port), "--served-model-name", BASE_NAME if adapter else name or plan.served_name]
     pinned += ["--lora-modules", f"{plan.served_name}={adapter}"] if adapter else []
     if source.scheme == "hf":
         assert identity.weights is not None

@@ -203,6 +203,8 @@ ROUTES = {
     "/tokenizer_info": "GET",
     "/v1/models": "GET",
     "/health": "GET",
+    "/v1/load_lora_adapter": "POST",
+    "/v1/unload_lora_adapter": "POST",
 }
 NUMBER = (int, float)
 TYPES: dict[str, type | tuple[type, ...]] = {
@@ -307,6 +309,7 @@ class ScriptedServer:
         self.random = random.Random(self.settings.seed)
         self.waiting: deque[asyncio.Future[None]] = deque()
         self.running = self.inside = self.answered = 0
+        self.adapters: dict[str, str] = {}  # the folder of each, by its name
         self.reset()
 
     @property
@@ -392,6 +395,8 @@ class ScriptedServer:
             return web.json_response({"detail": "Method Not Allowed"}, status=405)
         if path.endswith("/completions"):
             return await self.logged(request, body)
+        if path.endswith("_lora_adapter"):
+            return self.change_adapters(body["lora_name"], body.get("lora_path"))
         try:
             return web.Response() if path == "/health" else web.json_response(self.describe(path, body))
         except _RefusedError as refusal:
@@ -404,12 +409,33 @@ class ScriptedServer:
             self.reset()
         return web.json_response(self.log if verb == "log" else self.stats())
 
+    def change_adapters(self, name: str, folder: str | None) -> web.Response:
+        """Load an adapter, or with no folder unload it."""
+        if folder is None:
+            return web.Response() if self.adapters.pop(name, None) else error(404, f"'{name}' cannot be found.")
+        if name in self.adapters:
+            return error(400, f"The lora adapter '{name}' has already been loaded.")
+        if not (config := Path(folder, "adapter_config.json")).exists():
+            return error(404, f"Loading lora {name} failed: No adapter found for {folder}")
+        if json.loads(config.read_bytes()).get("use_dora"):
+            return error(500, "vLLM does not yet support DoRA.")
+        self.adapters[name] = folder
+        return web.Response()
+
+    def weights(self, model: str | None) -> str | None:
+        """What log-probabilities depend on: the name, or an adapter's files, which vLLM too may read at any time."""
+        if model not in self.adapters:
+            return model
+        return str(digest(*(file.read_bytes() for file in sorted(Path(self.adapters[model]).glob("adapter_*")))))
+
     def describe(self, path: str, body: Json) -> Json:
         settings = self.settings
         if path == "/v1/models":
             about = {"object": "model", "created": 0, "owned_by": "vllm", "max_model_len": settings.context}
             names = (settings.model or "scripted").split(",")
-            return {"object": "list", "data": [{"id": name, "root": name, **about} for name in names]}
+            cards = [{"id": name, "root": name, **about} for name in names]
+            cards += [{"id": name, "root": folder, "parent": names[0]} for name, folder in self.adapters.items()]
+            return {"object": "list", "data": cards}
         if path == "/tokenizer_info":
             return {"bos_token": BOS, "eos_token": EOS, "chat_template": CHAT_TEMPLATE}
         self.check_model(body)
@@ -424,7 +450,8 @@ class ScriptedServer:
         return {"tokens": tokens, "count": len(tokens), "max_model_len": settings.context}
 
     def check_model(self, body: Json) -> None:
-        if self.settings.model and (model := body.get("model")) and model not in self.settings.model.split(","):
+        names = [*self.settings.model.split(","), *self.adapters]
+        if self.settings.model and (model := body.get("model")) and model not in names:
             raise _RefusedError(error(404, f"The model `{model}` does not exist.", "model"))
 
     async def logged(self, request: web.BaseRequest, body: Json) -> web.Response:
@@ -486,7 +513,8 @@ class ScriptedServer:
         for index, (prompt, text, room) in enumerate(zip(batch, texts, rooms, strict=True)):
             if body.get("logprobs") is not None and not chat:
                 echo = body.get("echo") and not self.settings.ignore_echo
-                said, found, count = score(model, encode(prompt) if isinstance(prompt, str) else prompt, body, echo)
+                tokens = encode(prompt) if isinstance(prompt, str) else prompt
+                said, found, count = score(self.weights(model), tokens, body, echo)
                 choice = {"text": said, "logprobs": found, "finish_reason": "length"}
             else:
                 choice, count = await self.generate(text, body, room, chat)
@@ -570,9 +598,10 @@ def main() -> None:
         parser.add_argument(*flags, default=field.default, **kind)
     parser.set_defaults(api_key=os.environ.get("VLLM_API_KEY", ""))
     options = vars(parser.parse_known_args()[0])
-    names = options.pop("served_model_name") + [module.partition("=")[0] for module in options.pop("lora_modules")]
-    options["model"] = ",".join(names) or options["model"]
+    adapters = dict(module.partition("=")[::2] for module in options.pop("lora_modules"))
+    options["model"] = ",".join(options.pop("served_model_name")) or options["model"]
     server = ScriptedServer(**options)
+    server.adapters = adapters
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))

@@ -1,0 +1,59 @@
+"""The calls that change what a running vLLM serves."""
+
+from typing import Any
+
+import aiohttp
+
+from evalplane.api.errors import Fault, Reason
+from evalplane.api.redaction import redact
+from evalplane.serving.identity import ADAPTER
+
+UNREACHABLE = (aiohttp.ClientError, TimeoutError)
+"""What a call raises when the replica is at fault, and not what it was asked to load."""
+
+
+class ReplicaApi:
+    """One replica, by its URL that ends in /v1."""
+
+    def __init__(self, url: str, key: str, timeout: float = 600) -> None:
+        self._root = url.removesuffix("/v1")
+        self._key = key
+        self._timeout = timeout
+
+    async def adapters(self) -> dict[str, str]:
+        """The path of each loaded adapter, by its name."""
+        cards = (await self._json("GET", "/v1/models"))["data"]
+        return {card["id"]: card["root"] for card in cards if card.get("parent")}
+
+    async def load_adapter(self, name: str, path: str) -> None:
+        """Return once the replica lists the adapter, which it may do already. Raises Fault if it refuses the files."""
+        if (loaded := (await self.adapters()).get(name)) == path:
+            return
+        if loaded:  # from files that may be gone
+            await self.unload_adapter(name)
+        reply = await self._call("POST", "/v1/load_lora_adapter", {"lora_name": name, "lora_path": path})
+        if (await self.adapters()).get(name) == path:  # also when another run loaded it meanwhile
+            return
+        await self._check_health()  # A dead engine refuses every adapter.
+        said = redact(await reply.text(errors="replace"), [self._key])[:1000]
+        raise Fault(Reason.MODEL_LOAD_FAILED, f"{ADAPTER}: vLLM did not load it (HTTP {reply.status}). It said: {said}")
+
+    async def unload_adapter(self, name: str) -> None:
+        await self._call("POST", "/v1/unload_lora_adapter", {"lora_name": name})
+
+    async def _check_health(self) -> None:
+        (await self._call("GET", "/health")).raise_for_status()
+
+    async def _json(self, method: str, route: str, body: object = None) -> Any:
+        reply = await self._call(method, route, body)
+        reply.raise_for_status()
+        return await reply.json()
+
+    async def _call(self, method: str, route: str, body: object = None) -> aiohttp.ClientResponse:
+        """The reply, with its body read."""
+        headers, timeout = {"Authorization": f"Bearer {self._key}"}, aiohttp.ClientTimeout(total=self._timeout)
+        async with aiohttp.request(
+            method, self._root + route, json=body, headers=headers, timeout=timeout, allow_redirects=False
+        ) as reply:
+            await reply.read()
+        return reply
