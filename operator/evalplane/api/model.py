@@ -100,6 +100,15 @@ class ServerSpec(Spec):
     )
 
 
+class PoolSpec(Spec):
+    """A warm server: one vLLM that loads the adapters of several runs while it runs."""
+
+    max_lora_rank: int | None = Field(None, ge=1, le=512)
+    """The highest rank that the server makes room for. On a cluster it is 64 by default."""
+    swap_weights: bool | None = None
+    """On a laptop, also put full weights into a running server, where that equals a new start."""
+
+
 class EndpointSpec(Spec):
     """A service that is already running, with OpenAI's API or that of a provider."""
 
@@ -181,6 +190,8 @@ class ModelSpec(Spec):
     """A cap on the requests in flight at each server. By default the client finds the number that fills it."""
     request_timeout: Duration | None = None
     """How long one request may take. By default it follows the latency seen so far."""
+    pool: PoolSpec | None = None
+    """Share a warm server with other runs whose adapters have the same base. Write {} for the defaults."""
 
     rules = (
         exactly_one("source", "endpoint", "service", "recorded", "run", "external", "judge"),
@@ -189,6 +200,7 @@ class ModelSpec(Spec):
         only_with("adapter", "source"),
         only_with("adapter_revision", "adapter"),
         only_with("server", "source"),
+        only_with("pool", "source"),
         only_with("credentials_ref", "source"),
         ValidationRule(
             "replicas applies only with source",

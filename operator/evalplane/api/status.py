@@ -288,6 +288,8 @@ class EvalRunStatus(Record):
     """GPUs times the seconds that the run held them."""
     gpu_counted_at: datetime | None = None
     """On a cluster, the time up to which gpuSeconds counts."""
+    pool: str | None = None
+    """On a cluster, the warm server that the run is using now."""
     provenance: Provenance | None = None
     """What made the scores."""
 

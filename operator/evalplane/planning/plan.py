@@ -38,6 +38,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (DataSource, "encoding"): "encoding",
     (Generation, "reasoning_markers"): "reasoningMarkers",
     (EndpointSpec, "provider"): "provider",
+    (ModelSpec, "pool"): "pool",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""
 EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {(ServerSpec, "engine")}
@@ -137,7 +138,9 @@ class Plan(Record):
 
     @property
     def served_name(self) -> str:
-        """The name to put in requests."""
+        """The name to put in requests. On a warm server, an adapter has one that no other weights ever get."""
+        if self.model.pool and self.model.adapter:
+            return f"adapter-{self.uid}"
         return self.model.endpoint.model if self.model.endpoint else "model"
 
     @property

@@ -97,6 +97,8 @@ spec:
                       message: adapterRevision applies only with adapter
                     - rule: '!has(self.server) || has(self.source)'
                       message: server applies only with source
+                    - rule: '!has(self.pool) || has(self.source)'
+                      message: pool applies only with source
                     - rule: '!has(self.credentialsRef) || has(self.source)'
                       message: credentialsRef applies only with source
                     - rule: '!has(self.replicas) || self.replicas == 1 || has(self.source) || has(self.run)'
@@ -479,6 +481,20 @@ spec:
                         description: How long one request may take. By default it follows the latency seen so far.
                         pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
                         maxLength: 16
+                      pool:
+                        type: object
+                        description: Share a warm server with other runs whose adapters have the same base. Write {} for the
+                          defaults.
+                        properties:
+                          maxLoraRank:
+                            type: integer
+                            description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                            minimum: 1
+                            maximum: 512
+                          swapWeights:
+                            type: boolean
+                            description: On a laptop, also put full weights into a running server, where that equals a new
+                              start.
                   benchmarks:
                     type: array
                     description: The benchmarks. They share the model's servers.
@@ -1426,6 +1442,8 @@ spec:
                     message: adapterRevision applies only with adapter
                   - rule: '!has(self.server) || has(self.source)'
                     message: server applies only with source
+                  - rule: '!has(self.pool) || has(self.source)'
+                    message: pool applies only with source
                   - rule: '!has(self.credentialsRef) || has(self.source)'
                     message: credentialsRef applies only with source
                   - rule: '!has(self.replicas) || self.replicas == 1 || has(self.source) || has(self.run)'
@@ -1807,6 +1825,19 @@ spec:
                       description: How long one request may take. By default it follows the latency seen so far.
                       pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
                       maxLength: 16
+                    pool:
+                      type: object
+                      description: Share a warm server with other runs whose adapters have the same base. Write {} for the
+                        defaults.
+                      properties:
+                        maxLoraRank:
+                          type: integer
+                          description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                          minimum: 1
+                          maximum: 512
+                        swapWeights:
+                          type: boolean
+                          description: On a laptop, also put full weights into a running server, where that equals a new start.
               schedule:
                 type: string
                 description: 'Also run at these times: five cron fields, or @hourly, @daily, @weekly, @monthly or @yearly.'
