@@ -22,13 +22,15 @@ from evalplane.collector.service import Collector
 from evalplane.local.children import ChildProcess, cancel
 from evalplane.local.environments import Interpreter
 from evalplane.local.inputs import LocalInputs
+from evalplane.local.lease import ServerLease
+from evalplane.local.pool import ServerPool
 from evalplane.local.recorder import RunRecorder
 from evalplane.local.servers import LocalServers
 from evalplane.local.slos import with_budgets
 from evalplane.planning import environment, restarts
 from evalplane.planning.plan import Plan
-from evalplane.planning.protocol import WeightsFingerprint
-from evalplane.planning.state import server_demand
+from evalplane.planning.protocol import Stage, WeightsFingerprint
+from evalplane.planning.state import server_demand, stages
 from evalplane.planning.status import SUSPENDED, compute_status
 from evalplane.store.runs import Store
 
@@ -47,13 +49,17 @@ class LocalExecutor:
     folder: Path
     data_dir: Path | None
     interpreters: Mapping[str, Interpreter]
+    pool: ServerPool | None = None
+    """With one, the run takes its turn on the pool's servers."""
 
     def __post_init__(self) -> None:
         self._recorder = RunRecorder(self.store, self.folder / "logs")
         self._woken = asyncio.Event()
         self._interrupted = False
-        self._servers: LocalServers | None = None
+        self._servers: LocalServers | ServerLease | None = None
         self._serving: asyncio.Task[None] | None = None
+        self._with_runner: set[str] = set()
+        """The benchmarks that have a runner's process now."""
         self._gpu_seconds_before = self.run.status.gpu_seconds or 0
         self._collector = Collector(
             self.store,
@@ -61,6 +67,7 @@ class LocalExecutor:
             wake=lambda *_: self._woken.set(),
             store_patience=STORE_PATIENCE_SECONDS,
         )
+        self._server_key = self.pool.key if self.pool else self._collector.server_key(self.plan.key)
 
     async def execute(self, on_status: Callable[[EvalRun], None]) -> EvalRun:
         """Run until the run ends or `suspend` is called, and return it with its status."""
@@ -78,6 +85,8 @@ class LocalExecutor:
             await self._follow(live, on_status)
         finally:
             await cancel(self._serving, *runners)
+            if isinstance(self._servers, ServerLease):
+                await self._servers.close()
             await server.cleanup()
             self._collector.close(self.plan.key)
             await self._collector.drain()
@@ -122,23 +131,33 @@ class LocalExecutor:
             self._serving = None
 
     async def _serve(self, live: LiveRun) -> None:
+        self._servers = self._servers or self._make_servers(live)
+        await self._servers.serve()
+
+    def _make_servers(self, live: LiveRun) -> LocalServers | ServerLease:
         identity = live.identity
         assert identity is not None
 
         def confirm(fingerprint: str) -> None:
             self.store.confirm_weights(self.plan, identity, WeightsFingerprint(fingerprint=fingerprint))
 
-        self._servers = self._servers or LocalServers(
+        def is_in_use() -> bool:
+            return any(report.servers and name in self._with_runner for name, report in live.state.reports.items())
+
+        def is_done() -> bool:
+            return stages(self.plan, live.state) <= {Stage.SCORING}
+
+        own = LocalServers(
             self.plan,
             identity,
-            key=self._collector.server_key(self.plan.key),
+            key=self._server_key,
             credential=self.inputs.credential,
             log=lambda index: self._recorder.log(f"server-{index}"),
             on_change=live.set_servers,
             confirm_weights=confirm,
             env=self.inputs.server_env,
         )
-        await self._servers.serve()
+        return ServerLease(self.pool, own, is_in_use=is_in_use, is_done=is_done) if self.pool else own
 
     async def _keep_running(self, live: LiveRun, name: str, env: dict[str, str]) -> None:
         """A runner that dies is started again, and goes on from the stored answers."""
@@ -150,10 +169,12 @@ class LocalExecutor:
         env = env | interpreter.env | {environment.TERMINATION_LOG: str(report)}
         for exits in itertools.count(1):
             child = await ChildProcess.start(command, log=self._recorder.log(f"runner-{name}"), env=env)
+            self._with_runner.add(name)
             try:
                 code = await child.wait()
             finally:
                 await child.stop()
+                self._with_runner.remove(name)
             if name in live.outcomes:
                 return
             how = restarts.exited(code, child.log_tail()[-1500:])
@@ -174,7 +195,7 @@ class LocalExecutor:
             "TMPDIR": str(temporary),
             environment.COLLECTOR_URL: collector_url,
             environment.RUN_TOKEN: self._collector.token(self.plan.key),
-            environment.SERVER_KEY: self._collector.server_key(self.plan.key),
+            environment.SERVER_KEY: self._server_key,
             environment.MODEL_CREDENTIAL: self.inputs.credential or "",
             environment.DATA_DIR: str(self.data_dir or ""),
             environment.INPUTS: str(inputs),

@@ -17,6 +17,7 @@ _MAY_CHANGE: Any = {
     },
     "model": {
         **dict.fromkeys(("gpus", "replicas", "max_concurrency", "request_timeout", "credentials_ref", "server"), True),
+        "pool": True,
         "endpoint": {"credentials_ref", "requests_per_minute"},
         "service": {"requests_per_minute": True, "headers": {"__all__": {"credentials_ref", "prefix"}}},
     },

@@ -49,15 +49,18 @@ class LocalServers:
     confirm_weights: Callable[[str], None] | None = None
     """Compares a fingerprint with an earlier process's."""
     env: Mapping[str, str] | None = None
+    fingerprint: str | None = None
+    """Of the model's files, which must stay as they are. By default, as they are first found."""
+    command: Callable[[launch.ServerPaths, int], launch.ServerCommand] | None = None
+    """How a replica is started on a port, if not as for the plan alone."""
 
     def __post_init__(self) -> None:
-        self._env = server_environment(self.plan) | dict(self.env or {})
+        self.environment = server_environment(self.plan) | dict(self.env or {})
         register_secret(self.key)  # another server may print it, and its log goes to the store
         self._ready: dict[int, str] = {}
         self._ports: dict[int, int] = {}
         self._exits: Counter[int] = Counter()
         self._has_loaded = False
-        self._weights: str | None = None
         self._preparing = asyncio.Lock()
         self._held: dict[int, tuple[int, float]] = {}
         self._released_gpu_seconds = 0.0
@@ -90,6 +93,10 @@ class LocalServers:
             finally:
                 await cancel(*replicas)
 
+    def switch_to(self, other: "LocalServers") -> None:
+        """A replica that starts from now on gets the other's model."""
+        self.plan, self.identity, self.fingerprint = other.plan, other.identity, other.fingerprint
+
     async def _keep(self, index: int, site: launch.ServerPaths, gpus: list[str]) -> Fault:
         """Replace a replica until that is no longer worth it, and return why."""
         while True:
@@ -101,7 +108,7 @@ class LocalServers:
             await asyncio.sleep(pause_after(self._exits[index]))
 
     async def _run_once(self, index: int, site: launch.ServerPaths, gpus: list[str]) -> ExitDiagnosis:
-        await self._prepare(site)
+        await self.prepare(site)
         self._ports[index] = port = _free_port(taken=set(self._ports.values()))
         with self._holding(index, len(gpus)):
             child = await self._start(index, site, port, gpus)
@@ -120,29 +127,31 @@ class LocalServers:
         except TimeoutError:
             return ExitDiagnosis(load_timeout(model, child.log_tail(), secrets), recurs=not self._has_loaded)
         if loaded:
-            await self._prepare(site)  # a trainer may have written the next checkpoint during the load
+            await self.prepare(site)  # a trainer may have written the next checkpoint during the load
             self._has_loaded = True
             self._ready[index] = f"{address}/v1"
             self._announce()
         fault, recurs = diagnose(await child.wait(), child.log_tail(), loaded=loaded, secrets=secrets)
         return ExitDiagnosis(fault, recurs and not self._has_loaded)  # what has loaded once can load again
 
-    async def _prepare(self, site: launch.ServerPaths) -> None:
+    async def prepare(self, site: launch.ServerPaths) -> str:
+        """Fetch the model's files, and return their fingerprint."""
         async with self._preparing:
             # Not the loop's own threads, for which it waits when it closes: a download can take hours.
             thread = ThreadPoolExecutor(1)
-            work = thread.submit(prepare, self.plan, self.identity, site, self.credential, self._env)
+            work = thread.submit(prepare, self.plan, self.identity, site, self.credential, self.environment)
             thread.shutdown(wait=False)
             found = await asyncio.wrap_future(work)
-        if self._weights is None and self.confirm_weights:
+        if self.fingerprint is None and self.confirm_weights:
             self.confirm_weights(found)
-        self._weights = self._weights or found
-        if found != self._weights:
+        self.fingerprint = self.fingerprint or found
+        if found != self.fingerprint:
             raise Fault(Reason.WEIGHTS_CHANGED, "spec.model: the weights have changed since the run began.")
+        return found
 
     async def _start(self, index: int, site: launch.ServerPaths, port: int, gpus: list[str]) -> ChildProcess:
-        how = launch.launch(self.plan, self.identity, site, port)
-        env = self._env | how.env | dict.fromkeys(how.key_variables, self.key)
+        how = self.command(site, port) if self.command else launch.launch(self.plan, self.identity, site, port)
+        env = self.environment | how.env | dict.fromkeys(how.key_variables, self.key)
         if self.credential:
             env |= dict.fromkeys(how.token_variables, self.credential)
         if gpus:

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalplane.api.base import now
 from evalplane.api.benchmark import Benchmark
@@ -30,6 +32,9 @@ from evalplane.sdk.backend import OnStop, never_stop
 from evalplane.store.runs import Store
 from evalplane.store.slo_tracker import measure
 
+if TYPE_CHECKING:
+    from evalplane.local.pool import ServerPool
+
 log = logging.getLogger(__name__)
 
 _KILLED = PhaseReason(Phase.SUSPENDED, Reason.SUSPENDED, "Its command was killed. The same --name resumes it.")
@@ -40,6 +45,19 @@ class LocalBackend:
         self.store = Store(store)
         self._namespace = namespace
         self._data_dir = data_dir
+        self._pool: ServerPool | None = None
+
+    @contextmanager
+    def sharing_servers(self) -> Iterator["ServerPool"]:
+        """Meanwhile runs, on any thread, take turns at one server at a time, and adapters of one base share it."""
+        from evalplane.local.pool import open_pool
+
+        with open_pool() as pool:
+            self._pool = pool
+            try:
+                yield pool
+            finally:
+                self._pool = None
 
     def runs(self) -> list[EvalRun]:
         return [self._as_it_stands(run) for run in self.store.ledger(self._namespace)]
@@ -93,6 +111,7 @@ class LocalBackend:
 
     def plan(self, run: EvalRun, given: ManifestSet) -> Plan:
         from evalplane.serving.engines import choose_engine
+        from evalplane.serving.sharing import with_pool
 
         namespace = RunKey.of(run).namespace
 
@@ -108,7 +127,8 @@ class LocalBackend:
             frozen_plan=self.frozen_plan,
             referenced_run=referenced_run,
         )
-        return with_slos(resolve(run, catalog, choose_engine), given)
+        plan = with_slos(resolve(run, catalog, choose_engine), given)
+        return with_pool(plan) if self._pool else plan
 
     def run(
         self, run: EvalRun, given: ManifestSet, on_status: Callable[[EvalRun], None], on_stop: OnStop = never_stop
@@ -143,7 +163,9 @@ class LocalBackend:
             except Fault as fault:
                 self.store.record(run := failed(run, fault))
                 return run
-            executor = LocalExecutor(self.store, run, plan, inputs, Path(folder), self._data_dir, interpreters)
+            executor = LocalExecutor(
+                self.store, run, plan, inputs, Path(folder), self._data_dir, interpreters, self._pool
+            )
 
             async def execute() -> EvalRun:
                 with on_stop(partial(asyncio.get_running_loop().call_soon_threadsafe, executor.suspend)):

@@ -40,7 +40,7 @@ def read_adapter(folder: Path) -> LoraAdapter:
             f"{ADAPTER}: this is not a LoRA adapter as peft saves it, with the rank `r` in adapter_config.json.",
             Reason.MODEL_LOAD_FAILED,
         ) from error
-    names = _tensor_names(folder / "adapter_model.safetensors")
+    names = read_tensors(folder / "adapter_model.safetensors")
     return LoraAdapter(rank, {".".join(name.partition(".lora_")[0].split(".")[-2:]) for name in names})
 
 
@@ -64,11 +64,11 @@ def _rounded_up(rank: int) -> int:
     return next(allowed for allowed in VLLM_LORA_RANKS if allowed >= rank)
 
 
-def _tensor_names(path: Path) -> set[str]:
-    """Empty if the file cannot be read, which is the server's to report."""
+def read_tensors(path: Path) -> dict[str, dict[str, object]]:
+    """A safetensors file's header. Empty if the file cannot be read, which is the server's to report."""
     try:
         with path.open("rb") as file:
             size = min(int.from_bytes(file.read(8), "little"), _LONGEST_HEADER)
-            return set(json.loads(file.read(size))) - {"__metadata__"}
-    except (OSError, ValueError):
-        return set()
+            return {name: dict(about) for name, about in json.loads(file.read(size)).items() if name != "__metadata__"}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}

@@ -1,5 +1,6 @@
 """The calls that change what a running vLLM serves."""
 
+import asyncio
 from typing import Any
 
 import aiohttp
@@ -10,6 +11,8 @@ from evalplane.serving.identity import ADAPTER
 
 UNREACHABLE = (aiohttp.ClientError, TimeoutError)
 """What a call raises when the replica is at fault, and not what it was asked to load."""
+_PROBE = {"prompt": "Seven checkpoints were scored, and 3 of them tied.", "echo": True, "logprobs": 1, "max_tokens": 3}
+_DRAIN_SECONDS = 30
 
 
 class ReplicaApi:
@@ -40,6 +43,22 @@ class ReplicaApi:
 
     async def unload_adapter(self, name: str) -> None:
         await self._call("POST", "/v1/unload_lora_adapter", {"lora_name": name})
+
+    async def swap_weights(self, folder: str) -> None:
+        """After an error the replica may hold parts of two checkpoints, and must be stopped."""
+        await self._clear_prefix_cache()  # It succeeds only once the last model's requests have left.
+        await self._json("POST", "/collective_rpc", {"method": "reload_weights", "kwargs": {"weights_path": folder}})
+        await self._clear_prefix_cache()  # A swap leaves it as it was.
+
+    async def probe(self) -> list[float]:
+        """The log-probabilities of a fixed text and its continuation. An idle server repeats them exactly."""
+        reply = await self._json("POST", "/v1/completions", _PROBE | {"temperature": 0})
+        return list(reply["choices"][0]["logprobs"]["token_logprobs"][1:])
+
+    async def _clear_prefix_cache(self) -> None:
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            while not (await self._json("POST", "/reset_prefix_cache"))["success"]:
+                await asyncio.sleep(0.05)
 
     async def _check_health(self) -> None:
         (await self._call("GET", "/health")).raise_for_status()

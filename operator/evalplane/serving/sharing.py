@@ -11,9 +11,9 @@ import shutil
 from dataclasses import replace
 
 from evalplane.api.base import digest
-from evalplane.api.model import WeightsSource
+from evalplane.api.model import ModelSpec, PoolSpec, WeightsSource
 from evalplane.api.status import ModelIdentity
-from evalplane.planning.plan import Plan
+from evalplane.planning.plan import RUNNER_FIELDS, Plan
 from evalplane.serving import key_guard, launch
 from evalplane.serving.adapters import LoraAdapter, vllm_settings
 from evalplane.serving.identity import server_facts
@@ -48,9 +48,16 @@ def sharing_key(plan: Plan, identity: ModelIdentity) -> str:
     return digest([place, identity.weights, server_settings(plan)])
 
 
+def with_pool(plan: Plan) -> Plan:
+    """As if the run had asked for a warm server, if its adapter can have one."""
+    if plan.model.pool or not (plan.model.adapter and can_change_while_running(plan)):
+        return plan
+    requires = sorted([*(plan.requires or ()), RUNNER_FIELDS[ModelSpec, "pool"]])
+    return _with_model(plan, pool=PoolSpec()).model_copy(update={"requires": requires})
+
+
 def without_adapter(plan: Plan) -> Plan:
-    model = plan.model.model_copy(update={"adapter": None, "adapter_revision": None})
-    return plan.model_copy(update={"spec": plan.spec.model_copy(update={"model": model})})
+    return _with_model(plan, adapter=None, adapter_revision=None)
 
 
 def adapter_server(
@@ -78,3 +85,8 @@ def install_guard(site: ServerPaths) -> None:
     if not (target := site.scratch / "guard" / f"{_GUARD_MODULE}.py").exists():  # another replica may be reading it
         target.parent.mkdir(exist_ok=True)
         shutil.copyfile(key_guard.__file__, target)
+
+
+def _with_model(plan: Plan, **fields: object) -> Plan:
+    spec = plan.spec.model_copy(update={"model": plan.model.model_copy(update=fields)})
+    return plan.model_copy(update={"spec": spec})
