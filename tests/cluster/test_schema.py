@@ -10,11 +10,12 @@ from evalplane.api.errors import InputError
 from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.slo import EvalSLO
+from evalplane.api.suite import EvalSuite
 from tests.support.slos import evalslo
 
 ENDPOINT = {"url": "http://llm:8000/v1", "model": "chat"}
 SECRET = {"secretKeyRef": {"name": "hub", "key": "token"}}
-KINDS = {"EvalRun": EvalRun, "Benchmark": Benchmark, "EvalSLO": EvalSLO}
+KINDS = {"EvalRun": EvalRun, "Benchmark": Benchmark, "EvalSLO": EvalSLO, "EvalSuite": EvalSuite}
 
 
 def manifest(kind, spec):
@@ -42,7 +43,16 @@ def benchmark(**spec):
     return manifest("Benchmark", {"runner": "lm-eval", "suites": ["gsm8k"]} | spec)
 
 
+def sweep(source="pvc://runs/sft/checkpoint-*", template=None, **fields):
+    template = {"benchmarks": [{"name": "gsm8k"}], **(template or {})}
+    return manifest("EvalSuite", {"template": template, "checkpoints": {"sources": [source], **fields}})
+
+
 REFUSED = [
+    (sweep(template={"model": {"source": "hf://a/b"}}), "exactly one of template.model, models, checkpoints"),
+    (sweep(template={"baseline": {"lastPassed": True}}), "a checkpoint has no earlier run"),
+    (sweep("pvc://runs/../*"), "a path cannot hold .."),
+    (sweep(model={"name": "one"}), "checkpoints cannot share name"),
     (run(model={}), "set exactly one of source"),
     (weights(endpoint=ENDPOINT), "set exactly one of source"),
     (run(model={"endpoint": ENDPOINT, "adapter": "hf://a/b"}), "adapter applies only with source"),
@@ -107,6 +117,7 @@ REFUSED = [
 ]
 
 ACCEPTED = [
+    sweep(model={"gpus": 2, "server": {"args": ["--max-model-len=4096"]}}),
     weights(source="hf://org/name@refs/pr/1", adapter="pvc://claim/a..b", gpus=0, credentialsRef="secret:hub/token"),
     weights(server={"image": "llama", "args": ["--api-key", "$(API_KEY)"], "sharedMemory": "8Gi"}, replicas=256),
     run(model={"endpoint": ENDPOINT | {"url": "http://[fd00::1]:8000/v1"}, "replicas": 1}, deadline="1h30m"),

@@ -21,6 +21,7 @@ from evalplane.api.base import (
     only_with,
     resource_name,
 )
+from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointsSpec
 from evalplane.api.model import ModelSpec
 from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import Condition, Phase
@@ -35,7 +36,7 @@ SCHEDULE_PATTERN = r"^(@(yearly|monthly|weekly|daily|hourly)|[-0-9A-Za-z*/,#]+( 
 
 class RunTemplate(EvalRunSpec):
     model: ModelSpec | None = None  # type: ignore[assignment]
-    """The model, unless the suite lists its models."""
+    """The model, unless the suite has models or checkpoints."""
 
 
 class ListedModel(ModelSpec):
@@ -70,12 +71,19 @@ class EvalSuiteSpec(Spec):
     """Makes no new runs. Those under way go on."""
     history_limit: int = Field(10, ge=0, le=1000)
     """Finished EvalRuns to keep for each model. The latest and the baseline always stay, and the store keeps all."""
+    checkpoints: CheckpointsSpec | None = None
+    """A sweep, in place of template.model: each checkpoint gets one run, and status.best names the pick."""
 
     rules = (
         ValidationRule(
-            "set exactly one of template.model, models",
-            "has(self.template.model) != has(self.models)",
-            lambda s: (s.template.model is None) != (s.models is None),
+            "set exactly one of template.model, models, checkpoints",
+            "[has(self.template.model), has(self.models), has(self.checkpoints)].exists_one(given, given)",
+            lambda s: [s.template.model, s.models, s.checkpoints].count(None) == 2,
+        ),
+        ValidationRule(
+            "a checkpoint has no earlier run, so in place of baseline.lastPassed write baseline.model, run or suite",
+            "!has(self.checkpoints) || !has(self.template.baseline) || !has(self.template.baseline.lastPassed)",
+            lambda s: not (s.checkpoints and s.template.baseline and s.template.baseline.last_passed),
         ),
         ValidationRule(
             "name each model once", "", lambda s: len({m.name for m in s.models or ()}) == len(s.models or ())
@@ -84,7 +92,12 @@ class EvalSuiteSpec(Spec):
     )
 
     def run_specs(self) -> dict[str, dict[str, Any]]:
-        """The spec of each model's run, as it was written, by the model's label. The template's own model has none."""
+        """The spec of each model's run, as it was written, by the model's label. The template's own model has none.
+
+        A sweep's runs depend on what is found, so they come from planning/checkpoints.py.
+        """
+        if self.checkpoints:
+            return {}
         written = self.model_dump(mode="json", exclude_none=True, exclude_unset=True)
         if self.models is None:
             return {"": written["template"]}
@@ -159,6 +172,10 @@ class EvalSuiteStatus(Record):
     """The last tick that asked for a run."""
     next_schedule_time: datetime | None = None
     """The next tick."""
+    checkpoints: list[Checkpoint] | None = None
+    """A sweep's checkpoints, in the order of training."""
+    best: BestCheckpoint | None = None
+    """Of the checkpoints that the gate lets through, the best so far by its optimize, or by the first benchmark."""
 
     @property
     def ready(self) -> Condition | None:

@@ -33,8 +33,8 @@ _RANGE_BYTES = 32 * 2**20
 _REFUSED = re.compile(r"status code: 40[13]")
 
 
-class S3Weights:
-    """What is at an s3:// source now: the objects under a prefix, or one object."""
+class S3Bucket:
+    """The bucket of an s3:// source. Its errors name the source, and the field that holds it."""
 
     def __init__(self, source: WeightsSource, field: str, env: Mapping[str, str]) -> None:
         self._source = source
@@ -47,6 +47,44 @@ class S3Weights:
                 client_options={"allow_http": settings.get("endpoint", "").startswith("http://"), "timeout": "10m"},
                 retry_config={"max_retries": 5, "retry_timeout": timedelta(minutes=1)},
             )
+
+    def objects_under(self, prefix: str) -> "list[ObjectMeta]":
+        """An empty object is a folder's marker, or else of no use to a server."""
+        with self._faults():
+            return [entry for entry in self._store.list(prefix.rstrip("/") or None).collect() if entry["size"]]
+
+    def read(self, path: str, start: int, end: int) -> bytes | None:
+        """None if the object is gone."""
+        with self._faults(), contextlib.suppress(FileNotFoundError):
+            return bytes(self._store.get_range(path, start=start, end=end))
+        return None
+
+    @contextlib.contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except PreconditionError as error:
+            raise Fault(Reason.WEIGHTS_CHANGED, f"{self._where} was overwritten while it was being read.") from error
+        except (BaseError, OSError, ValueError) as error:
+            text = str(error)
+            if "NoSuchBucket" in text:
+                raise InputError(f"{self._where}: there is no such bucket.", Reason.MODEL_NOT_FOUND) from error
+            if _REFUSED.search(text):
+                raise InputError(
+                    f"{self._where}: access was refused. Check the AWS_ variables, which on a cluster come from the "
+                    "Secret in spec.model.credentialsRef.",
+                    Reason.UNAUTHORIZED,
+                ) from error
+            cause = redact(text.partition("\n")[0])
+            raise Fault(Reason.MODEL_LOAD_FAILED, f"{self._where} could not be fetched: {cause}") from error
+
+
+class S3Weights(S3Bucket):
+    """What is at an s3:// source now: the objects under a prefix, or one object."""
+
+    def __init__(self, source: WeightsSource, field: str, env: Mapping[str, str]) -> None:
+        super().__init__(source, field, env)
+        with self._faults():
             self._objects = self._list()
 
     @property
@@ -79,9 +117,7 @@ class S3Weights:
 
     def _list(self) -> dict[str, "ObjectMeta"]:
         path = self._source.path
-        listed = self._store.list(path or None).collect()
-        # An empty object is a folder's marker, or else of no use to a server.
-        found = {entry["path"].removeprefix(path).lstrip("/"): entry for entry in listed if entry["size"]}
+        found = {entry["path"].removeprefix(path).lstrip("/"): entry for entry in self.objects_under(path)}
         if names := model_files(found):
             return {name: found[name] for name in names}
         with contextlib.suppress(FileNotFoundError):
@@ -105,22 +141,3 @@ class S3Weights:
         ranges = [(name, start) for name in names for start in range(0, self._objects[name]["size"], _RANGE_BYTES)]
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda part: copy_range(*part), ranges))
-
-    @contextlib.contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            yield
-        except PreconditionError as error:
-            raise Fault(Reason.WEIGHTS_CHANGED, f"{self._where} was overwritten while it was being read.") from error
-        except (BaseError, OSError, ValueError) as error:
-            text = str(error)
-            if "NoSuchBucket" in text:
-                raise InputError(f"{self._where}: there is no such bucket.", Reason.MODEL_NOT_FOUND) from error
-            if _REFUSED.search(text):
-                raise InputError(
-                    f"{self._where}: access was refused. Check the AWS_ variables, which on a cluster come from the "
-                    "Secret in spec.model.credentialsRef.",
-                    Reason.UNAUTHORIZED,
-                ) from error
-            cause = redact(text.partition("\n")[0])
-            raise Fault(Reason.MODEL_LOAD_FAILED, f"{self._where} could not be fetched: {cause}") from error
