@@ -26,7 +26,7 @@ Read = Callable[[str, int, int], bytes]
 """Gives the bytes of a file from one offset to another."""
 
 
-class DamagedError(Exception):
+class CheckpointError(Exception):
     """A file is missing, cut short or unreadable."""
 
 
@@ -58,12 +58,12 @@ class CheckpointFiles:
         return ADAPTER_CONFIG in self._files and not whole
 
     def check(self) -> None:
-        """Raise DamagedError unless the config and all the weights are there, to their last byte."""
+        """Raise CheckpointError unless the config and all the weights are there, to their last byte."""
         if not self.has_config:
-            raise DamagedError(f"It has neither config.json nor {ADAPTER_CONFIG}.")
+            raise CheckpointError(f"It has neither config.json nor {ADAPTER_CONFIG}.")
         self._json(ADAPTER_CONFIG if self.is_adapter else "config.json")
         if not (weights := sorted(filter(_WEIGHTS.fullmatch, self._files))):
-            raise DamagedError(f"It has no weights, such as {'adapter_' * self.is_adapter}model.safetensors.")
+            raise CheckpointError(f"It has no weights, such as {'adapter_' * self.is_adapter}model.safetensors.")
         for name in weights:
             if shard := _SHARD.fullmatch(name):
                 self._check_siblings(shard)
@@ -82,7 +82,7 @@ class CheckpointFiles:
         """The step, and whether it is the last. The weights can be scored without them."""
         try:
             state = self._json(TRAINER_STATE)
-        except DamagedError:
+        except CheckpointError:
             return None, False
         step, steps = state.get("global_step"), state.get("max_steps")
         if type(step) is not int or step < 0:
@@ -91,7 +91,7 @@ class CheckpointFiles:
 
     def _json(self, name: str) -> dict[str, Any]:
         if name not in self._files:
-            raise DamagedError(f"It lacks {name}.")
+            raise CheckpointError(f"It lacks {name}.")
         return self._parse(name, 0, self._files[name].size)
 
     def _parse(self, name: str, start: int, end: int) -> dict[str, Any]:
@@ -100,14 +100,14 @@ class CheckpointFiles:
         except (ValueError, RecursionError):
             found = None
         if not isinstance(found, dict):
-            raise DamagedError(f"{name} is cut short, or is not what its name says.")
+            raise CheckpointError(f"{name} is cut short, or is not what its name says.")
         return found
 
     def _check_siblings(self, shard: re.Match[str]) -> None:
         """A shard's name tells how many there are. Their index is written after the last."""
         for number in range(1, int(shard[4]) + 1):
             if (name := f"{shard[1]}{number:05}{shard[3]}") not in self._files:
-                raise DamagedError(f"It lacks {name}.")
+                raise CheckpointError(f"It lacks {name}.")
         self._json(f"{shard[1].removesuffix('-')}.{shard[0].rpartition('.')[2]}.index.json")
 
     def _check_safetensors(self, name: str) -> None:
@@ -117,12 +117,12 @@ class CheckpointFiles:
         try:
             ends = [int(each["data_offsets"][1]) for key, each in tensors.items() if key != "__metadata__"]
         except (LookupError, TypeError, ValueError):
-            raise DamagedError(f"{name} has a header that lists no tensors.") from None
+            raise CheckpointError(f"{name} has a header that lists no tensors.") from None
         if size < (whole := start + max(ends, default=0)):
-            raise DamagedError(f"{name} is cut short: it has {size:,} of {whole:,} bytes.")
+            raise CheckpointError(f"{name} is cut short: it has {size:,} of {whole:,} bytes.")
 
     def _check_zip(self, name: str) -> None:
         """torch.save writes a zip archive, whose directory comes last. Its older format cannot be checked."""
         size = self._files[name].size
         if size < 22 or (self._read(name, 0, 2) == b"PK" and self._read(name, size - 22, size - 18) != _ZIP_END):
-            raise DamagedError(f"{name} is cut short.")
+            raise CheckpointError(f"{name} is cut short.")

@@ -12,7 +12,7 @@ from evalplane.api.base import digest, seconds
 from evalplane.api.checkpoints import Checkpoint, CheckpointsSpec, CheckpointState
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import WeightsSource
-from evalplane.planning.checkpoint_files import CheckpointFiles, DamagedError, FileInfo, Read
+from evalplane.planning.checkpoint_files import CheckpointFiles, CheckpointError, FileInfo, Read
 from evalplane.planning.checkpoints import arrange, fixed_part, has_wildcard
 from evalplane.serving.weights import model_files
 
@@ -70,7 +70,7 @@ class CheckpointFinder:
                 files.check()
             if files.is_adapter:
                 found.base = find_base(source, files.base(), needed=not self._spec.shared.source)
-        except DamagedError as error:
+        except CheckpointError as error:
             found.state, found.message = CheckpointState.DAMAGED, str(error)
         return found
 
@@ -92,7 +92,7 @@ def adapter_base(folder: Path) -> str | None:
     files = CheckpointFiles(*_files_at(folder))
     try:
         return find_base(str(folder), files.base(), needed=True) if files.is_adapter else None
-    except DamagedError as error:
+    except CheckpointError as error:
         raise InputError(f"{folder}: {error}", Reason.MODEL_NOT_FOUND) from None
 
 
@@ -104,7 +104,7 @@ def find_base(adapter: str, named: str, *, needed: bool) -> str:
             if os.path.isfile(folder / path / "config.json"):  # noqa: PTH113 - It never raises.
                 return str((folder / path).resolve())
     if needed and not named.startswith("hf://"):
-        raise DamagedError(
+        raise CheckpointError(
             f"adapter_config.json names {f'the base {named[:200]}, which is not here' if named else 'no base'}. Say "
             "where it is with --set model.source=hf://org/name, or in a suite with checkpoints.model.source."
         )
@@ -141,7 +141,7 @@ def _read(folder: Path, name: str, start: int, end: int) -> bytes:
             file.seek(start)
             return file.read(end - start)
     except OSError as error:
-        raise DamagedError(f"Cannot read {name}: {error.strerror}.") from None
+        raise CheckpointError(f"Cannot read {name}: {error.strerror}.") from None
 
 
 def _in_bucket(source: WeightsSource, env: Mapping[str, str]) -> Iterator[Listing]:
@@ -157,7 +157,7 @@ def _in_bucket(source: WeightsSource, env: Mapping[str, str]) -> Iterator[Listin
 
     def read(folder: str, name: str, start: int, end: int) -> bytes:
         if (content := bucket.read(f"{folder}/{name}", start, end)) is None:
-            raise DamagedError(f"It lacks {name}.")
+            raise CheckpointError(f"It lacks {name}.")
         return content
 
     for folder, infos in found.items():
