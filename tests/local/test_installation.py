@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -41,7 +41,7 @@ def installed(request, repository, evalplane, tmp_path):
     subprocess.run([*pip, "--python", python, "install", "--no-deps", "--no-compile", target], check=True)
     # The libraries are borrowed. Their folder's own .pth files, which point at the checkout, are not read.
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "libraries.pth").write_text(str(Path(pytest.__file__).parents[1]))
     where = subprocess.check_output(
         [python, "-c", "import evalplane; print(evalplane.__file__)"], cwd=tmp_path, text=True
     )
