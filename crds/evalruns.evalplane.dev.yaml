@@ -1009,6 +1009,9 @@ spec:
                     type: boolean
                     description: 'Take samples in a seeded random order, and stop the run once a rule has surely failed. Default:
                       false.'
+                  earlyPass:
+                    type: boolean
+                    description: Also stop each benchmark once its rules are surely met. It implies earlyStop.
               maxErrorRate:
                 type: number
                 description: 'The share of a benchmark''s samples that may end in an error before the run fails. Default:
@@ -2013,6 +2016,9 @@ spec:
                       type: boolean
                       description: Set when truncated, empty or unparsed answers decide the primary metric. The first warning
                         says which.
+                    passedEarly:
+                      type: boolean
+                      description: Set when the result is partial because the gate's rules on this benchmark were surely met.
               gate:
                 type: object
                 description: How the verdict came about.

@@ -121,3 +121,18 @@ def test_an_outside_latency_is_better_when_lower(evalplane, tmp_path):
     name = outside(evalplane, tmp_path / "slow.json", json.dumps({"accuracy": 0.9, "latency_p95": 9000}))
     gate = gate_file(tmp_path, {"metric": "latency_p95", "threshold": "3000ms"})
     assert "Gate: Failed" in evalplane("gate", name, "--gate", gate, status=1).stdout
+
+
+def test_a_benchmark_that_passes_early_lets_the_others_finish_and_is_no_baseline(evalplane, tmp_path):
+    gate = gate_file(tmp_path, {"benchmark": "one", "threshold": 0.5}, earlyPass=True)
+    packs = [
+        evalplane.pack(name, limit=size, metrics=[{"key": "right"}]) for name, size in (("one", 900), ("two", 300))
+    ]
+    with ScriptedServer(adds) as server:
+        served = ("-m", "m", "--endpoint", server.url)
+        status = evalplane.json("run", *packs, *served, "--gate", gate, "--name", "quick")["status"]
+        assert "stopped early" in evalplane("run", *packs, *served, "--baseline", "quick", status=2).stderr
+    one, two = status["results"]
+    assert (status["verdict"], one["partial"], one["passedEarly"], two["samples"]) == ("Passed", True, True, 300)
+    assert f"surely met after {one['samples']} problems" in status["gate"]["rules"][0]["message"]
+    assert one["samples"] < 300 and "partial" not in two

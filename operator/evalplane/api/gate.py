@@ -120,6 +120,8 @@ class Gate(Spec):
     """Whether too few samples to decide a rule block a release. Missing or unfit evidence always does."""
     early_stop: bool = False
     """Take samples in a seeded random order, and stop the run once a rule has surely failed."""
+    early_pass: bool | None = None
+    """Also stop each benchmark once its rules are surely met. It implies earlyStop."""
 
     rules = (
         ValidationRule(
@@ -129,6 +131,10 @@ class Gate(Spec):
             lambda s: s.required or s.optimize or s.health or s.slos,
         ),
     )
+
+    @property
+    def stops_early(self) -> bool:
+        return self.early_stop or bool(self.early_pass)
 
 
 class Baseline(Spec):

@@ -171,6 +171,8 @@ class BenchmarkResult(Record):
     """With limit or sample, the problems in the whole benchmark. Each turn of a conversation counts as one."""
     doubtful: bool | None = None
     """Set when truncated, empty or unparsed answers decide the primary metric. The first warning says which."""
+    passed_early: bool | None = None
+    """Set when the result is partial because the gate's rules on this benchmark were surely met."""
 
     @property
     def subset(self) -> str | None:

@@ -107,7 +107,8 @@ def make_app(
     def guarded(verb: str, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
             await access.require(request.headers.get(store_api.TOKEN_HEADER, ""), verb, request.match_info["namespace"])
-            on_scores = partial(asyncio.get_running_loop().call_soon_threadsafe, collector.announce)
+            in_loop: Callable[..., object] = asyncio.get_running_loop().call_soon_threadsafe
+            on_scores = partial(in_loop, collector.announce)
             body = await request.read()
             call = StoreRequest(collector.store, request.match_info, body, unfinished(), on_scores, slos())
             blocks = _blocks(handler, call)

@@ -12,6 +12,7 @@ from evalplane.api.benchmark import BenchmarkSettings, BenchmarkSpec
 from evalplane.api.data import DataSource
 from evalplane.api.directions import stated_direction
 from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.gate import Gate
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
 from evalplane.api.judged import is_calibration, is_judged, with_judged_metrics
@@ -35,6 +36,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (BenchmarkSettings, "sample"): "sample",
     (EvalRunSpec, "sample"): "sample",
     (EvalRunSpec, "allow_unanswered"): "allowUnanswered",
+    (Gate, "early_pass"): "earlyPass",
     (DataSource, "encoding"): "encoding",
     (Generation, "reasoning_markers"): "reasoningMarkers",
     (EndpointSpec, "provider"): "provider",

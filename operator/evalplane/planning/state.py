@@ -42,8 +42,9 @@ class ServerDemand(NamedTuple):
 
 
 def stages(plan: Plan, state: RunState) -> set[Stage]:
-    """The stages of the benchmarks that have not ended. One that stops early ends them all."""
-    if any(outcome.result and outcome.result.partial for outcome in state.outcomes.values()):
+    """The stages of the benchmarks that have not ended. One that stops early ends them all, unless it passed."""
+    results = (outcome.result for outcome in state.outcomes.values() if outcome.result)
+    if any(result.partial and not result.passed_early for result in results):
         return set()
     return {
         state.reports[benchmark.name].stage if benchmark.name in state.reports else Stage.PREPARING

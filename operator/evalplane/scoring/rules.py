@@ -19,6 +19,9 @@ from evalplane.scoring.score_table import ScoreColumn, ScoredResult, ScoreTable,
 OF_EVERY_BENCHMARK = (*usage.NAMES, *RATES)
 """What a rule can name besides a benchmark's own metrics."""
 
+EARLY_PASS_ALPHA = 0.01
+"""Of the 5% chance that a model which is worse by the margin passes, what earlyPass spends before the last look."""
+
 _ROUNDING = 1e-12
 _MOST_SAMPLES = 1e9
 
@@ -32,6 +35,11 @@ def concerns(ref: MetricRef, benchmark: str) -> bool:
     return ref.benchmark in (None, benchmark)
 
 
+def passing_z(gate: Gate) -> float:
+    """How many standard errors inside its margin a whole run must be."""
+    return NORMAL.inv_cdf(0.95 + EARLY_PASS_ALPHA) if gate.early_pass else ONE_SIDED_Z
+
+
 def evaluate_rules(gate: Gate, candidate: ScoredResult, base: ScoredResult | None) -> list[RuleResult]:
     """The rules that concern a benchmark. A drop is only a failure once `verdicts.settle` has corrected its p-value."""
     results = []
@@ -42,9 +50,8 @@ def evaluate_rules(gate: Gate, candidate: ScoredResult, base: ScoredResult | Non
             metric or rule.benchmark or rule.metric in OF_EVERY_BENCHMARK or candidate.result.why_skipped(rule.metric)
         )
         if concerns(rule, candidate.result.benchmark) and meant:
-            results.append(
-                result_of(index, rule, candidate.result.benchmark, metric, **_judge(rule, metric, candidate, base))
-            )
+            found = _judge(rule, metric, candidate, base, passing_z(gate))
+            results.append(result_of(index, rule, candidate.result.benchmark, metric, **found))
     return results
 
 
@@ -103,17 +110,17 @@ def margin_of(rule: GateRule, before: MetricResult) -> float:
     return rule.amount.value * (abs(before.value) if rule.amount.unit == "%" and not before.ratio else 1)
 
 
-def samples_needed(gains: PairedDifferences, margin: float) -> int | None:
+def samples_needed(gains: PairedDifferences, margin: float, bar: float = ONE_SIDED_Z) -> int | None:
     """How many problems would decide a margin either way, if the differences went on as they are."""
 
     def decides(count: float) -> bool:
-        return abs(gains.scaled_to(count).z(-margin)) >= ONE_SIDED_Z
+        return abs(gains.scaled_to(count).z(-margin)) >= bar
 
     return math.ceil(boundary(decides, 0, _MOST_SAMPLES)) if decides(_MOST_SAMPLES) else None
 
 
 def _judge(
-    rule: GateRule, metric: MetricResult | None, candidate: ScoredResult, base: ScoredResult | None
+    rule: GateRule, metric: MetricResult | None, candidate: ScoredResult, base: ScoredResult | None, bar: float
 ) -> dict[str, Any]:
     try:
         if reason := candidate.result.why_skipped(rule.metric):
@@ -134,7 +141,7 @@ def _judge(
         if rule.threshold is not None:
             return _threshold(rule, metric, candidate)
         assert base is not None
-        found = _regression(rule, metric, candidate, base)
+        found = _regression(rule, metric, candidate, base, bar)
         if unfit:
             message = f"{found['message'].rstrip('.')}, but {unfit.message}"
             found |= {"verdict": Verdict.INCONCLUSIVE, "missing": unfit.missing, "message": message}
@@ -241,13 +248,15 @@ def _extremes(metric: MetricResult) -> tuple[float, float]:
     return (0, 1) if metric.direction == "higher" else (1, 0)
 
 
-def _regression(rule: GateRule, metric: MetricResult, candidate: ScoredResult, base: ScoredResult) -> dict[str, Any]:
+def _regression(
+    rule: GateRule, metric: MetricResult, candidate: ScoredResult, base: ScoredResult, bar: float
+) -> dict[str, Any]:
     before = base.result.metric(metric.key)
     assert before is not None
     margin = margin_of(rule, before)
     old, new = base.column(before, rule.category), candidate.column(metric, rule.category)
     if old is None or new is None:
-        return _of_totals(rule, margin, (before, base), (metric, candidate))
+        return _of_totals(rule, margin, bar, (before, base), (metric, candidate))
     metric = metric.model_copy(update={"ratio": metric.ratio and before.ratio})
     if not candidate.result.subset:  # Else a file of outside scores could pass by leaving out its worst rows.
         new = new.owing(old.scores)
@@ -272,12 +281,14 @@ def _regression(rule: GateRule, metric: MetricResult, candidate: ScoredResult, b
         text += f" ({at_worst.count:,.0f} distinct)"
     # Copies add no certainty, but a loss on a question with many copies is still a loss in the score.
     weaker = min(at_worst, of_rows, key=lambda gains: gains.z(-margin))
-    found = _tested(text, weaker.z(-margin), at_best.z(-margin))
+    found = _tested(text, weaker.z(-margin), at_best.z(-margin), bar)
     if found["verdict"] != Verdict.PASSED and unknown:
         return found | {"missing": lacking, "message": f"{text}, since {why}"}
     if found["verdict"] != Verdict.PASSED and NORMAL.cdf(of_rows.z(-margin)) <= 0.05 < found["p_value"]:
         return found | {"missing": "Samples", "message": f"{text}, in questions with many copies. Remove the copies."}
-    return found | {"samples_needed": None if found["verdict"] == Verdict.PASSED else samples_needed(weaker, margin)}
+    return found | {
+        "samples_needed": None if found["verdict"] == Verdict.PASSED else samples_needed(weaker, margin, bar)
+    }
 
 
 def _gains(
@@ -294,7 +305,7 @@ def _gains(
     yield PairedDifferences.of(list(gains.values()), reach)
 
 
-def _of_totals(rule: GateRule, margin: float, *runs: tuple[MetricResult, ScoredResult]) -> dict[str, Any]:
+def _of_totals(rule: GateRule, margin: float, bar: float, *runs: tuple[MetricResult, ScoredResult]) -> dict[str, Any]:
     if rule.category is not None and rule.metric not in usage.NAMES:
         raise _MissingError("Samples", "one of the runs has no samples to take the category from.")
     before, after = (_usage_in(side, metric, rule.category) for metric, side in runs)
@@ -305,15 +316,15 @@ def _of_totals(rule: GateRule, margin: float, *runs: tuple[MetricResult, ScoredR
         raise _MissingError("Samples", "only totals can be compared, and these lack intervals or have errors.")
     change = after.value - before.value
     z = ((change if after.direction == "higher" else -change) + margin) / error
-    found, result = _tested(f"the score moved by {change:+.4g}, unpaired", z, z), runs[1][1].result
+    found, result = _tested(f"the score moved by {change:+.4g}, unpaired", z, z, bar), runs[1][1].result
     if found["verdict"] != Verdict.PASSED and rule.category is None and abs(z) > _ROUNDING:
-        needed = result.samples / (result.repeats or 1) * (ONE_SIDED_Z / z) ** 2
+        needed = result.samples / (result.repeats or 1) * (bar / z) ** 2
         found["samples_needed"] = math.ceil(needed) if 0 < needed <= _MOST_SAMPLES else None
     return found
 
 
-def _tested(text: str, z_at_worst: float, z_at_best: float) -> dict[str, Any]:
-    passed = z_at_worst >= ONE_SIDED_Z
+def _tested(text: str, z_at_worst: float, z_at_best: float, bar: float) -> dict[str, Any]:
+    passed = z_at_worst >= bar
     return {
         "verdict": Verdict.PASSED if passed else Verdict.INCONCLUSIVE,
         "message": f"{text}.",

@@ -128,16 +128,20 @@ class ScoreTable:
             unparsed=sum(key in each.unparsed for each in self.flawed),
         )
 
+    def question_of(self, problem: str) -> int | str:
+        """Equal for the copies of a question."""
+        return self._questions.get(problem, problem)
+
     @property
     def distinct(self) -> int:
         """The problems, with all copies of a question as one."""
-        return len({self._questions.get(problem, problem) for problem in self.categories})
+        return len(set(map(self.question_of, self.categories)))
 
     def grouped(self, by_problem: Mapping[str, T]) -> list[list[T]]:
         """A list for each distinct question, with the value of each of its copies."""
         groups: dict[int | str, list[T]] = defaultdict(list)
         for problem, value in by_problem.items():
-            groups[self._questions.get(problem, problem)].append(value)
+            groups[self.question_of(problem)].append(value)
         return list(groups.values())
 
     def clusters(self, column: ScoreColumn) -> list[list[float]]:

@@ -7,8 +7,8 @@ from evalplane.api.gate import Gate, MetricRef
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.api.verdict import GateStatus, RuleResult, Verdict
 from evalplane.scoring.health import health
-from evalplane.scoring.paired import NORMAL, ONE_SIDED_Z, holm
-from evalplane.scoring.rules import concerns, result_of
+from evalplane.scoring.paired import NORMAL, holm
+from evalplane.scoring.rules import concerns, passing_z, result_of
 
 ALPHA = 0.05
 """The chance that a gate fails a model that is within every margin. Early stopping takes half of it."""
@@ -29,13 +29,13 @@ def combine_verdicts(
             )
     # All rules must hold, so passing each at 5% is enough. Any one can fail the gate, so failures are corrected.
     tested = [index for index, rule in enumerate(rules) if rule.p_value is not None]
-    alpha = ALPHA / 2 if gate.early_stop else ALPHA
+    alpha = ALPHA / 2 if gate.stops_early else ALPHA
     for index, p_value in zip(tested, holm([rules[index].p_value or 0 for index in tested]), strict=True):
         found = rules[index]
         if p_value <= alpha:
             rules[index] = found.model_copy(update={"verdict": Verdict.FAILED, "missing": None, "samples_needed": None})
         elif found.samples_needed and (found.p_value or 0) < 0.5:  # It is heading for a failure, which takes more.
-            more = (NORMAL.inv_cdf(alpha / len(tested)) / ONE_SIDED_Z) ** 2
+            more = (NORMAL.inv_cdf(alpha / len(tested)) / passing_z(gate)) ** 2
             rules[index] = found.model_copy(update={"samples_needed": math.ceil(round(found.samples_needed * more, 6))})
     rules.sort(key=lambda rule: rule.rule)
     reached = {rule.verdict for rule in rules}

@@ -191,7 +191,7 @@ def _counts(result: BenchmarkResult) -> str:
     notes = [result.subset] if result.subset else []
     notes += [f"{count} {what}" for what, count in counts.items() if count]
     notes += ["unsandboxed"] if result.unsandboxed else []
-    notes += ["stopped early"] if result.partial else []
+    notes += ["passed early" if result.passed_early else "stopped early"] if result.partial else []
     notes += ["judged"] if result.reproducibility_class else []
     notes += ["external"] if result.external else []
     return f"{result.samples or '?'} ({', '.join(notes)})" if notes else str(result.samples)

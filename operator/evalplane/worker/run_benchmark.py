@@ -84,15 +84,17 @@ def _measure(
     gate, prices = plan.spec.gate, plan.model.prices
     base = session.baseline() if plan.baseline else None
     base = base and replace(base, blocked=bool(plan.baseline_blocked))
-    stopper = EarlyStopper(plan, benchmark, about, base if base and base.result.version == tally.version else None)
+    comparable = base if base and base.result.version == tally.version else None
+    stopper = EarlyStopper(plan, benchmark, about, comparable, tally)
     session.warn(stopper.warnings)
     prioritize_io_thread()
     for sample in stopper.samples(evaluation, model):
         session.record(sample)
         tally.add(sample)
-    if stopper.failure:
+    if stopper.failure or stopper.passed:
         session.stop_asking()
-        result, rules = tally.partial_result(prices), [stopper.failure]
+        result, rules = tally.partial_result(prices), [stopper.failure] if stopper.failure else stopper.passed
+        result.passed_early = bool(stopper.passed) or None
     else:
         result = tally.result(evaluation.scores(), prices)
         rules = compare_and_gate(ScoredResult(result, tally.sheet, prices), base, gate)

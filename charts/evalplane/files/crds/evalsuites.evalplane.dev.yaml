@@ -1030,6 +1030,9 @@ spec:
                         type: boolean
                         description: 'Take samples in a seeded random order, and stop the run once a rule has surely failed.
                           Default: false.'
+                      earlyPass:
+                        type: boolean
+                        description: Also stop each benchmark once its rules are surely met. It implies earlyStop.
                   maxErrorRate:
                     type: number
                     description: 'The share of a benchmark''s samples that may end in an error before the run fails. Default:
