@@ -1239,7 +1239,8 @@ spec:
                             maxLength: 253
                           modelCache:
                             type: string
-                            description: A PersistentVolumeClaim that keeps hub downloads between runs.
+                            description: 'A PersistentVolumeClaim that keeps downloads between runs: weights for a server,
+                              and data for a runner.'
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             maxLength: 253
                       server:
@@ -1407,7 +1408,8 @@ spec:
                             maxLength: 253
                           modelCache:
                             type: string
-                            description: A PersistentVolumeClaim that keeps hub downloads between runs.
+                            description: 'A PersistentVolumeClaim that keeps downloads between runs: weights for a server,
+                              and data for a runner.'
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             maxLength: 253
                   sample:

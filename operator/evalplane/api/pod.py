@@ -94,7 +94,7 @@ class PodSettings(Spec):
     service_account_name: Name | None = None
     """A service account from the list that the administrator allows."""
     model_cache: Name | None = None
-    """A PersistentVolumeClaim that keeps hub downloads between runs."""
+    """A PersistentVolumeClaim that keeps downloads between runs: weights for a server, and data for a runner."""
 
     rules = (
         ValidationRule(

@@ -4,7 +4,11 @@ import asyncio
 import hashlib
 import logging
 import os
+import tarfile
 import tempfile
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -17,10 +21,14 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.data.rows import MAX_BYTES
 from evalplane.data.table import bad_data
 from evalplane.net.guard import CONNECT_SECONDS, check_url, guarded_session
+from evalplane.net.retry_after import retry_after
 
 log = logging.getLogger(__name__)
 
 RETRY_WAITS = (1.0, 4.0)
+LONGEST_WAIT = 300
+"""The most seconds for which a Retry-After header is obeyed."""
+MOST_REDIRECTS = 5
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=60)
 
 
@@ -53,8 +61,38 @@ def checksum(path: Path) -> str:
 
 
 def download(url: str, sha256: str, workspace: DataFolders) -> Path:
-    path = cache_folder(workspace) / f"{sha256}{PurePosixPath(check_url(url).path).suffix}"
-    return path if path.exists() and checksum(path) == sha256 else download_to(path, url, sha256)
+    path = cached_path(check_url(url).path, sha256, workspace)
+    return path if is_intact(path, sha256) else download_to(path, url, sha256)
+
+
+def cached_path(name: str, sha256: str, workspace: DataFolders) -> Path:
+    return cache_folder(workspace) / f"{sha256}{PurePosixPath(name).suffix}"
+
+
+def is_intact(path: Path, sha256: str) -> bool:
+    return path.exists() and checksum(path) == sha256
+
+
+def download_from_archive(url: str, wanted: Mapping[Path, str]) -> None:
+    """Write those of the files that a tar archive holds, found by their sha256: the archive's own may change.
+
+    An archive that cannot be had is no error, since each file still has an address of its own.
+    """
+    log.info("Downloading %s", url)
+    places = defaultdict(list)
+    for path, sha256 in wanted.items():
+        places[sha256].append(path)
+    try:
+        with tempfile.TemporaryDirectory(dir=next(iter(wanted)).parent) as temporary:
+            asyncio.run(_fetch(URL(url), url, copy := Path(temporary, "archive")))
+            with tarfile.open(copy) as archive:
+                members = (each for each in archive if each.isfile() and each.size <= MAX_BYTES)
+                for content in (file.read() for file in map(archive.extractfile, members) if file):
+                    for path in places.pop(hashlib.sha256(content).hexdigest(), ()):
+                        (partial := Path(temporary, "partial")).write_bytes(content)
+                        partial.replace(path)
+    except (Fault, tarfile.TarError, EOFError, zlib.error) as error:
+        log.warning("Downloading each file by itself, since the archive failed: %s", error)
 
 
 def download_to(path: Path, url: str, sha256: str) -> Path:
@@ -70,15 +108,24 @@ def download_to(path: Path, url: str, sha256: str) -> Path:
 
 
 async def _fetch(url: URL, shown: str, path: Path) -> None:
-    async with guarded_session() as session:
+    async with guarded_session(follow_redirects=True) as session:
         for wait in (*RETRY_WAITS, None):
             try:
-                async with session.get(url, timeout=_TIMEOUT) as response:
+                async with session.get(url, timeout=_TIMEOUT, max_redirects=MOST_REDIRECTS + 1) as response:
                     if response.ok:
                         return await _save(response, shown, path)
                     problem = f"the server answered {response.status}"
                     if response.status < 500 and response.status != 429:
                         raise InputError(f"{shown}: {problem}. Check the address.", Reason.DATA_UNAVAILABLE)
+                    if (asked := retry_after(response.headers.get("Retry-After", "")) or 0) > LONGEST_WAIT:
+                        problem += f", and asks for a wait of {asked:,.0f} s"
+                        break
+                    if wait is not None and asked > wait:
+                        wait = asked
+                        log.warning("%s: %s. Trying again in %.0f s, as it asks.", shown, problem, wait)
+            except (aiohttp.TooManyRedirects, aiohttp.RedirectClientError):
+                problem = f"it redirects more than {MOST_REDIRECTS} times, or to an address that is not HTTP"
+                raise InputError(f"{shown}: {problem}. Check the address.", Reason.ADDRESS_REFUSED) from None
             except aiohttp.ClientConnectorError as error:
                 problem = str(error.os_error)
             except (aiohttp.ClientError, TimeoutError) as error:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from evalplane.api.errors import Fault, Reason
 from evalplane.data import upstream
-from evalplane.data.download import checksum, download_to
+from evalplane.data.download import checksum, download_from_archive, download_to, is_intact
 from evalplane.data.upstream import HubFile, PinnedFiles, read_archive, read_bundled
 
 BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
@@ -60,6 +60,9 @@ def fetch(source: PinnedFiles | HubFile, names: Iterable[str], mirror: Path, oth
             for name, path in paths.items():
                 path.write_bytes(read_bundled(bundle, name))
         return
+    if paths and source.commit_archive and not other_mirror:
+        download_from_archive(source.commit_archive, {path: source.pins[name] for name, path in paths.items()})
+        paths = {name: path for name, path in paths.items() if not is_intact(path, source.pins[name])}
     base_url = f"{other_mirror.rstrip('/')}/{source.name}" if other_mirror else source.base_url
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         list(threads.map(lambda name: download_to(paths[name], f"{base_url}/{quote(name)}", source.pins[name]), paths))

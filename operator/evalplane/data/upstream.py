@@ -10,7 +10,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
-from evalplane.data.download import DataFolders, download
+from evalplane.data.download import DataFolders, cached_path, download, download_from_archive, is_intact
 from evalplane.data.table import Row, bad_data
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,8 @@ class PinnedFiles:
     """Tells apart the sets of files that share a folder."""
     bundle: str | None = field(default=None, kw_only=True)
     """Set where `base_url` is one ZIP file that holds them all: its sha256."""
+    commit_archive: str | None = field(default=None, kw_only=True)
+    """The address of a tar archive that has them all, for files that are too many to ask for one by one."""
 
     @property
     def title(self) -> str:
@@ -172,17 +174,21 @@ CEVAL = UpstreamDataset(
     bundle="68786deeea68ff089c56563ee48fab8160da857b77b913437bb504d681fd8e20",
 )
 NLTK = PinnedFiles("nltk", f"{_GITHUB}/nltk/nltk_data/550b6625bcef1f2abff2ff770a5a0d272c9c6b2a/packages/tokenizers")
-_VERILOG_EVAL = f"{_GITHUB}/NVlabs/verilog-eval/c498220d0a52248f8e3fdffe279075215bde2da6"
-VERILOG_EVAL = PinnedFiles("verilog-eval", _VERILOG_EVAL, archive="dataset_spec-to-rtl.tar.gz")
-VERILOG_EVAL_COMPLETION = PinnedFiles(
-    "verilog-eval", _VERILOG_EVAL, archive="dataset_code-complete-iccad2023.tar.gz", part="completion"
+
+
+def _of_commit(name: str, repository: str, commit: str, archive: str) -> PinnedFiles:
+    whole = f"https://github.com/{repository}/archive/{commit}.tar.gz"
+    return PinnedFiles(name, f"{_GITHUB}/{repository}/{commit}", archive=archive, commit_archive=whole)
+
+
+VERILOG_EVAL = _of_commit(
+    "verilog-eval", "NVlabs/verilog-eval", "c498220d0a52248f8e3fdffe279075215bde2da6", "dataset_spec-to-rtl.tar.gz"
 )
-VERILOG_EVAL_EXAMPLES = PinnedFiles(
-    "verilog-eval", f"{_VERILOG_EVAL}/scripts", archive="few-shot-examples.tar.gz", part="examples"
+VERILOG_EVAL_COMPLETION = replace(VERILOG_EVAL, archive="dataset_code-complete-iccad2023.tar.gz", part="completion")
+VERILOG_EVAL_EXAMPLES = replace(
+    VERILOG_EVAL, base_url=f"{VERILOG_EVAL.base_url}/scripts", archive="few-shot-examples.tar.gz", part="examples"
 )
-RTLLM = PinnedFiles(
-    "rtllm", f"{_GITHUB}/hkust-zhiyao/RTLLM/41b26896e33b536940116a975626455eed3de65e", archive="designs.tar.gz"
-)
+RTLLM = _of_commit("rtllm", "hkust-zhiyao/RTLLM", "41b26896e33b536940116a975626455eed3de65e", "designs.tar.gz")
 CVDP = PinnedFiles("cvdp", f"{_GITHUB}/NVlabs/cvdp_benchmark/d54edc9c6d568f37cc58ae5c7e7cd1a6352405d2")
 RTL_REPO = HubFile("rtl-repo", "ahmedallam/RTL-Repo", "data/test-00000-of-00001.parquet")
 BY_HUB_NAME = {
@@ -209,6 +215,13 @@ class PinnedReader:
         if hashlib.sha256(raw).hexdigest() != self.upstream.pins.get(name):
             log.warning("%s is not the pinned upstream file, so the benchmark's version may differ.", self.place(name))
         return raw
+
+    def download_all(self) -> None:
+        """Fill the cache from one archive, where `read` would otherwise ask for every file."""
+        if self.upstream.commit_archive and not self.folder:
+            paths = {cached_path(name, pin, self.workspace): pin for name, pin in self.upstream.pins.items()}
+            if lacking := {path: pin for path, pin in paths.items() if not is_intact(path, pin)}:
+                download_from_archive(self.upstream.commit_archive, lacking)
 
     def place(self, name: str) -> str:
         return f"{self.folder or self.upstream.name}/{name}"

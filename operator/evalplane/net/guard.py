@@ -69,11 +69,16 @@ def check_url(url: str | URL) -> URL:
 
 
 def guarded_session(
-    *, headers: Mapping[str, str] | None = None, use_proxy: bool = True, resolver: AbstractResolver | None = None
+    *,
+    headers: Mapping[str, str] | None = None,
+    use_proxy: bool = True,
+    resolver: AbstractResolver | None = None,
+    follow_redirects: bool = False,
 ) -> aiohttp.ClientSession:
     """A session that raises Fault for a refused address or a redirect. It has no time limit but that for connecting.
 
     It trusts SSL_CERT_FILE, and goes through HTTP_PROXY or HTTPS_PROXY except to loopback and NO_PROXY.
+    `follow_redirects` is for requests that carry no credential. Each address on the way is checked.
     """
     guard = AddressGuard(use_proxy=use_proxy, resolver=resolver)
 
@@ -82,7 +87,8 @@ def guarded_session(
             request.update_proxy(proxy, None, None)
         response = await send(request)
         try:
-            refuse_redirect(request.url, response.status, response.headers)
+            if not follow_redirects:
+                refuse_redirect(request.url, response.status, response.headers)
         except Fault:
             response.close()
             raise
@@ -94,6 +100,7 @@ def guarded_session(
         middlewares=[gate],
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=TIMEOUT,
+        requote_redirect_url=False,  # It would break a signature.
     )
 
 

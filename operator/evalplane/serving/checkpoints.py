@@ -12,7 +12,7 @@ from evalplane.api.base import digest, seconds
 from evalplane.api.checkpoints import Checkpoint, CheckpointsSpec, CheckpointState
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import WeightsSource
-from evalplane.planning.checkpoint_files import CheckpointFiles, CheckpointError, FileInfo, Read
+from evalplane.planning.checkpoint_files import CheckpointError, CheckpointFiles, FileInfo, Read
 from evalplane.planning.checkpoints import arrange, fixed_part, has_wildcard
 from evalplane.serving.weights import model_files
 

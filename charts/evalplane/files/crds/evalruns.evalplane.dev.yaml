@@ -1218,7 +1218,8 @@ spec:
                         maxLength: 253
                       modelCache:
                         type: string
-                        description: A PersistentVolumeClaim that keeps hub downloads between runs.
+                        description: 'A PersistentVolumeClaim that keeps downloads between runs: weights for a server, and
+                          data for a runner.'
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         maxLength: 253
                   server:
@@ -1386,7 +1387,8 @@ spec:
                         maxLength: 253
                       modelCache:
                         type: string
-                        description: A PersistentVolumeClaim that keeps hub downloads between runs.
+                        description: 'A PersistentVolumeClaim that keeps downloads between runs: weights for a server, and
+                          data for a runner.'
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         maxLength: 253
               sample:

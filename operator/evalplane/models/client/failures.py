@@ -1,12 +1,8 @@
 """The ways in which a request fails, and which of them are worth another try."""
 
-import email.utils
-import math
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC
 from enum import Enum, auto
 
 import aiohttp
@@ -14,6 +10,7 @@ import pydantic_core
 
 from evalplane.api.errors import Reason
 from evalplane.api.redaction import redact
+from evalplane.net.retry_after import retry_after
 from evalplane.net.transport import HttpResponse, ReplyTooLargeError
 
 FILTERED = "The service's content filter withheld the answer."
@@ -145,12 +142,3 @@ def _pause(headers: Mapping[str, str], raw: bytes) -> float | None:
         return milliseconds / 1000
     in_body = _RETRY_DELAY.search(raw)
     return retry_after(headers.get("Retry-After") or (in_body[1].decode() if in_body else ""))
-
-
-def retry_after(header: str) -> float | None:
-    with suppress(ValueError):
-        return max(0.0, seconds) if math.isfinite(seconds := float(header)) else None
-    with suppress(ValueError):
-        date = email.utils.parsedate_to_datetime(header)
-        return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time())
-    return None

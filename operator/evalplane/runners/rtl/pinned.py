@@ -15,6 +15,7 @@ def read_pinned(source: PinnedFiles, workspace: Workspace) -> dict[str, str]:
     data, mirror = workspace.spec.data, workspace.data_dir
     folder = locate(data, workspace) if data else mirror / source.name if mirror else None
     reader = PinnedReader(source, folder, workspace)
+    reader.download_all()
     with ThreadPoolExecutor(1 if folder else _AT_ONCE) as threads:
         contents = zip(source.pins, threads.map(reader.read, source.pins), strict=True)
         return {name: decode(raw, reader.place(name)) for name, raw in contents}
