@@ -166,6 +166,7 @@ NAMES = {
         "markdown": "results.exporters.markdown.markdown",
         "escape": "results.exporters.markdown.escape",
         "junit_xml": "results.exporters.junit.junit_xml",
+        "write_reports": "results.exporters.reports.write_reports",
     },
     "cli.running": {
         "carry_out": "execute_runs",

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from evalplane.api.base import Duration, Name, ObjectMeta, Resource, Spec, ValidationRule
 from evalplane.api.benchmark import BenchmarkSettings
+from evalplane.api.destination import MAX_DESTINATIONS, Destination
 from evalplane.api.gate import Baseline, Gate
 from evalplane.api.generation import Generation
 from evalplane.api.judge import Budget, JudgeSpec
@@ -62,12 +63,20 @@ class EvalRunSpec(Spec):
     """Problems to take at random from each benchmark, unless its entry in benchmarks has a limit or a sample."""
     allow_unanswered: bool | None = None
     """Go on when the first answers all reach the token limit while reasoning, instead of failing with NoAnswers."""
+    destinations: list[Destination] | None = Field(None, max_length=MAX_DESTINATIONS)
+    """Where the results are sent once the run has ended. A failed export does not change the verdict."""
 
     rules = (
         ValidationRule(
             "name each benchmark once",
             "",  # The list's key makes the API server check this.
             lambda s: len({ref.name for ref in s.benchmarks}) == len(s.benchmarks),
+        ),
+        ValidationRule(
+            "destinations of one type need names of their own",
+            "!has(self.destinations) || self.destinations.all(a, self.destinations.exists_one(b, "
+            "(has(a.name) ? a.name : a.type) == (has(b.name) ? b.name : b.type)))",
+            lambda s: len({each.label for each in s.destinations or ()}) == len(s.destinations or ()),
         ),
     )
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from evalplane.api.base import Record
 from evalplane.api.benchmark import Direction
 from evalplane.api.cards import MetricCard
+from evalplane.api.destination import DestinationStatus
 from evalplane.api.errors import Fault
 from evalplane.api.judge import JudgeUsage, SkippedMetric
 from evalplane.api.redaction import redact
@@ -294,6 +295,8 @@ class EvalRunStatus(Record):
     """On a cluster, the warm server that the run is using now."""
     provenance: Provenance | None = None
     """What made the scores."""
+    destinations: list[DestinationStatus] | None = None
+    """What came of the export to each destination."""
 
     @property
     def finished(self) -> bool:

@@ -14,7 +14,22 @@ import typer
 from evalplane import __version__
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
-from evalplane.cli import align, bench, compare, data, external, gate, judge, matrix, options, run, runs, slo, trigger
+from evalplane.cli import (
+    align,
+    bench,
+    compare,
+    data,
+    export,
+    external,
+    gate,
+    judge,
+    matrix,
+    options,
+    run,
+    runs,
+    slo,
+    trigger,
+)
 from evalplane.cli.streams import GuardedStream
 from evalplane.views.console import err, plain
 
@@ -33,6 +48,7 @@ for verb in (
     runs.samples,
     runs.logs,
     runs.prune,
+    export.export,
     compare.compare,
     gate.gate,
     compare.power,

@@ -32,6 +32,13 @@ Summary = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write Markdown for a pull request.")
 ]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")]
+LogTo = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="TYPE[:PLACE][,OPTION=VALUE]",
+        help="Send the results to mlflow, wandb, hf-eval-results, every-eval-ever or a plugin. It may be repeated.",
+    ),
+]
 Gate = Annotated[Path | None, typer.Option(help="A file with a gate's rules. The verdict sets the exit status.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Any field of the spec, such as cache=false.")

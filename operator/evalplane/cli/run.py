@@ -44,7 +44,9 @@ def run(
     limit: Annotated[int | None, typer.Option(help="Take the first problems of each suite, for a trial.")] = None,
     num_fewshot: Annotated[int | None, typer.Option(help="Solved examples before each problem.")] = None,
     replicas: Annotated[int | None, typer.Option(help="Servers that share the requests.")] = None,
-    baseline: Annotated[str | None, typer.Option(metavar="RUN", help="An earlier run to compare with.")] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="An earlier run to compare with, or its file from `export`.")
+    ] = None,
     gate: options.Gate = None,
     assignments: options.Set = None,
     data_dir: Annotated[
@@ -62,6 +64,7 @@ def run(
     judge_credentials: Annotated[str | None, typer.Option(metavar="REF", help="The judge's API key.")] = None,
     sample: options.Sample = None,
     encoding: options.Encoding = None,
+    log_to: options.LogTo = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
     from evalplane.sdk.batch import RunBatch

@@ -37,11 +37,12 @@ def get(
     namespace: options.Namespace = None,
 ) -> None:
     """Show a run and its scores."""
-    from evalplane.results.exporters.files import write_reports
+    from evalplane.results.exporters.reports import write_reports
     from evalplane.views import runs as views
 
-    run = open_backend(store, cluster, namespace).get(name)
-    write_reports([run], summary, junit)
+    backend = open_backend(store, cluster, namespace)
+    run = backend.get(name)
+    write_reports([run], summary, junit, backend)
     print_result(run, views.show_state, output)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalplane.api.destination import Destination
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.model import Credentials
@@ -41,6 +42,13 @@ def gather(plan: Plan, given: ManifestSet) -> LocalInputs:
     runner_env = _variables(pods.runner if pods else None, given)
     runner_env |= {each.variable: _credential(each, given) for each in runner_credentials(plan)}
     return LocalInputs(credential, runner_env, server_env, _files(plan, given))
+
+
+def destination_credential(destination: Destination, given: ManifestSet) -> str | None:
+    if destination.credentials_ref is None:
+        return None
+    field = f"the credentialsRef of {destination.label}"
+    return _credential(Credential("", field, Credentials.parse(destination.credentials_ref)), given)
 
 
 def _credential(credential: Credential, given: ManifestSet) -> str:

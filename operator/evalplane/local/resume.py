@@ -9,6 +9,7 @@ from evalplane.serving.identity import server_facts
 _MAY_CHANGE: Any = {
     **dict.fromkeys(("benchmarks", "generation", "max_error_rate", "deadline", "wait_timeout", "queue", "pods"), True),
     "budget": True,
+    "destinations": True,
     "allow_unanswered": True,
     "judge": {
         **dict.fromkeys(("credentials_ref", "max_concurrency", "requests_per_minute", "request_timeout"), True),

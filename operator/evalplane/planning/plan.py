@@ -43,7 +43,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (ModelSpec, "pool"): "pool",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""
-EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {(ServerSpec, "engine")}
+EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {(EvalRunSpec, "destinations"), (ServerSpec, "engine")}
 """Fields that a runner can do without. One of 0.2.0 is not sent them."""
 BLOCKED_BASELINE = "blockedBaseline"
 """The feature that `Plan.baseline_blocked` requires."""

@@ -11,6 +11,7 @@ from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.results.diff import BenchmarkRun, changes, only_reordered
 from evalplane.results.formatting import in_view
 from evalplane.results.reader import ResultsReader, result_of
+from evalplane.results.run_file import SourceWithFiles
 from evalplane.scoring.comparison import Comparison, compare
 from evalplane.scoring.expectations import Expectation, ExpectedChange, TradeOff, Way, check_expectations
 from evalplane.scoring.lifecycle import is_retired
@@ -40,11 +41,12 @@ def compare_runs(
     across_versions: bool = False,
     expect: Sequence[str] = (),
 ) -> RunComparison:
-    """Compare two runs, each given by its name or UID, on one benchmark or on all that they share.
+    """Compare two runs, each given by its name, UID or file, on one benchmark or on all that they share.
 
     `metric` is the one to slice by category, and `expect` holds texts such as `accuracy=up`. Runs that cannot be
     compared raise InputError.
     """
+    reader = ResultsReader(SourceWithFiles(reader.source, base, candidate))
     runs = (reader.scored_run(base), reader.scored_run(candidate))
     shared = [each.benchmark for each in runs[1].status.results if result_of(runs[0], each.benchmark)]
     if not shared or benchmark not in (None, *shared):

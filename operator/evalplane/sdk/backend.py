@@ -13,11 +13,13 @@ from evalplane.api.user_folders import data_folder
 
 if TYPE_CHECKING:
     from evalplane.api.benchmark import Benchmark
+    from evalplane.api.destination import DestinationStatus
     from evalplane.api.manifests import ManifestSet
     from evalplane.api.run import EvalRun
     from evalplane.api.samples import Outcome, Sample
     from evalplane.api.slo import EvalSLO
     from evalplane.planning.plan import CatalogEntry, Plan
+    from evalplane.results.run_file import RunFile
 
 OnStop = Callable[[Callable[[], object]], AbstractContextManager[None]]
 """A backend enters this, with a function that suspends the run, for as long as that function may be called.
@@ -61,6 +63,12 @@ class Backend(Protocol):
 
     def submit(self, run: "EvalRun", benchmark: str, outcome: "Outcome", samples: "Sequence[Sample]") -> "EvalRun":
         """Give an external run the scores of one benchmark, and return it with them."""
+
+    def offer_baseline(self, file: "RunFile") -> None:
+        """Let runs name a file's run as their baseline, by its UID. It is stored when the first of them starts."""
+
+    def record_exports(self, run: "EvalRun", statuses: "Sequence[DestinationStatus]") -> None:
+        """Note that some of a run's own destinations were tried again."""
 
     def plan(self, run: "EvalRun", given: "ManifestSet") -> "Plan":
         """What a run would do. Nothing is changed."""

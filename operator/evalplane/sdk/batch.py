@@ -10,7 +10,8 @@ from evalplane.api.errors import InputError
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.planning.plan import Plan
-from evalplane.results.exporters.files import write_reports
+from evalplane.results.exporters.reports import write_reports
+from evalplane.results.run_file import named_file
 from evalplane.sdk.backend import Backend, OnStop, open_backend
 from evalplane.sdk.compose import RunArguments, compose
 from evalplane.sdk.exit_status import INTERRUPTED, exit_status
@@ -35,8 +36,9 @@ class RunBatch(NamedTuple):
                 )
             suite = LiveSuite(suite, namespace).read()
         same = {field.name: keywords[field.name] for field in fields(RunArguments) if field.name in keywords}
-        runs, given = compose(RunArguments(**same | {"suite": suite}))
-        return cls(open_backend(keywords["store"], cluster, namespace, keywords["data_dir"]), runs, given)
+        backend = open_backend(keywords["store"], cluster, namespace, keywords["data_dir"])
+        baseline = baseline_name(backend, keywords["baseline"])
+        return cls(backend, *compose(RunArguments(**same | {"suite": suite, "baseline": baseline})))
 
     def plans(self) -> Iterator[tuple[EvalRun, Plan]]:
         for run, origin in self.runs:
@@ -64,8 +66,16 @@ class RunBatch(NamedTuple):
                     break
         finally:
             if ended:
-                write_reports(ended, summary, junit)
+                write_reports(ended, summary, junit, self.backend)
         return ended
+
+
+def baseline_name(backend: Backend, baseline: str | None) -> str | None:
+    """What `spec.baseline.run` must say for --baseline, which may name a file."""
+    if baseline and (file := named_file(backend, baseline)):
+        backend.offer_baseline(file)
+        return file.plan.uid
+    return baseline
 
 
 @contextmanager

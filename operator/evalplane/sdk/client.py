@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from evalplane.api.destination import DestinationStatus
 from evalplane.api.errors import InputError
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
@@ -17,6 +18,7 @@ from evalplane.sdk.backend import open_backend
 from evalplane.sdk.batch import RunBatch
 from evalplane.sdk.compose import RunArguments, compose
 from evalplane.sdk.evaluate import StrPath, as_list, as_path, data_dir_of, store_of
+from evalplane.sdk.export import LogTo, export_runs
 from evalplane.sdk.handle import RunHandle
 from evalplane.sdk.result import ComparisonResult, MatrixResult, ResultList, RunResult
 
@@ -141,6 +143,25 @@ class Client:
         whole = ResultsIndex(self._backend).matrix
         found = narrow_matrix(whole, baseline=baseline, models=as_list(model), benchmarks=as_list(benchmark))
         return MatrixResult(**dict(found))
+
+    def export(
+        self, name: str, *, log_to: LogTo | Sequence[LogTo] = (), file: StrPath | None = None
+    ) -> Sequence[DestinationStatus]:
+        """Send a run that has ended to a tracker or a file. With neither, repeat its own exports that failed.
+
+        Args:
+            name: The run's name or UID.
+            log_to: As for `evalplane.run`.
+            file: Write the run with its samples to this file, which `baseline` takes.
+
+        Returns:
+            For each destination its `name`, `state`, `location` and `message`. A failed export raises nothing.
+
+        Raises:
+            InputError: The run is missing or has not ended, or a destination cannot work.
+        """
+        [(_, statuses)] = export_runs(self._backend, [name], as_list(log_to), as_path(file) if file else None)
+        return statuses
 
     def submit(self, manifest: Manifest | Sequence[Manifest]) -> RunHandle:
         """Start a manifest's run, as `evalplane run -f` does, and return once it has started.

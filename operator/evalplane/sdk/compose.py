@@ -15,6 +15,7 @@ from evalplane.api.packs import is_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.suite import EvalSuite, run_labels
 from evalplane.sdk.assignments import Assignment, parts_of, read_assignment
+from evalplane.sdk.export import LogTo, with_destinations
 
 Document = dict[str, Any]
 
@@ -44,6 +45,7 @@ class RunArguments:
     judge_credentials: str | None = None
     sample: int | None = None
     encoding: str | None = None
+    log_to: Sequence[LogTo] | None = None
 
 
 def compose(arguments: RunArguments, given: ManifestSet | None = None) -> tuple[list[tuple[EvalRun, str]], ManifestSet]:
@@ -82,6 +84,7 @@ def _runs_of(suite: EvalSuite, arguments: RunArguments) -> Iterator[Document]:
         spec = copy.deepcopy(shared)
         if arguments.cluster:
             spec["export"] = False
+            spec.pop("destinations", None)
             if _at(spec, "baseline", "lastPassed"):
                 spec["baseline"] = {"suite": name}
         metadata = {
@@ -111,13 +114,13 @@ def _run(document: Document, names: Sequence[str], arguments: RunArguments, fold
     for assignment in arguments.assignments:
         _assign(document, *read_assignment(assignment))
     _anchor_model(_at(document, "spec", "model"), Path())
-    if _at(document, "metadata", "name") is not None:
-        return validate(EvalRun, document, origin)
-    _assign(document, "metadata.name", "unnamed")
-    model = validate(EvalRun, document, origin).spec.model.display_name.rpartition("/")[2]
-    stem = resource_name(str(_at(document, "metadata", "generateName") or model)[:40]) or "run"
-    _assign(document, "metadata.name", f"{stem}-{secrets.token_hex(3)}")
-    return validate(EvalRun, document, origin)
+    if _at(document, "metadata", "name") is None:
+        _assign(document, "metadata.name", "unnamed")
+        model = validate(EvalRun, document, origin).spec.model.display_name.rpartition("/")[2]
+        stem = resource_name(str(_at(document, "metadata", "generateName") or model)[:40]) or "run"
+        _assign(document, "metadata.name", f"{stem}-{secrets.token_hex(3)}")
+    run = validate(EvalRun, document, origin)
+    return with_destinations(run, arguments.log_to or (), folder, cluster=arguments.cluster)
 
 
 def _settings(document: Document, names: Sequence[str], arguments: RunArguments) -> list[tuple[str, Any]]:

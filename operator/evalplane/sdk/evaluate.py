@@ -12,6 +12,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
 from evalplane.results.reader import ResultsReader
 from evalplane.sdk.batch import RunBatch
+from evalplane.sdk.export import LogTo
 from evalplane.sdk.handle import RunHandle
 from evalplane.sdk.result import RunResult
 from evalplane.views.console import OutputFormat
@@ -36,7 +37,7 @@ def run(
     sample: int | None = None,
     num_fewshot: int | None = None,
     replicas: int | None = None,
-    baseline: str | None = None,
+    baseline: StrPath | None = None,
     gate: StrPath | None = None,
     judge: str | None = None,
     judge_endpoint: str | None = None,
@@ -46,6 +47,7 @@ def run(
     dry_run: bool = False,
     summary: StrPath | None = None,
     junit: StrPath | None = None,
+    log_to: LogTo | Sequence[LogTo] = (),
     output: Literal["table", "json", "jsonl", "yaml"] = "table",
     store: StrPath | None = None,
     cluster: bool = False,
@@ -73,7 +75,7 @@ def run(
         sample: Take this many problems of each benchmark at random, the same for every model.
         num_fewshot: Solved examples before each problem.
         replicas: Servers that share the requests.
-        baseline: The name of an earlier run to compare with.
+        baseline: An earlier run to compare with: its name, or the file that `evalplane export` wrote.
         gate: A file with a gate's rules.
         judge: The judge's model.
         judge_endpoint: The judge's URL, ending in /v1.
@@ -83,6 +85,7 @@ def run(
         dry_run: Only check the input. The result's `plans` say what would run.
         summary: Also write Markdown for a pull request to this file.
         junit: Also write JUnit XML to this file.
+        log_to: Where else to send the results, such as `mlflow` or `wandb:PROJECT`, or a destination as a dict.
         output: How the result displays and prints.
         store: A folder or s3://bucket/prefix. By default $EVALPLANE_STORE, or ~/.local/share/evalplane.
         cluster: Run on the current kubectl context.
@@ -157,6 +160,8 @@ def _prepare(keywords: Mapping[str, Any]) -> RunBatch:
         "model": _name_or_path(keywords["model"]),
         "files": [as_path(each) for each in as_list(keywords["file"])],
         "assignments": list(assignments.items()) if isinstance(assignments, Mapping) else as_list(assignments),
+        "baseline": _name_or_path(keywords["baseline"]),
+        "log_to": as_list(keywords["log_to"]),
         "store": store_of(keywords["store"]),
         "data_dir": data_dir_of(keywords["data_dir"]),
         **_paths(keywords, "recorded", "gate"),

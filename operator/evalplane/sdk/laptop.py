@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from evalplane.api.base import now
 from evalplane.api.benchmark import Benchmark
+from evalplane.api.destination import DestinationStatus, merged
 from evalplane.api.errors import Fault, InputError, Reason, suggest
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
@@ -20,7 +21,7 @@ from evalplane.api.scratch import temporary_folder
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.local import locks, resume
-from evalplane.local.inputs import LocalInputs, gather
+from evalplane.local.inputs import LocalInputs, destination_credential, gather
 from evalplane.local.recorder import failed
 from evalplane.local.slos import with_budgets, with_slos
 from evalplane.planning.plan import CatalogEntry, Plan, ReferencedRun, RunKey
@@ -28,6 +29,9 @@ from evalplane.planning.resolve import Catalog, built_in_benchmarks, resolve
 from evalplane.planning.state import RunState
 from evalplane.planning.status import PhaseReason, check_awaits_scores, compute_status
 from evalplane.planning.trust import was_redeployed, why_start_afresh
+from evalplane.results.exporters.destinations import check_destinations, export_run, pending_destinations
+from evalplane.results.reader import ResultsReader
+from evalplane.results.run_file import RunFile
 from evalplane.sdk.backend import OnStop, never_stop
 from evalplane.store.runs import Store
 from evalplane.store.slo_tracker import measure
@@ -45,6 +49,7 @@ class LocalBackend:
         self.store = Store(store)
         self._namespace = namespace
         self._data_dir = data_dir
+        self._offered: dict[str, RunFile] = {}
         self._pool: ServerPool | None = None
 
     @contextmanager
@@ -107,13 +112,22 @@ class LocalBackend:
                 self.store.submit(plan.key, benchmark, outcome, samples)
             finally:  # Scores that an interrupted command stored reach the status now.
                 run = self._record_external(run, plan)
-        return run
+        return self._exported(run, ManifestSet())
+
+    def offer_baseline(self, file: RunFile) -> None:
+        self._offered[file.plan.uid] = file
+
+    def record_exports(self, run: EvalRun, statuses: Sequence[DestinationStatus]) -> None:
+        if stored := self.store.run(RunKey.of(run)):
+            stored.status.destinations = merged(stored.status.destinations, statuses)
+            self.store.record(stored)
 
     def plan(self, run: EvalRun, given: ManifestSet) -> Plan:
         from evalplane.serving.engines import choose_engine
         from evalplane.serving.sharing import with_pool
 
-        namespace = RunKey.of(run).namespace
+        check_destinations(run, partial(destination_credential, given=given))
+        namespace, file = RunKey.of(run).namespace, self._baseline_to_add(run)
 
         def referenced_run(name: str) -> ReferencedRun | None:
             earlier = self.store.latest(namespace, name)
@@ -123,8 +137,8 @@ class LocalBackend:
         catalog = Catalog(
             benchmarks=self.catalogue() | own,
             rubrics=given.rubric_specs,
-            history=lambda: self.store.ledger(namespace),
-            frozen_plan=self.frozen_plan,
+            history=lambda: [file.run] if file else self.store.ledger(namespace),
+            frozen_plan=lambda baseline: file.plan if file else self.frozen_plan(baseline),
             referenced_run=referenced_run,
         )
         plan = with_slos(resolve(run, catalog, choose_engine), given)
@@ -136,8 +150,24 @@ class LocalBackend:
         ended = self._execute(run, given, on_status, on_stop)
         failure = ended.status.failure
         if failure and (plan := self.frozen_plan(ended)) and was_redeployed(plan, failure):
-            return self._execute(run, given, on_status, on_stop)
-        return ended
+            ended = self._execute(run, given, on_status, on_stop)
+        return self._exported(ended, given)
+
+    def _exported(self, run: EvalRun, given: ManifestSet) -> EvalRun:
+        """The verdict is in the store by now, so nothing that goes wrong here can lose it."""
+        if pending_destinations(run):
+            whole = ResultsReader(self).restore(run.model_copy(deep=True))
+            run.status.destinations = export_run(whole, partial(destination_credential, given=given), self)
+            self.record_exports(run, run.status.destinations)
+        return run
+
+    def _baseline_to_add(self, run: EvalRun) -> RunFile | None:
+        """The file of a run's baseline, unless the store has that run."""
+        namespace, named = RunKey.of(run).namespace, run.spec.baseline and run.spec.baseline.run
+        file = self._offered.get(named or "")
+        if file is None or self.store.run(RunKey(namespace, file.plan.uid)):
+            return None
+        return file.placed_in(self.store, namespace)
 
     def _execute(
         self, run: EvalRun, given: ManifestSet, on_status: Callable[[EvalRun], None], on_stop: OnStop
@@ -151,6 +181,8 @@ class LocalBackend:
         metadata = run.metadata.model_copy(update=fresh | {"namespace": RunKey.of(run).namespace})
         run = run.model_copy(update={"metadata": metadata, "status": EvalRunStatus()})
         plan = self.plan(run, given)
+        if file := self._baseline_to_add(run):
+            file.add_to(self.store)
         inputs = LocalInputs() if plan.model.external else gather(plan, given)
         with locks.holding(self.store, run), temporary_folder() as folder:
             runners = {benchmark.spec.runner for benchmark in plan.benchmarks if not plan.model.external}

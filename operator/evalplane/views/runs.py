@@ -8,6 +8,7 @@ from datetime import datetime
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from evalplane.api.base import now
+from evalplane.api.destination import DestinationStatus
 from evalplane.api.errors import Reason
 from evalplane.api.judge import Judgment
 from evalplane.api.run import EvalRun
@@ -72,8 +73,22 @@ def show_run(run: EvalRun) -> None:
         facts.append(f"{status.gpu_seconds} GPU seconds")
     phase = plain(status.phase or Phase.PENDING, _COLOURS.get(status.phase, ""))
     out.print(plain(run.metadata.name, "bold"), phase, plain(f"({', '.join(facts)})"))
-    if not status.results:
-        return
+    if status.results:
+        _show_scores(run)
+    show_exports(status.destinations or ())
+
+
+def show_exports(statuses: Iterable[DestinationStatus]) -> None:
+    for each in statuses:
+        if each.state == "Failed":
+            out.print(plain(f"The export to {each.name} failed. {each.message}", "yellow"))
+        else:
+            done = f"Exported to {each.name}:" if each.state == "Exported" else f"Nothing went to {each.name}."
+            out.print(plain(" ".join(filter(None, (done, each.location, each.message)))), soft_wrap=True)
+
+
+def _show_scores(run: EvalRun) -> None:
+    status = run.status
     baseline = status.provenance and status.provenance.baseline
     against = [f"Change from {baseline.name}"] if baseline else []
     goals = ["Goal"] if any(goals_of(metric) for result in status.results for metric in in_view(result)) else []

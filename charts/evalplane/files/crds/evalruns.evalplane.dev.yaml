@@ -68,6 +68,47 @@ spec:
             required:
             - model
             - benchmarks
+            x-kubernetes-validations:
+            - rule: has(self.model) == has(oldSelf.model) && (!has(self.model) || self.model == oldSelf.model)
+              message: 'model cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.benchmarks) == has(oldSelf.benchmarks) && (!has(self.benchmarks) || self.benchmarks == oldSelf.benchmarks)
+              message: 'benchmarks cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.generation) == has(oldSelf.generation) && (!has(self.generation) || self.generation == oldSelf.generation)
+              message: 'generation cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.judge) == has(oldSelf.judge) && (!has(self.judge) || self.judge == oldSelf.judge)
+              message: 'judge cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.budget) == has(oldSelf.budget) && (!has(self.budget) || self.budget == oldSelf.budget)
+              message: 'budget cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.baseline) == has(oldSelf.baseline) && (!has(self.baseline) || self.baseline == oldSelf.baseline)
+              message: 'baseline cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.gate) == has(oldSelf.gate) && (!has(self.gate) || self.gate == oldSelf.gate)
+              message: 'gate cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.maxErrorRate) == has(oldSelf.maxErrorRate) && (!has(self.maxErrorRate) || self.maxErrorRate ==
+                oldSelf.maxErrorRate)
+              message: 'maxErrorRate cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.cache) == has(oldSelf.cache) && (!has(self.cache) || self.cache == oldSelf.cache)
+              message: 'cache cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.export) == has(oldSelf.export) && (!has(self.export) || self.export == oldSelf.export)
+              message: 'export cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.allowUnsandboxed) == has(oldSelf.allowUnsandboxed) && (!has(self.allowUnsandboxed) || self.allowUnsandboxed
+                == oldSelf.allowUnsandboxed)
+              message: 'allowUnsandboxed cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.deadline) == has(oldSelf.deadline) && (!has(self.deadline) || self.deadline == oldSelf.deadline)
+              message: 'deadline cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.waitTimeout) == has(oldSelf.waitTimeout) && (!has(self.waitTimeout) || self.waitTimeout == oldSelf.waitTimeout)
+              message: 'waitTimeout cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.queue) == has(oldSelf.queue) && (!has(self.queue) || self.queue == oldSelf.queue)
+              message: 'queue cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.pods) == has(oldSelf.pods) && (!has(self.pods) || self.pods == oldSelf.pods)
+              message: 'pods cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.sample) == has(oldSelf.sample) && (!has(self.sample) || self.sample == oldSelf.sample)
+              message: 'sample cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.allowUnanswered) == has(oldSelf.allowUnanswered) && (!has(self.allowUnanswered) || self.allowUnanswered
+                == oldSelf.allowUnanswered)
+              message: 'allowUnanswered cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.destinations) == has(oldSelf.destinations) && (!has(self.destinations) || self.destinations ==
+                oldSelf.destinations)
+              message: 'destinations cannot change: only suspend can. Make a run with a new name'
             properties:
               model:
                 type: object
@@ -1401,44 +1442,41 @@ spec:
                 type: boolean
                 description: Go on when the first answers all reach the token limit while reasoning, instead of failing with
                   NoAnswers.
-            x-kubernetes-validations:
-            - rule: has(self.model) == has(oldSelf.model) && (!has(self.model) || self.model == oldSelf.model)
-              message: 'model cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.benchmarks) == has(oldSelf.benchmarks) && (!has(self.benchmarks) || self.benchmarks == oldSelf.benchmarks)
-              message: 'benchmarks cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.generation) == has(oldSelf.generation) && (!has(self.generation) || self.generation == oldSelf.generation)
-              message: 'generation cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.judge) == has(oldSelf.judge) && (!has(self.judge) || self.judge == oldSelf.judge)
-              message: 'judge cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.budget) == has(oldSelf.budget) && (!has(self.budget) || self.budget == oldSelf.budget)
-              message: 'budget cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.baseline) == has(oldSelf.baseline) && (!has(self.baseline) || self.baseline == oldSelf.baseline)
-              message: 'baseline cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.gate) == has(oldSelf.gate) && (!has(self.gate) || self.gate == oldSelf.gate)
-              message: 'gate cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.maxErrorRate) == has(oldSelf.maxErrorRate) && (!has(self.maxErrorRate) || self.maxErrorRate ==
-                oldSelf.maxErrorRate)
-              message: 'maxErrorRate cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.cache) == has(oldSelf.cache) && (!has(self.cache) || self.cache == oldSelf.cache)
-              message: 'cache cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.export) == has(oldSelf.export) && (!has(self.export) || self.export == oldSelf.export)
-              message: 'export cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.allowUnsandboxed) == has(oldSelf.allowUnsandboxed) && (!has(self.allowUnsandboxed) || self.allowUnsandboxed
-                == oldSelf.allowUnsandboxed)
-              message: 'allowUnsandboxed cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.deadline) == has(oldSelf.deadline) && (!has(self.deadline) || self.deadline == oldSelf.deadline)
-              message: 'deadline cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.waitTimeout) == has(oldSelf.waitTimeout) && (!has(self.waitTimeout) || self.waitTimeout == oldSelf.waitTimeout)
-              message: 'waitTimeout cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.queue) == has(oldSelf.queue) && (!has(self.queue) || self.queue == oldSelf.queue)
-              message: 'queue cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.pods) == has(oldSelf.pods) && (!has(self.pods) || self.pods == oldSelf.pods)
-              message: 'pods cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.sample) == has(oldSelf.sample) && (!has(self.sample) || self.sample == oldSelf.sample)
-              message: 'sample cannot change: only suspend can. Make a run with a new name'
-            - rule: has(self.allowUnanswered) == has(oldSelf.allowUnanswered) && (!has(self.allowUnanswered) || self.allowUnanswered
-                == oldSelf.allowUnanswered)
-              message: 'allowUnanswered cannot change: only suspend can. Make a run with a new name'
+              destinations:
+                type: array
+                description: Where the results are sent once the run has ended. A failed export does not change the verdict.
+                maxItems: 8
+                items:
+                  type: object
+                  description: A place that gets the run's results, such as an experiment tracker.
+                  required:
+                  - type
+                  properties:
+                    type:
+                      type: string
+                      description: 'The exporter: mlflow, wandb, hf-eval-results, every-eval-ever, markdown, junit, run-file,
+                        or a plugin''s.'
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 63
+                    name:
+                      type: string
+                      description: Tells two destinations of one type apart. By default the type.
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 63
+                    options:
+                      type: object
+                      description: The exporter's settings, such as url and experiment. They are stored with the run, so none
+                        can be a key.
+                      maxProperties: 16
+                      additionalProperties:
+                        type: string
+                        minLength: 1
+                        maxLength: 2048
+                    credentialsRef:
+                      type: string
+                      description: 'The token or API key: env:NAME on a laptop, secret:name/key on a cluster.'
+                      pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                      maxLength: 512
           status:
             type: object
             properties:
@@ -2242,5 +2280,31 @@ spec:
                         description: Fields that the service refused, and that were left out of the requests.
                         items:
                           type: string
+              destinations:
+                type: array
+                description: What came of the export to each destination.
+                items:
+                  type: object
+                  required:
+                  - name
+                  - state
+                  properties:
+                    name:
+                      type: string
+                      description: The destination's name.
+                    state:
+                      type: string
+                      description: Skipped when the run has nothing that the destination takes. `evalplane export` repeats
+                        one that failed.
+                      enum:
+                      - Exported
+                      - Skipped
+                      - Failed
+                    location:
+                      type: string
+                      description: The address or path of what was written.
+                    message:
+                      type: string
+                      description: Why it failed, or what was left out.
             default:
               observedGeneration: -1

@@ -81,6 +81,10 @@ spec:
                 description: An EvalRun's spec. A change to it, or to a Benchmark that it names, makes one new run.
                 required:
                 - benchmarks
+                x-kubernetes-validations:
+                - rule: '!has(self.destinations) || self.destinations.all(a, self.destinations.exists_one(b, (has(a.name)
+                    ? a.name : a.type) == (has(b.name) ? b.name : b.type)))'
+                  message: destinations of one type need names of their own
                 properties:
                   model:
                     type: object
@@ -1422,6 +1426,41 @@ spec:
                     type: boolean
                     description: Go on when the first answers all reach the token limit while reasoning, instead of failing
                       with NoAnswers.
+                  destinations:
+                    type: array
+                    description: Where the results are sent once the run has ended. A failed export does not change the verdict.
+                    maxItems: 8
+                    items:
+                      type: object
+                      description: A place that gets the run's results, such as an experiment tracker.
+                      required:
+                      - type
+                      properties:
+                        type:
+                          type: string
+                          description: 'The exporter: mlflow, wandb, hf-eval-results, every-eval-ever, markdown, junit, run-file,
+                            or a plugin''s.'
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          maxLength: 63
+                        name:
+                          type: string
+                          description: Tells two destinations of one type apart. By default the type.
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          maxLength: 63
+                        options:
+                          type: object
+                          description: The exporter's settings, such as url and experiment. They are stored with the run,
+                            so none can be a key.
+                          maxProperties: 16
+                          additionalProperties:
+                            type: string
+                            minLength: 1
+                            maxLength: 2048
+                        credentialsRef:
+                          type: string
+                          description: 'The token or API key: env:NAME on a laptop, secret:name/key on a cluster.'
+                          pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                          maxLength: 512
               models:
                 type: array
                 description: Several models, in place of template.model. Each has its own runs, and the suite is ready when

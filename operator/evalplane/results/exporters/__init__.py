@@ -1,1 +1,1 @@
-"""Runs in the formats of other tools, one module each."""
+"""Runs in the formats of other tools. contract.py says what an exporter is, and destinations.py runs them."""

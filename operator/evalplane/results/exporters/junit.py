@@ -6,8 +6,17 @@ from xml.etree import ElementTree
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.api.verdict import Verdict
+from evalplane.results.exporters.files import ReportExporter
 from evalplane.results.exporters.summary import all_warnings, printable, score_rows
+from evalplane.results.reader import ResultsSource
 from evalplane.scoring.verdicts import explain
+
+
+class JunitExporter(ReportExporter):
+    default_path = "{run}.xml"
+
+    def render(self, runs: Sequence[EvalRun], source: ResultsSource | None) -> str:
+        return junit_xml(runs)
 
 
 def junit_xml(runs: Sequence[EvalRun]) -> str:

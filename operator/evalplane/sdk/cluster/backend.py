@@ -7,6 +7,7 @@ from datetime import datetime
 
 from evalplane.api.base import BUILT_IN_LABEL, Record, now
 from evalplane.api.benchmark import Benchmark
+from evalplane.api.destination import DestinationStatus
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason, suggest
 from evalplane.api.judged import rubric_names
@@ -28,6 +29,7 @@ from evalplane.planning.store_api import (
     PruneRequest,
     SubmittedScores,
 )
+from evalplane.results.run_file import RunFile
 from evalplane.sdk.backend import OnStop, never_stop
 from evalplane.sdk.cluster import following, pods, uploads
 from evalplane.sdk.cluster.store import R, RemoteStore
@@ -110,6 +112,15 @@ class ClusterBackend:
             raise InputError(f"--scores: a cluster takes {MAX_SCORES_BYTES >> 20} MiB. Leave prompts and answers out.")
         list(self._stored(SubmittedScores, run, f"benchmarks/{benchmark}/scores", scores))
         return following.once_scored(self._api, run, benchmark)
+
+    def offer_baseline(self, file: RunFile) -> None:
+        raise InputError(
+            "--baseline: a cluster keeps its own runs, and takes no file. Name one of them, or judge the finished run "
+            "with `evalplane gate RUN --cluster --baseline FILE`."
+        )
+
+    def record_exports(self, run: EvalRun, statuses: Sequence[DestinationStatus]) -> None:
+        log.info("The status of %s is the operator's to write, so it does not show this export.", run.metadata.name)
 
     def plan(self, run: EvalRun, given: ManifestSet) -> Plan:
         submission = self._submission(run, given, dry_run=True)
