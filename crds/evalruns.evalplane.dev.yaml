@@ -868,8 +868,8 @@ spec:
                 type: object
                 description: The run to compare with. Each metric then has a delta.
                 x-kubernetes-validations:
-                - rule: '[has(self.run), has(self.suite), has(self.lastPassed)].exists_one(given, given)'
-                  message: set exactly one of run, suite, lastPassed
+                - rule: '[has(self.run), has(self.suite), has(self.lastPassed), has(self.model)].exists_one(given, given)'
+                  message: set exactly one of run, suite, lastPassed, model
                 properties:
                   run:
                     type: string
@@ -886,6 +886,422 @@ spec:
                     description: In an EvalSuite's template, the suite's own last run that passed.
                     enum:
                     - true
+                  model:
+                    type: object
+                    description: A model, which is first scored in a run of its own. For an EvalSuite's template, and for
+                      `evalplane run`.
+                    x-kubernetes-validations:
+                    - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run),
+                        has(self.external), has(self.judge)].exists_one(given, given)'
+                      message: set exactly one of source, endpoint, service, recorded, run, external, judge
+                    - rule: '!has(self.step) || has(self.series)'
+                      message: step applies only with series
+                    - rule: '!has(self.external) || has(self.name)'
+                      message: external applies only with name
+                    - rule: '!has(self.adapter) || has(self.source)'
+                      message: adapter applies only with source
+                    - rule: '!has(self.adapterRevision) || has(self.adapter)'
+                      message: adapterRevision applies only with adapter
+                    - rule: '!has(self.server) || has(self.source)'
+                      message: server applies only with source
+                    - rule: '!has(self.pool) || has(self.source)'
+                      message: pool applies only with source
+                    - rule: '!has(self.credentialsRef) || has(self.source)'
+                      message: credentialsRef applies only with source
+                    - rule: '!has(self.replicas) || self.replicas == 1 || has(self.source) || has(self.run)'
+                      message: replicas applies only with source
+                    - rule: '!has(self.revision) || !has(self.source) || !self.source.matches(''^hf://.*@'')'
+                      message: 'give the revision once: after the @ in source, or in revision'
+                    - rule: (!has(self.source) || !self.source.matches('^(pvc|s3)://.*/[.][.](/|$)')) && (!has(self.adapter)
+                        || !self.adapter.matches('^(pvc|s3)://.*/[.][.](/|$)'))
+                      message: a path cannot hold ..
+                    properties:
+                      name:
+                        type: string
+                        description: The name in tables and metrics. By default taken from the source, the endpoint or the
+                          file.
+                        minLength: 1
+                        maxLength: 253
+                      source:
+                        type: string
+                        description: 'Weights: hf://org/name@revision, pvc://claim/path, s3://bucket/path, or a folder on
+                          a laptop.'
+                        pattern: ^(hf://[\w.-]+(/[\w.-]+)?(@[\w./-]+)?|pvc://[a-z0-9][-a-z0-9.]*(/.*)?|s3://[a-z0-9][-a-z0-9._]*(/.*)?|[^:]+(:[^/][^:]*)*)$
+                        maxLength: 1024
+                      endpoint:
+                        type: object
+                        description: A service that is already running.
+                        required:
+                        - url
+                        - model
+                        properties:
+                          url:
+                            type: string
+                            description: The base address, usually ending in /v1.
+                            pattern: ^https?://[^/@?#\s]+(/[^?#\s]*)?$
+                            maxLength: 2048
+                          model:
+                            type: string
+                            description: The name that the service knows the model by.
+                            minLength: 1
+                            maxLength: 253
+                          credentialsRef:
+                            type: string
+                            description: 'The API key: env:NAME on a laptop, secret:name/key on a cluster.'
+                            pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                            maxLength: 512
+                          api:
+                            type: string
+                            description: 'The route to use. With auto, messages go to chat and plain prompts to completions.
+                              Default: auto.'
+                            enum:
+                            - auto
+                            - chat
+                            - completions
+                          requestsPerMinute:
+                            type: integer
+                            description: A rate limit that all of the run's benchmarks share.
+                            minimum: 1
+                            maximum: 100000000
+                          provider:
+                            type: string
+                            description: 'The API''s format: openai-compatible, which is the default, or a provider installed
+                              in the runner''s image.'
+                            pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                            maxLength: 63
+                      service:
+                        type: object
+                        description: A running service with an API of its own, such as a RAG application.
+                        required:
+                        - url
+                        - request
+                        - answerPath
+                        x-kubernetes-validations:
+                        - rule: '!self.url.matches(''(?i)[?&](key|code|sig|[-_a-z]*(api[-_]?key|token|secret|password))='')'
+                          message: 'url cannot hold a credential: send it in a header, with credentialsRef'
+                        properties:
+                          url:
+                            type: string
+                            description: The whole address that a request goes to.
+                            pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
+                            maxLength: 2048
+                          method:
+                            type: string
+                            description: 'With GET, the fields of request are sent in the query. Default: post.'
+                            enum:
+                            - POST
+                            - PUT
+                            - GET
+                          request:
+                            type: object
+                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
+                              and {{temperature}}.
+                            x-kubernetes-preserve-unknown-fields: true
+                          headers:
+                            type: array
+                            description: Headers to send with each request.
+                            maxItems: 16
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                            items:
+                              type: object
+                              required:
+                              - name
+                              x-kubernetes-validations:
+                              - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                                message: set exactly one of value, credentialsRef
+                              - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                                message: prefix applies only with credentialsRef
+                              - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                                message: 'a credential cannot be written in the manifest: use credentialsRef'
+                              - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                                message: Connection, Content-Length and Transfer-Encoding are set by the client
+                              properties:
+                                name:
+                                  type: string
+                                  description: The header's name.
+                                  pattern: ^[-_.A-Za-z0-9]+$
+                                  maxLength: 128
+                                value:
+                                  type: string
+                                  description: Its value. This is stored with the run, so it cannot be a credential.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                                credentialsRef:
+                                  type: string
+                                  description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                                  pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                                  maxLength: 512
+                                prefix:
+                                  type: string
+                                  description: Text to put before the credential, such as "Bearer " with its space.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                          answerPath:
+                            type: string
+                            description: Where the reply has the answer, such as choices[0].message.content.
+                            pattern: ^(\$|[^.\[\]]+|\[(-?[0-9]+|\*)\])(\.[^.\[\]]+|\[(-?[0-9]+|\*)\])*$
+                            maxLength: 253
+                          contextsPath:
+                            type: string
+                            description: Where the reply has the retrieved passages, such as sources[*].text.
+                            pattern: ^(\$|[^.\[\]]+|\[(-?[0-9]+|\*)\])(\.[^.\[\]]+|\[(-?[0-9]+|\*)\])*$
+                            maxLength: 253
+                          tracePath:
+                            type: string
+                            description: Where the reply has an agent's messages, in OpenAI's format.
+                            pattern: ^(\$|[^.\[\]]+|\[(-?[0-9]+|\*)\])(\.[^.\[\]]+|\[(-?[0-9]+|\*)\])*$
+                            maxLength: 253
+                          requestsPerMinute:
+                            type: integer
+                            description: A rate limit that all of the run's benchmarks share.
+                            minimum: 1
+                            maximum: 100000000
+                      recorded:
+                        type: object
+                        description: Answers made elsewhere.
+                        x-kubernetes-validations:
+                        - rule: '[has(self.path), has(self.url), has(self.configMap), has(self.pvc)].exists_one(given, given)'
+                          message: set exactly one of path, url, configMap, pvc
+                        - rule: '!has(self.url) || has(self.sha256)'
+                          message: url needs sha256
+                        properties:
+                          path:
+                            type: string
+                            description: A path among the benchmark's files or in the data mirror. On a laptop, any path.
+                            minLength: 1
+                            maxLength: 2048
+                          url:
+                            type: string
+                            description: An http(s) address to download from. Needs sha256.
+                            pattern: ^https?://[^/@?#\s]+/\S*$
+                            maxLength: 2048
+                          sha256:
+                            type: string
+                            description: The file's checksum.
+                            pattern: ^[0-9a-f]{64}$
+                            maxLength: 64
+                          configMap:
+                            type: object
+                            description: A key of a ConfigMap.
+                            required:
+                            - name
+                            - key
+                            properties:
+                              name:
+                                type: string
+                                description: A ConfigMap in the run's namespace.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                maxLength: 253
+                              key:
+                                type: string
+                                description: The key that holds the file. Its ending tells the format.
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                maxLength: 253
+                          pvc:
+                            type: object
+                            description: A path on a volume.
+                            required:
+                            - name
+                            - path
+                            properties:
+                              name:
+                                type: string
+                                description: A PersistentVolumeClaim in the run's namespace.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                maxLength: 253
+                              path:
+                                type: string
+                                description: The file or folder inside it.
+                                minLength: 1
+                                maxLength: 2048
+                          encoding:
+                            type: string
+                            description: The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16.
+                            minLength: 1
+                            maxLength: 253
+                          answerField:
+                            type: string
+                            description: The column with the answer, with dots for nesting. By default the only one that can
+                              hold it.
+                            minLength: 1
+                            maxLength: 253
+                          match:
+                            type: string
+                            description: How rows meet samples. By default by id if the rows have one, else by prompt, else
+                              by order.
+                            enum:
+                            - id
+                            - prompt
+                            - order
+                      external:
+                        type: object
+                        description: 'Nothing is run: the scores are made elsewhere, and given with `evalplane external submit`.'
+                        properties:
+                          description:
+                            type: string
+                            description: What makes the scores, such as a licensed harness or a rig.
+                            minLength: 1
+                            maxLength: 2048
+                      run:
+                        type: string
+                        description: An earlier run in this namespace, whose model, stored answers, generation settings and
+                          judge are used.
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        maxLength: 253
+                      judge:
+                        type: boolean
+                        description: 'No model is asked: the run calibrates its judge.'
+                        enum:
+                        - true
+                      series:
+                        type: string
+                        description: The training run that this model is a checkpoint of. Its checkpoints are drawn as a curve.
+                        minLength: 1
+                        maxLength: 253
+                      step:
+                        type: integer
+                        description: The checkpoint's training step.
+                        minimum: 0
+                      revision:
+                        type: string
+                        description: States which weights these are, so that later runs can reuse the answers. For the hub,
+                          a branch or commit.
+                        minLength: 1
+                        maxLength: 253
+                      adapter:
+                        type: string
+                        description: A LoRA adapter, written as source is.
+                        pattern: ^(hf://[\w.-]+(/[\w.-]+)?(@[\w./-]+)?|pvc://[a-z0-9][-a-z0-9.]*(/.*)?|s3://[a-z0-9][-a-z0-9._]*(/.*)?|[^:]+(:[^/][^:]*)*)$
+                        maxLength: 1024
+                      adapterRevision:
+                        type: string
+                        description: States which adapter this is, as revision does for the weights.
+                        minLength: 1
+                        maxLength: 253
+                      credentialsRef:
+                        type: string
+                        description: A hub token as env:NAME or secret:name/key, or for S3 secret:name, a Secret of AWS_ variables.
+                        pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                        maxLength: 512
+                      gpus:
+                        type: integer
+                        description: 'GPUs for each replica. Above 1, the model is split by tensor parallelism. Default: 1.'
+                        minimum: 0
+                        maximum: 64
+                      replicas:
+                        type: integer
+                        description: 'Servers that share the requests. Default: 1.'
+                        minimum: 1
+                        maximum: 256
+                      server:
+                        type: object
+                        description: The server's image, arguments and time limits.
+                        x-kubernetes-validations:
+                        - rule: '!has(self.args) || has(self.image) || has(self.command) || self.args.all(a, !a.matches(''^--(api|hf)[-_](key|token)([=
+                            ]|$)''))'
+                          message: 'args cannot hold a key: the server''s is made for each run, and the hub''s comes from
+                            credentialsRef'
+                        properties:
+                          image:
+                            type: string
+                            description: Another OpenAI-compatible server's image, in place of the pinned vLLM. It gets only
+                              the arguments in args.
+                            minLength: 1
+                            maxLength: 2048
+                          command:
+                            type: array
+                            description: Another server's command. Here and in args, $(MODEL_PATH), $(MODEL_NAME), $(PORT)
+                              and $(API_KEY) expand.
+                            minItems: 1
+                            maxItems: 32
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 2048
+                          args:
+                            type: array
+                            description: More arguments for the server, such as --max-model-len.
+                            maxItems: 64
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 2048
+                          healthPath:
+                            type: string
+                            description: 'The route that answers 200 once the model is loaded. Default: /health.'
+                            pattern: ^/\S*$
+                            maxLength: 253
+                          loadTimeout:
+                            type: string
+                            description: 'How long a started replica may take to load. Default: 30m.'
+                            pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
+                            maxLength: 16
+                          idleTimeout:
+                            type: string
+                            description: 'How long the servers are kept when no runner is asking, but one still might. Default:
+                              2m.'
+                            pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
+                            maxLength: 16
+                          sharedMemory:
+                            description: The size of /dev/shm, which tensor parallelism needs.
+                            pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[mkMGTP])?$
+                            minimum: 0
+                            maxLength: 32
+                            x-kubernetes-int-or-string: true
+                          maxRestarts:
+                            type: integer
+                            description: 'How often a replica that exits by itself is replaced. A disruption does not count.
+                              Default: 3.'
+                            minimum: 0
+                            maximum: 100
+                          engine:
+                            type: string
+                            description: Use vLLM also with no NVIDIA GPU, as its CPU and ROCm builds allow. Then image and
+                              command name a vLLM.
+                            enum:
+                            - vllm
+                      prices:
+                        type: object
+                        description: What a million tokens cost. With these, results have cost_per_1k.
+                        required:
+                        - input
+                        - output
+                        properties:
+                          input:
+                            type: number
+                            description: For the prompt.
+                            minimum: 0
+                          output:
+                            type: number
+                            description: For the answer.
+                            minimum: 0
+                      maxConcurrency:
+                        type: integer
+                        description: A cap on the requests in flight at each server. By default the client finds the number
+                          that fills it.
+                        minimum: 1
+                        maximum: 65536
+                      requestTimeout:
+                        type: string
+                        description: How long one request may take. By default it follows the latency seen so far.
+                        pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
+                        maxLength: 16
+                      pool:
+                        type: object
+                        description: Share a warm server with other runs whose adapters have the same base. Write {} for the
+                          defaults.
+                        properties:
+                          maxLoraRank:
+                            type: integer
+                            description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                            minimum: 1
+                            maximum: 512
+                          swapWeights:
+                            type: boolean
+                            description: On a laptop, also put full weights into a running server, where that equals a new
+                              start.
               gate:
                 type: object
                 description: Rules that decide whether the model may ship.

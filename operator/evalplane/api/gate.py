@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from evalplane.api.base import LongStr, Name, ShortStr, Spec, ValidationRule, exactly_one
+from evalplane.api.model import ModelSpec
 
 AMOUNT_PATTERN = r"^-?([0-9]+\.?[0-9]*|\.[0-9]+) ?(%|ms|s)?$"
 AmountText = float | Annotated[str, Field(max_length=32, pattern=AMOUNT_PATTERN)]
@@ -146,5 +147,7 @@ class Baseline(Spec):
     """The last run of an EvalSuite that passed."""
     last_passed: Literal[True] | None = None
     """In an EvalSuite's template, the suite's own last run that passed."""
+    model: ModelSpec | None = None
+    """A model, which is first scored in a run of its own. For an EvalSuite's template, and for `evalplane run`."""
 
-    rules = (exactly_one("run", "suite", "last_passed"),)
+    rules = (exactly_one("run", "suite", "last_passed", "model"),)

@@ -1,12 +1,15 @@
 """Which earlier run a run is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from evalplane.api.base import SUITE_LABEL, SUITE_MODEL_LABEL
 from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.gate import Gate
 from evalplane.api.run import EvalRun, EvalRunSpec
 from evalplane.api.status import Phase
 from evalplane.api.verdict import Verdict
+from evalplane.scoring.usage import measures_latency
 
 
 def choose_baseline(run: EvalRun, history: Sequence[EvalRun]) -> EvalRun | None:
@@ -14,6 +17,11 @@ def choose_baseline(run: EvalRun, history: Sequence[EvalRun]) -> EvalRun | None:
     wanted, labels = run.spec.baseline, run.metadata.labels or {}
     if wanted is None:
         return None
+    if wanted.model:
+        raise InputError(
+            "spec.baseline.model: it takes a run of its own, which an EvalSuite or `evalplane run` makes. In a lone "
+            "EvalRun, write baseline.run."
+        )
     earlier = [each for each in reversed(history) if each.metadata.uid != run.metadata.uid]
     if wanted.run:
         return _named(wanted.run, earlier)
@@ -23,6 +31,16 @@ def choose_baseline(run: EvalRun, history: Sequence[EvalRun]) -> EvalRun | None:
     own = [each for each in runs if _label(each, SUITE_MODEL_LABEL) == labels.get(SUITE_MODEL_LABEL)]
     runs = own if own or wanted.last_passed else runs
     return _standard_and_baseline(runs, run.spec)[1] if runs else None
+
+
+def baseline_model_spec(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """From a written spec with a `baseline.model`, that of the run which scores this model in the same way.
+
+    Once that has ended, the first run names it in `baseline.run`.
+    """
+    same = {field: value for field, value in spec.items() if field not in ("baseline", "gate", "destinations")}
+    timed = "gate" in spec and measures_latency(Gate.model_validate(spec["gate"]))
+    return same | {"model": spec["baseline"]["model"]} | ({"cache": False} if timed else {})
 
 
 def _standard_and_baseline(runs: Sequence[EvalRun], spec: EvalRunSpec) -> tuple[EvalRun, EvalRun]:

@@ -97,10 +97,17 @@ def skip_to_newest(checkpoints: Sequence[Checkpoint]) -> None:
             each.state, each.message = CheckpointState.SKIPPED, "A newer checkpoint was there when its turn came."
 
 
+def training_has_ended(checkpoints: Sequence[Checkpoint]) -> bool:
+    """Whether the newest checkpoint of every series is its last, and none is being written."""
+    newest = {each.series: each for each in checkpoints if each.step is not None}
+    writing = any(each.state == CheckpointState.WRITING for each in checkpoints)
+    return bool(newest) and not writing and all(each.last for each in newest.values())
+
+
 def run_name(suite: str, checkpoint: Checkpoint, revision: str) -> str:
     """The same files under the same `revision` of the settings get the same name, so that none is scored twice."""
     which = checkpoint.name[-24:] if checkpoint.step is None else checkpoint.step
-    unique = digest([suite, checkpoint.source, checkpoint.version, revision], 6)
+    unique = digest([suite, checkpoint.name, checkpoint.source, checkpoint.version, revision], 6)
     return resource_name(re.sub("[./]", "-", f"{suite[:30]}-{which}-{unique}"))
 
 

@@ -12,7 +12,7 @@ from evalplane.api.benchmark import BenchmarkSettings, BenchmarkSpec
 from evalplane.api.data import DataSource
 from evalplane.api.directions import stated_direction
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.api.gate import Gate
+from evalplane.api.gate import Baseline, Gate
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
 from evalplane.api.judged import is_calibration, is_judged, with_judged_metrics
@@ -25,7 +25,7 @@ from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.planning.baseline import is_blocked
 from evalplane.planning.gates import check_gate, setting_warnings
 from evalplane.planning.rubrics import Rubrics, find_rubrics
-from evalplane.scoring.usage import is_latency
+from evalplane.scoring.usage import measures_latency
 
 EXTERNAL = "external"
 """The runner of a benchmark that is only ever scored elsewhere."""
@@ -43,7 +43,11 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (ModelSpec, "pool"): "pool",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""
-EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {(EvalRunSpec, "destinations"), (ServerSpec, "engine")}
+EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {
+    (EvalRunSpec, "destinations"),
+    (ServerSpec, "engine"),
+    (Baseline, "model"),
+}
 """Fields that a runner can do without. One of 0.2.0 is not sent them."""
 BLOCKED_BASELINE = "blockedBaseline"
 """The feature that `Plan.baseline_blocked` requires."""
@@ -229,9 +233,7 @@ def make_plan(
     """The plan of a run. `engine` is what would serve `resolve_model(...)`, and `judge` is the default one."""
     gate = run.spec.gate
     # A stored answer has no latency, and would hide an outage.
-    cache = run.spec.cache and not (
-        gate and any(is_latency(ref.metric) for ref in (*gate.required, *gate.optimize, *gate.health))
-    )
+    cache = run.spec.cache and not measures_latency(gate)
     spec = run.spec.model_copy(
         update={"model": resolve_model(run.spec.model, earlier), "suspend": False, "cache": cache}
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from evalplane.api.gate import Gate
 from evalplane.api.model import Prices
 from evalplane.api.status import MetricResult
 from evalplane.api.verdict import Distribution
@@ -18,6 +19,10 @@ _FEWEST_FOR_A_TAIL = 50
 
 def is_latency(name: str | None) -> bool:
     return name in PERCENTILES or name == "latency_mean"
+
+
+def measures_latency(gate: Gate | None) -> bool:
+    return gate is not None and any(is_latency(ref.metric) for ref in (*gate.required, *gate.optimize, *gate.health))
 
 
 def quantile(ordered: Sequence[float], share: float) -> float:

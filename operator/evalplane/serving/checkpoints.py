@@ -42,6 +42,14 @@ class CheckpointFinder:
         self.unmatched = [source for source, its in found.items() if not its]
         return arrange(self._spec, (each for its in found.values() for each in its))
 
+    def why_unmatched(self) -> str:
+        source = self.unmatched[0]
+        folder = Path(fixed_part(source))
+        there = [] if "://" in source else sorted(glob.glob("*", root_dir=folder))  # noqa: PTH207
+        listed = ", ".join(there[:8]) + f" and {len(there) - 8} more" * (len(there) > 8)
+        hint = f" {folder} holds {listed}." if there else ""
+        return f"No checkpoint matches {source}.{hint} To wait for one, add --watch."
+
     def _at(self, source: str, watching: bool) -> Iterator[Checkpoint]:
         if self._spec.shared.endpoint or source.startswith("hf://"):
             yield Checkpoint(name=source, source=source)
