@@ -22,6 +22,7 @@ nav:
       - guides/cluster-cli.md
       - guides/python.md
       - guides/models.md
+      - guides/hosted-models.md
       - guides/services.md
       - guides/recorded.md
       - guides/benchmarks.md

@@ -71,7 +71,7 @@ MODULES = {
     "local.journal": "local.recorder",
     "local.laptop": "sdk.laptop",
     "models.client.diagnosis": "models.client.error_classifier",
-    "models.client.generation": "models.client.openai",
+    "models.client.generation": "models.providers.compatible",
     "models.client.patience": "models.client.timeout",
     "models.client.pool": "models.client.load_balancer",
     "models.client.target": "models.client.config",
@@ -244,7 +244,7 @@ NAMES = {
         "Kind": "FailureKind",
         "Setback": "RetryableError",
     },
-    "models.client.generation": {"Writer": "OpenAIProvider", "FILTERED": "models.client.failures.FILTERED"},
+    "models.client.generation": {"Writer": "CompatibleProvider", "FILTERED": "models.client.failures.FILTERED"},
     "models.client.likelihood": {"Scorer": "LoglikelihoodScorer"},
     "models.client.patience": {"Patience": "AdaptiveTimeout"},
     "models.client.pool": {

@@ -35,6 +35,10 @@ def service(*headers, **fields):
     return run(model={"service": spec | fields})
 
 
+def endpoint(**fields):
+    return run(model={"endpoint": {"url": "https://llm.example.com/v1", "model": "m"} | fields})
+
+
 def pod(**settings):
     return run(pods={"server": settings})
 
@@ -87,6 +91,8 @@ REFUSED = [
     (run(benchmarks=[{"name": "a", "batchSize": 0}]), "batchSize is a positive number"),
     (run(benchmarks=[{"name": "a", "batchSize": "many"}]), "batchSize"),
     (run(generation={"topP": 0}), "topP"),
+    (endpoint(batch=True), "batch needs one of the providers"),
+    (endpoint(headers=[{"name": "api-key", "value": "1"}]), "a credential cannot be written in the manifest"),
     (run(maxErrorRate=1), "maxErrorRate"),
     (run(deadline="soon"), "deadline"),
     (pod(securityContext={"privileged": True}), "securityContext"),
@@ -117,6 +123,7 @@ REFUSED = [
 ]
 
 ACCEPTED = [
+    endpoint(provider="openai", batch=True, reasoningEffort="low", query={"a": "1"}, extraBody={"seed": None}),
     sweep(model={"gpus": 2, "server": {"args": ["--max-model-len=4096"]}}),
     weights(source="hf://org/name@refs/pr/1", adapter="pvc://claim/a..b", gpus=0, credentialsRef="secret:hub/token"),
     weights(server={"image": "llama", "args": ["--api-key", "$(API_KEY)"], "sharedMemory": "8Gi"}, replicas=256),

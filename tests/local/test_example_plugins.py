@@ -11,7 +11,7 @@ import pytest
 
 from evalplane.testing.scripted_server import ScriptedServer, error
 from tests.support.command import primary
-from tests.support.example_plugins import PLUGINS, MessagesServer, install, message
+from tests.support.example_plugins import PLUGINS, CohereServer, install, message
 
 PACK = PLUGINS / "calculator"
 
@@ -49,15 +49,15 @@ def test_a_conversation_with_tools_is_scored_and_no_turn_is_paid_for_twice(evalp
 
 def test_the_runner_asks_through_the_provider(evalplane):
     def answer(body):
-        [last] = body["messages"][-1]["content"]
-        if last["type"] == "tool_result":
-            return message(last["content"][0]["text"])
-        use = {"type": "tool_use", "id": "1", "name": "multiply", "input": factors(last["text"])}
-        return message("Let me see.", use, stop_reason="tool_use")
+        last = body["messages"][-1]
+        if last["role"] == "tool":
+            return message(last["content"])
+        function = {"name": "multiply", "arguments": json.dumps(factors(last["content"]))}
+        return message("Let me see.", [{"id": "1", "type": "function", "function": function}], "TOOL_CALL")
 
-    with MessagesServer(answer) as server:
+    with CohereServer(answer) as server:
         run = evalplane.json(
-            "run", PACK, "-m", "m", "--endpoint", server.url, "--set", "model.endpoint.provider=anthropic"
+            "run", PACK, "-m", "m", "--endpoint", server.url, "--set", "model.endpoint.provider=cohere"
         )
     assert (primary(run)["value"], len(server.log)) == (1, 8)
 

@@ -18,11 +18,10 @@ from evalplane.models.judge.calls import ProviderCaller
 from evalplane.models.judge.provider import JudgeError, JudgePrompt, load_provider
 from evalplane.testing.scripted_server import ScriptedServer, error
 from tests.support.asking import ask, prompts, target
-from tests.support.example_plugins import MessagesServer, install, message
+from tests.support.example_plugins import CohereServer, install, message
 
 TOOL = {"name": "add", "description": "Adds.", "parameters": {"type": "object"}}
 CALL = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
-USE = {"type": "tool_use", "id": "1", "name": "add", "input": {"a": 1}}
 PICTURE = [{"role": "user", "content": [{"type": "text", "text": "What?"}, image_part(b"PNG", "image/png")]}]
 PLAIN = Generate("Hello", 100)
 WITH_TOOL = replace(PLAIN, tools=[TOOL])
@@ -39,8 +38,8 @@ def calling(*calls):
 
 
 async def through_example(respond, request=PLAIN, **settings):
-    with MessagesServer(respond) as server:
-        [reply] = await ask(server.url, [request], provider="anthropic", retries={"attempts": 3}, **settings)
+    with CohereServer(respond) as server:
+        [reply] = await ask(server.url, [request], provider="cohere", retries={"attempts": 3}, **settings)
     return reply, server.log
 
 
@@ -111,17 +110,15 @@ async def test_a_provider_translates_a_conversation_with_tools(plugins):
         {"role": "tool", "tool_call_id": "1", "content": "2"},
     ]
     request = Generate(turns, 100, tools=[TOOL], tool_choice="required")
-    answer, [sent] = await through_example(lambda _: message(USE, stop_reason="tool_use"), request, key="sesame\n")
+    answer, [sent] = await through_example(lambda _: message(calls=[CALL], finish="TOOL_CALL"), request, key="sesame\n")
     assert (answer.tool_calls, answer.completion_tokens) == ([CALL], 3) and answer.latency_ms > 0
-    assert sent["headers"]["x-api-key"] == "sesame" and "Authorization" not in sent["headers"]
-    assert (sent["body"]["system"][0]["text"], sent["body"]["tool_choice"]) == ("Be brief.", {"type": "any"})
-    _, called, result = sent["body"]["messages"]
-    assert (called["content"], result["content"][0]["tool_use_id"]) == ([USE], "1")
+    assert sent["headers"]["Authorization"] == "Bearer sesame"
+    assert (sent["body"]["messages"], sent["body"]["tool_choice"]) == (turns, "REQUIRED")
 
 
 @pytest.mark.parametrize(
     "failure",
-    [lambda: error(529, "Overloaded."), lambda: {"content": None}, lambda: message("It is", stop_reason="aborted")],
+    [lambda: error(529, "Overloaded."), lambda: {"message": None}, lambda: message("It is", finish="aborted")],
 )
 async def test_a_provider_gets_retries_and_stop_strings_without_a_line_of_its_own(plugins, failure):
     replies = [failure(), message("4\nQuestion: and?")]
@@ -133,10 +130,10 @@ async def test_a_provider_gets_retries_and_stop_strings_without_a_line_of_its_ow
     ("reply", "said"),
     [
         (lambda: {"error": "Out of order."}, "Out of order"),
-        (lambda: message("Some. More", stop_reason="refusal"), "content filter"),
-        (lambda: message(stop_reason="tool_use"), "wrote no answer"),
-        (lambda: message(USE, stop_reason="tool_use"), "no tools"),
-        (lambda: message("It", stop_reason="max_tokens"), "context ran out"),
+        (lambda: message("Some. More", finish="refusal"), "content filter"),
+        (lambda: message(finish="TOOL_CALL"), "wrote no answer"),
+        (lambda: message(calls=[CALL], finish="TOOL_CALL"), "no tools"),
+        (lambda: message("It", finish="max_tokens"), "context ran out"),
         (lambda: error(400, "The prompt is too long."), "does not fit"),
     ],
 )
@@ -148,12 +145,12 @@ async def test_a_providers_failure_is_never_an_answer(plugins, reply, said):
 async def test_a_provider_is_refused_what_it_cannot_do(plugins):
     with pytest.raises(Fault, match="refused the API key"):
         await through_example(lambda _: web.Response(status=401, text=json.dumps({})), key="wrong")
-    with pytest.raises(Fault, match="the provider anthropic gives only text"):
+    with pytest.raises(Fault, match="the provider cohere gives only text"):
         await through_example(message, Choices("1 + 1 =", (" 2",)))
     with pytest.raises(InputError, match="need images"):
         await through_example(message, Generate(PICTURE, 100))
-    with pytest.raises(InputError, match=r"'antropic' is not installed\. Did you mean 'anthropic'"):
-        ModelClient(target(provider="antropic"))
+    with pytest.raises(InputError, match=r"'coher' is not installed\. Did you mean 'cohere'"):
+        ModelClient(target(provider="coher"))
 
 
 async def test_a_providers_log_likelihoods_are_checked_like_its_texts(plugins, monkeypatch):
@@ -168,8 +165,8 @@ async def test_a_providers_log_likelihoods_are_checked_like_its_texts(plugins, m
 async def test_a_judge_is_asked_through_a_models_provider(plugins):
     replies = [error(529, "Overloaded."), message("yes"), error(401, "No.")]
     prompt = JudgePrompt([{"role": "system", "content": "Judge."}, {"role": "user", "content": "4"}], 100, 0, 0)
-    with MessagesServer(lambda _: replies.pop(0)) as server:
-        judge = load_provider(JudgeSpec(provider="anthropic", model="m", endpoint=server.url), "sesame")
+    with CohereServer(lambda _: replies.pop(0)) as server:
+        judge = load_provider(JudgeSpec(provider="cohere", model="m", endpoint=server.url), "sesame")
         reply = await judge.generate(prompt)
         with pytest.raises(Fault, match=r"The judge: .* judge\.credentialsRef"):
             await judge.generate(prompt)
@@ -185,8 +182,8 @@ async def test_a_judges_call_is_not_paid_for_again_when_its_provider_breaks(plug
         raise KeyError("usage")
 
     monkeypatch.setattr(ModelProvider, "post", breaks_after_the_reply)
-    with MessagesServer(lambda _: message("yes")) as server:
-        spec, usage = JudgeSpec(provider="anthropic", model="m", endpoint=server.url), JudgeUsage(identity="", model="")
+    with CohereServer(lambda _: message("yes")) as server:
+        spec, usage = JudgeSpec(provider="cohere", model="m", endpoint=server.url), JudgeUsage(identity="", model="")
         caller = ProviderCaller(spec, load_provider(spec, None), BudgetLimiter(None, None, alone=True), usage)
         with pytest.raises(JudgeError, match="KeyError: 'usage'"):
             await caller.call(JudgePrompt([{"role": "user", "content": "4"}], 100, 0, 0), {})
@@ -199,6 +196,6 @@ async def test_a_judges_call_is_not_paid_for_again_when_its_provider_breaks(plug
     [({"endpoint": None}, "endpoint"), ({"options": {"a": "b"}}, "options"), ({"json_schema": "always"}, "jsonSchema")],
 )
 def test_a_judge_is_refused_settings_that_its_provider_would_ignore(plugins, fields, blamed):
-    spec = JudgeSpec(**{"provider": "anthropic", "model": "m", "endpoint": "http://127.0.0.1/v1"} | fields)
+    spec = JudgeSpec(**{"provider": "cohere", "model": "m", "endpoint": "http://127.0.0.1/v1"} | fields)
     with pytest.raises(InputError, match=f"judge.{blamed}: "):
         load_provider(spec, None)

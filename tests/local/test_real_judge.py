@@ -1,17 +1,11 @@
 """A real model as the judge, through llama.cpp, and real embeddings."""
 
 import json
-import socket
-import subprocess
-from contextlib import suppress
 
-import httpx
 import pytest
 
-from tests.support import gguf_model, needs
-from tests.support.cluster.waiting import wait_until
+from tests.support import needs, real_llama
 from tests.support.judging import JudgeServer, judge_pack, result, values, write_rows
-from tests.support.polling import HTTP
 
 PAIRS = 20 if needs.FULL else 2
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -19,21 +13,8 @@ EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 @pytest.fixture(scope="module")
 def llama():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = ["--host", "127.0.0.1", "--port", str(port), "--threads", "1", "--parallel", "1", "--ctx-size", "4096"]
-    command = [needs.tool("llama-server"), "-m", gguf_model.smollm2(), *settings]
-
-    def is_up():
-        with suppress(httpx.TransportError):
-            return HTTP.get(f"http://127.0.0.1:{port}/health").is_success
-
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_until(is_up, "llama.cpp to load the model")
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
+    with real_llama.llama_cpp() as root:
+        yield f"{root}/v1"
 
 
 def test_a_calibration_on_llmbar_shows_how_weak_a_small_judge_is(evalplane, llama, tmp_path):

@@ -22,17 +22,21 @@ def install(folder):
     return [str(PLUGINS), str(info.parent)]
 
 
-def message(*content, stop_reason="end_turn"):
-    blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in content]
-    usage = {"input_tokens": 5, "output_tokens": 3}
-    return {"model": "m", "content": blocks, "stop_reason": stop_reason, "usage": usage}
+def message(text=None, calls=None, finish="COMPLETE"):
+    said = {"role": "assistant", "content": text and [{"type": "text", "text": text}], "tool_calls": calls}
+    usage = {"tokens": {"input_tokens": 5, "output_tokens": 3}}
+    return {"id": "1", "message": said, "finish_reason": finish, "usage": usage}
 
 
-class MessagesServer(ScriptedServer):
-    """It has only the route /v1/messages. `answer(body)` gives the reply's JSON, or a whole response."""
+class CohereServer(ScriptedServer):
+    """It has only the route /v2/chat. `answer(body)` gives the reply's JSON, or a whole response."""
+
+    @property
+    def url(self):
+        return f"{self.root}/v2"
 
     async def handle(self, request):
-        if request.path != "/v1/messages":
+        if request.path != "/v2/chat":
             return web.Response(status=404)
         body = json.loads(await request.content.read())
         self.log.append({"body": body, "headers": request.headers})

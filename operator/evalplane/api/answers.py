@@ -16,7 +16,7 @@ from evalplane.api.reasoning import answer_span, open_marker, without_reasoning
 
 Messages = Sequence[Message | Mapping[str, Any]]
 Prompt = str | Messages
-Feature = Literal["tools", "images", "response_schema"]
+Feature = Literal["tools", "images", "response_schema", "reasoning_effort"]
 """What a request may need beyond text, and a provider may lack."""
 TOOL_MODES = ("auto", "none", "required")
 _AS_GIVEN = GetPydanticSchema(lambda _, schema_of: schema_of(list[Any]))  # A service's own keys must come back to it.

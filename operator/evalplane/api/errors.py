@@ -27,6 +27,7 @@ class Reason(StrEnum):
     PREPARING = "Preparing"
     MODEL_LOADING = "ModelLoading"
     ASKING = "Asking"
+    WAITING_FOR_BATCH = "WaitingForBatch"
     NOT_ANSWERING = "NotAnswering"
     SCORING = "Scoring"
     SUSPENDED = "Suspended"

@@ -4,11 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from evalplane.api.base import CredentialsRef, Duration, LongStr, Record, ShortStr, Spec, Url, ValidationRule
+from evalplane.api.base import CredentialsRef, Duration, LongStr, Record, ShortStr, Spec, Url, ValidationRule, digest
 from evalplane.api.model import BUILT_IN_PROVIDER, Prices, ProviderName
+from evalplane.api.providers import ModelOptions, RequestOptions
 
 
-class EmbeddingsSpec(Spec):
+class EmbeddingsSpec(RequestOptions):
     """An OpenAI-compatible embeddings service."""
 
     endpoint: Url
@@ -18,12 +19,17 @@ class EmbeddingsSpec(Spec):
     credentials_ref: CredentialsRef | None = None
     """The API key: env:NAME on a laptop, secret:name/key on a cluster."""
 
+    @property
+    def identity(self) -> list[object]:
+        """All that can change a vector."""
+        return [self.endpoint.rstrip("/"), self.model, *filter(None, [self.additions])]
 
-class JudgeSpec(Spec):
+
+class JudgeSpec(ModelOptions):
     """A model that grades answers."""
 
     provider: ProviderName = BUILT_IN_PROVIDER
-    """openai-compatible, or a provider that is installed in the runner's image."""
+    """The API's format: any that model.endpoint.provider takes, or a judge that is installed in the runner's image."""
     endpoint: Url | None = None
     """The base address, usually ending in /v1."""
     model: ShortStr
@@ -54,6 +60,7 @@ class JudgeSpec(Spec):
     """How long one request may take. By default it follows the latency seen so far."""
 
     rules = (
+        *ModelOptions.rules,
         ValidationRule(
             "the provider openai-compatible needs an endpoint",
             f"has(self.endpoint) || (has(self.provider) && self.provider != '{BUILT_IN_PROVIDER}')",
@@ -66,6 +73,8 @@ class JudgeSpec(Spec):
     def identity(self) -> str:
         """The judge as each verdict names it."""
         place = f"{self.provider}:{self.endpoint.rstrip('/')}" if self.endpoint else self.provider
+        if additions := self.additions:
+            place += f", with settings {digest(additions, 12)}"
         return f"{self.model}{f'@{self.revision}' if self.revision else ''} ({place})"
 
 

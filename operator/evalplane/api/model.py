@@ -21,6 +21,7 @@ from evalplane.api.base import (
 )
 from evalplane.api.data import RecordedSpec
 from evalplane.api.pod import Quantity
+from evalplane.api.providers import BATCH_PROVIDERS, HOSTED_APIS, ModelOptions
 from evalplane.api.service import ServiceSpec
 
 SOURCE_PATTERN = (
@@ -109,7 +110,7 @@ class PoolSpec(Spec):
     """On a laptop, also put full weights into a running server, where that equals a new start."""
 
 
-class EndpointSpec(Spec):
+class EndpointSpec(ModelOptions):
     """A service that is already running, with OpenAI's API or that of a provider."""
 
     url: Url
@@ -123,7 +124,31 @@ class EndpointSpec(Spec):
     requests_per_minute: int | None = Field(None, ge=1, le=100_000_000)
     """A rate limit that all of the run's benchmarks share."""
     provider: ProviderName | None = None
-    """The API's format: openai-compatible, which is the default, or a provider installed in the runner's image."""
+    """The API's format: openai-compatible, which is the default, openai, openai-responses, azure, anthropic, gemini,
+    bedrock, ollama, or a provider that is installed in the runner's image."""
+    batch: bool | None = None
+    """Ask through the service's batch routes, which cost less and may take a day."""
+
+    rules = (
+        *ModelOptions.rules,
+        ValidationRule(
+            f"batch needs one of the providers {', '.join(BATCH_PROVIDERS)}",
+            f"!has(self.batch) || !self.batch || (has(self.provider) && self.provider in {BATCH_PROVIDERS})",
+            lambda s: not s.batch or s.provider in BATCH_PROVIDERS,
+            lambda _: ("batch",),
+        ),
+        ValidationRule(
+            "this provider has only a chat route",
+            "",
+            lambda s: not (s.api == "completions" and s.chat_only),
+            lambda _: ("api",),
+        ),
+    )
+
+    @property
+    def chat_only(self) -> bool:
+        hosted = HOSTED_APIS.get(self.provider or "")
+        return self.api == "chat" or bool(hosted and hosted.chat_only)
 
     @property
     def plugin(self) -> str | None:

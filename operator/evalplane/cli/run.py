@@ -65,6 +65,27 @@ def run(
     sample: options.Sample = None,
     encoding: options.Encoding = None,
     log_to: options.LogTo = None,
+    provider: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The endpoint's API: openai, openai-responses, azure, anthropic, gemini, bedrock or ollama.",
+        ),
+    ] = None,
+    judge_provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The judge's API, named as the model's is.")
+    ] = None,
+    reasoning_effort: Annotated[
+        str | None,
+        typer.Option(metavar="LEVEL", help="For an endpoint: none, minimal, low, medium, high, xhigh or max."),
+    ] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="The longest answer in tokens, with its reasoning.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="The sampling temperature. 0 is greedy.")] = None,
+    repeats: Annotated[int | None, typer.Option(help="Answers for each problem.")] = None,
+    batch: Annotated[
+        bool,
+        typer.Option("--batch", help="Ask through the provider's batch route, which costs less and may take a day."),
+    ] = False,
 ) -> None:
     """Evaluate a model, and print its scores."""
     from evalplane.sdk.batch import RunBatch

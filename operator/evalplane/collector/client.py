@@ -92,6 +92,13 @@ class CollectorClient:
         """As `store`, for a judge's replies."""
         return await self._answers(f"/benchmarks/{benchmark}/verdicts", AnswerBatch(answers=dict(verdicts)))
 
+    async def batches(self) -> list[protocol.SubmittedBatch]:
+        """Those that were ever submitted for the model's answers."""
+        return protocol.SubmittedBatches.decode(await self._call("GET", "/batches")).batches
+
+    async def put_batch(self, batch: protocol.SubmittedBatch) -> None:
+        await self._call("PUT", "/batches", batch.encode())
+
     async def claim(self, attempt: str, claim: BudgetRequest) -> BudgetGrant:
         """Ask for a part of the run's budget."""
         return BudgetGrant.decode(await self._call("PUT", f"/claims/{attempt}", claim.encode()))

@@ -77,7 +77,8 @@ class LiveRun:
         if before is None or report.sequence >= before.sequence:
             self._reports[runner] = report
             if before is None or any(
-                getattr(before, n) != getattr(report, n) for n in ("stage", "done", "total", "warnings", "outage")
+                getattr(before, n) != getattr(report, n)
+                for n in ("stage", "done", "total", "warnings", "outage", "batched")
             ):
                 self._changed(urgent=before is None or before.stage != report.stage)
         if timer := self._silences.get(runner):

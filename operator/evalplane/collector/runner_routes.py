@@ -39,6 +39,8 @@ def make_app(collector: Collector) -> web.Application:
         ("POST", "/answers/lookup", _look_up),
         ("POST", "/benchmarks/{benchmark}/verdicts", _store),
         ("POST", "/benchmarks/{benchmark}/verdicts/lookup", _look_up),
+        ("GET", "/batches", _batches),
+        ("PUT", "/batches", _put_batch),
         ("PUT", f"/claims/{{attempt:{ATTEMPT_PATTERN}}}", _claim),
         ("POST", "/benchmarks/{benchmark}/report", _report),
         ("PUT", f"/benchmarks/{{benchmark}}/samples/{chunk}", _samples),
@@ -124,9 +126,13 @@ async def _settle(collector: Collector, run: LiveRun, request: web.Request) -> R
 
 async def _weights(collector: Collector, run: LiveRun, request: web.Request) -> None:
     found = WeightsFingerprint.decode(await request.read())
+    await collector.storing(run, collector.store.confirm_weights, run.plan, _identity_of(run), found)
+
+
+def _identity_of(run: LiveRun) -> ModelIdentity:
     if run.identity is None:
         raise web.HTTPBadRequest(text="The model's identity is not settled yet.")
-    await collector.storing(run, collector.store.confirm_weights, run.plan, run.identity, found)
+    return run.identity
 
 
 async def _fail(_: Collector, run: LiveRun, request: web.Request) -> None:
@@ -154,6 +160,16 @@ async def _check_authors(collector: Collector, run: LiveRun, request: web.Reques
     if fault := run.authorship.admit(new.values()):
         run.fail(Failure.of(fault))
         raise fault
+
+
+async def _batches(collector: Collector, run: LiveRun, _: web.Request) -> Record:
+    found = await collector.storing(run, collector.store.batches, run.plan.namespace, _identity_of(run).scope)
+    return protocol.SubmittedBatches(batches=found)
+
+
+async def _put_batch(collector: Collector, run: LiveRun, request: web.Request) -> None:
+    batch = protocol.SubmittedBatch.decode(await request.read())
+    await collector.storing(run, collector.store.put_batch, run.plan.namespace, _identity_of(run).scope, batch)
 
 
 async def _claim(collector: Collector, run: LiveRun, request: web.Request) -> Record:

@@ -6,6 +6,7 @@ from evalplane.planning.plan import Plan, features
 from evalplane.serving.identity import server_facts
 
 # How fast, how patiently and with which key a run asks makes no difference to what it measures.
+_HEADER_KEYS = {"headers": {"__all__": {"credentials_ref", "prefix"}}}
 _MAY_CHANGE: Any = {
     **dict.fromkeys(("benchmarks", "generation", "max_error_rate", "deadline", "wait_timeout", "queue", "pods"), True),
     "budget": True,
@@ -14,13 +15,14 @@ _MAY_CHANGE: Any = {
     "judge": {
         **dict.fromkeys(("credentials_ref", "max_concurrency", "requests_per_minute", "request_timeout"), True),
         **dict.fromkeys(("max_tokens", "prices"), True),
-        "embeddings": {"credentials_ref"},
+        **_HEADER_KEYS,
+        "embeddings": {"credentials_ref": True, **_HEADER_KEYS},
     },
     "model": {
         **dict.fromkeys(("gpus", "replicas", "max_concurrency", "request_timeout", "credentials_ref", "server"), True),
         "pool": True,
-        "endpoint": {"credentials_ref", "requests_per_minute"},
-        "service": {"requests_per_minute": True, "headers": {"__all__": {"credentials_ref", "prefix"}}},
+        "endpoint": {**dict.fromkeys(("credentials_ref", "requests_per_minute", "batch"), True), **_HEADER_KEYS},
+        "service": {"requests_per_minute": True, **_HEADER_KEYS},
     },
 }
 

@@ -40,13 +40,20 @@ class _Route:
         self._headers = ""
         self._type = "" if "Content-Type" in request.headers else "Content-Type: application/json\r\n"
 
-    def compose(self, method: str, url: URL, data: bytes | None) -> bytes:
+    def compose(self, method: str, url: URL, data: bytes | None, headers: Mapping[str, str] | None) -> bytes:
         """Call it once connected, since the connector adds a proxy's password to the headers."""
         if not self._headers:
-            self._headers = "".join(f"{name}: {value}\r\n" for name, value in self.request.headers.items())
+            self._headers = _header_lines(self.request.headers)
         target = url.with_fragment(None) if self._relayed else url.raw_path_qs
         content = "" if data is None else f"{self._type}Content-Length: {len(data)}\r\n"
-        return f"{method} {target} HTTP/1.1\r\n{self._headers}{content}\r\n".encode() + (data or b"")
+        own = _header_lines(headers) if headers else ""
+        return f"{method} {target} HTTP/1.1\r\n{self._headers}{own}{content}\r\n".encode() + (data or b"")
+
+
+def _header_lines(headers: Mapping[str, str]) -> str:
+    if not "".join([*headers, *headers.values()]).isprintable():
+        raise ValueError("A header holds a line break, or another control character.")
+    return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
 
 
 class HttpTransport:
@@ -55,8 +62,7 @@ class HttpTransport:
     def __init__(
         self, headers: Mapping[str, str], *, use_proxy: bool = True, resolver: AbstractResolver | None = None
     ) -> None:
-        if not "".join([*headers, *headers.values()]).isprintable():
-            raise ValueError("A header holds a line break, or another control character.")
+        _header_lines(headers)
         self.reached = False
         """Whether any server has begun a reply."""
         self._headers = headers
@@ -66,8 +72,15 @@ class HttpTransport:
     async def close(self) -> None:
         await self._guard.connector.close()
 
-    async def exchange(self, method: str, url: URL, data: bytes | None, on_leaving: Callable[[], None]) -> HttpResponse:
-        """Raises aiohttp.ClientError, or Fault for what the guard refuses."""
+    async def exchange(
+        self,
+        method: str,
+        url: URL,
+        data: bytes | None,
+        on_leaving: Callable[[], None],
+        headers: Mapping[str, str] | None = None,
+    ) -> HttpResponse:
+        """`headers` are this request's own. Raises aiohttp.ClientError, or Fault for what the guard refuses."""
         proxy = await self._guard.proxy_for(url)
         if (route := self._routes.get(server := (url.scheme, url.raw_authority))) is None:
             route = self._routes[server] = _Route(aiohttp.ClientRequest("GET", url, headers=self._headers, proxy=proxy))
@@ -85,7 +98,7 @@ class HttpTransport:
                 raise aiohttp.ServerDisconnectedError
             protocol.set_response_params(read_until_eof=True)
             on_leaving()
-            transport.write(route.compose(method, url, data))
+            transport.write(route.compose(method, url, data, headers))
             message, content = await protocol.read()
             while message.code in _INTERIM:
                 message, content = await protocol.read()
@@ -108,10 +121,17 @@ class SessionTransport:
         self.reached = False
         self._session = session
 
-    async def exchange(self, method: str, url: URL, data: bytes | None, on_leaving: Callable[[], None]) -> HttpResponse:
+    async def exchange(
+        self,
+        method: str,
+        url: URL,
+        data: bytes | None,
+        on_leaving: Callable[[], None],
+        headers: Mapping[str, str] | None = None,
+    ) -> HttpResponse:
         on_leaving()
         payload = None if data is None else aiohttp.BytesPayload(data, content_type="application/json")
-        async with self._session.request(method, url, data=payload) as response:
+        async with self._session.request(method, url, data=payload, headers=headers) as response:
             self.reached = True
             return HttpResponse(url, response.status, response.headers, await _read(response.content, data))
 

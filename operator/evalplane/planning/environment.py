@@ -4,7 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalplane.api.data import DataSource
+from evalplane.api.judge import JudgeSpec
 from evalplane.api.model import Credentials, ModelSpec
+from evalplane.api.providers import RequestOptions
+from evalplane.api.service import ServiceSpec
 from evalplane.planning.plan import Plan
 
 COLLECTOR_URL = "EVALPLANE_COLLECTOR_URL"
@@ -31,14 +34,32 @@ class Credential(NamedTuple):
 
 
 def header_credentials(model: ModelSpec) -> dict[str, Credential]:
-    """Those of a service, by the header's name."""
+    """Those of a service or an endpoint, by the header's name."""
+    return _of_headers(model.live, "HEADER", "spec.model.service" if model.service else "spec.model.endpoint")
+
+
+def judge_header_credentials(judge: JudgeSpec | None) -> tuple[dict[str, Credential], dict[str, Credential]]:
+    """Those of the judge, and those of its embeddings."""
+    return (
+        _of_headers(judge, "JUDGE_HEADER", "spec.judge"),
+        _of_headers(judge.embeddings if judge else None, "EMBEDDINGS_HEADER", "spec.judge.embeddings"),
+    )
+
+
+def judge_variables(judge: JudgeSpec | None) -> list[str]:
+    """All that may bring a key of the judge's."""
+    in_headers = (each.variable for headers in judge_header_credentials(judge) for each in headers.values())
+    return [JUDGE_CREDENTIAL, EMBEDDINGS_CREDENTIAL, *in_headers]
+
+
+def _of_headers(holder: RequestOptions | ServiceSpec | None, stem: str, field: str) -> dict[str, Credential]:
     return {
         header.name: Credential(
-            f"EVALPLANE_HEADER_{index}_CREDENTIAL",
-            f"spec.model.service.headers[{index}].credentialsRef",
+            f"EVALPLANE_{stem}_{index}_CREDENTIAL",
+            f"{field}.headers[{index}].credentialsRef",
             Credentials.parse(header.credentials_ref),
         )
-        for index, header in enumerate(model.service.headers if model.service else ())
+        for index, header in enumerate((holder.headers if holder else None) or ())
         if header.credentials_ref
     }
 
@@ -52,7 +73,11 @@ def runner_credentials(plan: Plan, benchmark: str | None = None) -> list[Credent
         (EMBEDDINGS_CREDENTIAL, "spec.judge.embeddings", judge and judge.embeddings),
     )
     return [
-        *header_credentials(plan.model).values(),
+        *(
+            each
+            for headers in (header_credentials(plan.model), *judge_header_credentials(judge))
+            for each in headers.values()
+        ),
         *(
             Credential(variable, f"{field}.credentialsRef", Credentials.parse(holder.credentials_ref))
             for variable, field, holder in holders

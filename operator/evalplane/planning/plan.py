@@ -18,6 +18,7 @@ from evalplane.api.judge import JudgeSpec
 from evalplane.api.judged import is_calibration, is_judged, with_judged_metrics
 from evalplane.api.model import EndpointSpec, ModelSpec, ServerSpec
 from evalplane.api.pod import Pods, PodSettings
+from evalplane.api.providers import ModelOptions, RequestOptions
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
 from evalplane.api.slo import EvalSLO
@@ -40,6 +41,11 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (DataSource, "encoding"): "encoding",
     (Generation, "reasoning_markers"): "reasoningMarkers",
     (EndpointSpec, "provider"): "provider",
+    (EndpointSpec, "batch"): "batch",
+    (RequestOptions, "headers"): "headers",
+    (RequestOptions, "query"): "query",
+    (RequestOptions, "extra_body"): "extraBody",
+    (ModelOptions, "reasoning_effort"): "reasoningEffort",
     (ModelSpec, "pool"): "pool",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""
@@ -331,7 +337,7 @@ def _served_as(earlier: Plan, spec: EvalRunSpec) -> EvalRunSpec:
 
 def _override(benchmark: BenchmarkSpec, run: EvalRunSpec, ref: BenchmarkRef) -> BenchmarkSpec:
     generation = (benchmark.generation or Generation()).overridden_by(run.generation).overridden_by(ref.generation)
-    chat_only = run.model.endpoint is not None and run.model.endpoint.api == "chat"
+    chat_only = run.model.endpoint is not None and run.model.endpoint.chat_only
     if generation.chat is None and (chat_only or generation.chat_template_kwargs):
         generation = generation.model_copy(update={"chat": True})
     return (

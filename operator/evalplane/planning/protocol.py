@@ -1,5 +1,6 @@
 """What runners and the collector say to each other. Old runners outlive an upgrade, so fields are only added."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
@@ -40,6 +41,8 @@ class HeartbeatRequest(Record):
     """Set while the model or a judge is not answering."""
     ceiling: int | None = None
     """The most requests that all runners together should keep in the endpoint, if this one has measured that."""
+    batched: int | None = None
+    """How many requests are waiting in the service's batches."""
 
 
 class HeartbeatResponse(Record):
@@ -58,6 +61,26 @@ class AnswerKeys(Record):
 
 class AnswerBatch(Record):
     answers: dict[Annotated[str, Field(pattern="^[0-9a-f]{32}$")], Answer]
+
+
+class SubmittedBatch(Record):
+    """Questions that were handed to a service's batch route, or were about to be."""
+
+    name: str = Field(pattern="^[0-9a-f]{24}$")
+    created_at: datetime
+    keys: list[str] = []
+    omitted_fields: list[str] = []
+    """As in an Answer."""
+    ids: list[str] = []
+    """The service's name for it: none until that is known, and several if a lost reply leaves it in doubt."""
+
+    def request_id(self, key: str) -> str:
+        """Keys recur for every model. With the name, no other batch's result can pass for this one's."""
+        return f"{self.name}-{key}"
+
+
+class SubmittedBatches(Record):
+    batches: list[SubmittedBatch]
 
 
 class WeightsFingerprint(Record):

@@ -174,6 +174,9 @@ def _working(plan: Plan | None, state: RunState) -> PhaseReason:
         return PhaseReason(Phase.PENDING, Reason.AWAITING_SCORES, message)
     if outages := [each.outage for name, each in state.reports.items() if each.outage and name not in state.outcomes]:
         return PhaseReason(Phase.RUNNING, Reason.NOT_ANSWERING, min(outages)[:MAX_MESSAGE])
+    if batched := sum(each.batched or 0 for name, each in state.reports.items() if name not in state.outcomes):
+        message = f"{batched:,} requests are waiting in the service's batches, which may take 24 hours."
+        return PhaseReason(Phase.RUNNING, Reason.WAITING_FOR_BATCH, message)
     current = stages(plan, state)
     if Stage.ASKING in current and (state.servers or plan.model.source is None):
         return PhaseReason(Phase.RUNNING, Reason.ASKING, "The model is answering.")

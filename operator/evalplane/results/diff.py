@@ -29,7 +29,8 @@ class BenchmarkRun:
         place = model.model_dump(include={"source", "adapter", "recorded", "revision", "server"})
         self.model = (
             known or place,
-            model.endpoint and (model.endpoint.url, model.endpoint.model, model.endpoint.plugin),
+            model.endpoint
+            and (model.endpoint.url, model.endpoint.model, model.endpoint.plugin, model.endpoint.additions),
             model.service and model.service.behaviour,
             model.external and model.name,
         )

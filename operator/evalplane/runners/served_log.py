@@ -53,7 +53,7 @@ class ServedLog:
             templates = ", and puts plain prompts in the chat template" if role == "model" else ""
             yield (
                 f"The {role}'s server is Ollama, which silently cuts a prompt that exceeds its context{templates}."
-                " Set OLLAMA_CONTEXT_LENGTH above the longest prompt and its answer."
+                " Use the provider ollama, or set OLLAMA_CONTEXT_LENGTH above the longest prompt and its answer."
             )
 
 

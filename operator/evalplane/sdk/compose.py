@@ -16,6 +16,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.suite import EvalSuite, run_labels
 from evalplane.sdk.assignments import Assignment, parts_of, read_assignment
 from evalplane.sdk.export import LogTo, with_destinations
+from evalplane.sdk.hosted import add_default_address
 
 Document = dict[str, Any]
 
@@ -46,6 +47,13 @@ class RunArguments:
     sample: int | None = None
     encoding: str | None = None
     log_to: Sequence[LogTo] | None = None
+    provider: str | None = None
+    judge_provider: str | None = None
+    reasoning_effort: str | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    repeats: int | None = None
+    batch: bool = False
 
 
 def compose(arguments: RunArguments, given: ManifestSet | None = None) -> tuple[list[tuple[EvalRun, str]], ManifestSet]:
@@ -114,6 +122,10 @@ def _run(document: Document, names: Sequence[str], arguments: RunArguments, fold
     for assignment in arguments.assignments:
         _assign(document, *read_assignment(assignment))
     _anchor_model(_at(document, "spec", "model"), Path())
+    if arguments.provider:
+        add_default_address(_at(document, "spec", "model", "endpoint"), "url", "--endpoint", cluster=arguments.cluster)
+    if arguments.judge_provider:
+        add_default_address(_at(document, "spec", "judge"), "endpoint", "--judge-endpoint", cluster=arguments.cluster)
     if _at(document, "metadata", "name") is None:
         _assign(document, "metadata.name", "unnamed")
         model = validate(EvalRun, document, origin).spec.model.display_name.rpartition("/")[2]
@@ -128,6 +140,8 @@ def _settings(document: Document, names: Sequence[str], arguments: RunArguments)
     model = _model(arguments)
     benchmarks = [{"name": name} for name in names] or _at(document, "spec", "benchmarks")
     has_endpoint = "endpoint" in (model or _at(document, "spec", "model") or ()) or arguments.endpoint
+    if not has_endpoint and (arguments.provider or arguments.reasoning_effort or arguments.batch):
+        raise InputError("--provider, --reasoning-effort and --batch are for an endpoint: give -m with --provider.")
     if arguments.encoding and not _at(model or _at(document, "spec", "model"), "recorded"):
         raise InputError("--encoding: it is that of the --recorded file. For a benchmark's rows, set data.encoding.")
     settings = [
@@ -137,11 +151,18 @@ def _settings(document: Document, names: Sequence[str], arguments: RunArguments)
         ("spec.sample", arguments.sample),
         ("spec.model", model),
         ("spec.model.endpoint.url", arguments.endpoint),
+        ("spec.model.endpoint.provider", arguments.provider),
+        ("spec.model.endpoint.reasoningEffort", arguments.reasoning_effort),
+        ("spec.model.endpoint.batch", arguments.batch or None),
+        ("spec.generation.maxTokens", arguments.max_tokens),
+        ("spec.generation.temperature", arguments.temperature),
+        ("spec.generation.repeats", arguments.repeats),
         (f"spec.model.{'endpoint.' if has_endpoint else ''}credentialsRef", arguments.credentials),
         ("spec.model.recorded.encoding", arguments.encoding),
         ("spec.model.revision", arguments.revision),
         ("spec.model.replicas", arguments.replicas),
         ("spec.judge.model", arguments.judge),
+        ("spec.judge.provider", arguments.judge_provider),
         ("spec.judge.endpoint", arguments.judge_endpoint),
         ("spec.judge.credentialsRef", arguments.judge_credentials),
         ("spec.baseline", arguments.baseline and {"run": arguments.baseline}),
@@ -165,7 +186,7 @@ def _model(arguments: RunArguments) -> Document | None:
         return {"recorded": {"path": str(arguments.recorded)}} | ({"name": text} if text else {})
     if text is None:
         return None
-    if arguments.endpoint:
+    if arguments.endpoint or arguments.provider:
         return {"endpoint": {"model": text}}
     if text.startswith("run:"):
         return {"run": text.removeprefix("run:")}

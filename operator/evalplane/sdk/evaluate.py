@@ -42,6 +42,13 @@ def run(
     judge: str | None = None,
     judge_endpoint: str | None = None,
     judge_credentials: str | None = None,
+    provider: str | None = None,
+    judge_provider: str | None = None,
+    reasoning_effort: str | None = None,
+    max_tokens: int | None = None,
+    temperature: float | None = None,
+    repeats: int | None = None,
+    batch: bool = False,
     set: Mapping[str, Any] | str | Sequence[str] = (),
     data_dir: StrPath | None = None,
     dry_run: bool = False,
@@ -80,6 +87,13 @@ def run(
         judge: The judge's model.
         judge_endpoint: The judge's URL, ending in /v1.
         judge_credentials: The judge's API key, written like `credentials`.
+        provider: The endpoint's API: openai, openai-responses, azure, anthropic, gemini, bedrock or ollama.
+        judge_provider: The judge's API, named as the model's is.
+        reasoning_effort: For an endpoint: none, minimal, low, medium, high, xhigh or max.
+        max_tokens: The longest answer in tokens, with its reasoning.
+        temperature: The sampling temperature. 0 is greedy.
+        repeats: Answers for each problem.
+        batch: Ask through the provider's batch route, which costs less and may take a day.
         set: Any fields of the spec, as `{"generation.maxTokens": 512}` or `["generation.maxTokens=512"]`.
         data_dir: A data mirror to read in place of the network. By default $EVALPLANE_DATA_DIR.
         dry_run: Only check the input. The result's `plans` say what would run.

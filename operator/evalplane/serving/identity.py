@@ -31,9 +31,11 @@ def identify(plan: Plan, credential: str | None = None) -> ModelIdentity:
     if model.source:
         return _of_source(plan, model.source, credential)
     if model.endpoint and model.revision:
-        facts = [model.endpoint.url.rstrip("/"), model.endpoint.model, model.endpoint.api, model.revision]
+        facts: list[object] = [model.endpoint.url.rstrip("/"), model.endpoint.model, model.endpoint.api, model.revision]
         if model.endpoint.plugin:
             facts.append(model.endpoint.plugin)
+        if model.endpoint.additions:
+            facts.append(model.endpoint.additions)
         return ModelIdentity(scope=_scope(plan, facts), weights=model.revision)
     if model.service and model.revision:
         return ModelIdentity(scope=_scope(plan, [model.service.behaviour, model.revision]), weights=model.revision)

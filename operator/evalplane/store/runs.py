@@ -27,7 +27,7 @@ from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, Provenance
 from evalplane.planning.plan import Plan, ReferencedRun, RunKey
-from evalplane.planning.protocol import WeightsFingerprint
+from evalplane.planning.protocol import SubmittedBatch, WeightsFingerprint
 from evalplane.planning.retention import expired
 from evalplane.planning.slo_events import EventCount, PruningRecord
 from evalplane.planning.spending import Spending
@@ -164,6 +164,13 @@ class Store:
 
     def answers(self, namespace: str, scope: str) -> AnswerCache:
         return AnswerCache(self.objects, f"{_scope(namespace, scope)}/segments")
+
+    def batches(self, namespace: str, scope: str) -> list[SubmittedBatch]:
+        """They lie beside the answers, so that any run which may use those waits for them."""
+        return list(self._readable(SubmittedBatch, f"{_scope(namespace, scope)}/batches"))
+
+    def put_batch(self, namespace: str, scope: str, batch: SubmittedBatch) -> None:
+        self.objects.put(f"{_scope(namespace, scope)}/batches/{batch.name}.json", batch.encode())
 
     def spending(self, key: RunKey) -> Spending:
         return self._read(Spending, _file(key, "spending.json")) or Spending()

@@ -13,6 +13,7 @@ class Heartbeat:
         self.done = 0
         self.total = 0
         self.ceiling: int | None = None
+        self.batched: int | None = None
         self.warnings: list[str] = []
         self.heard = asyncio.Event()
         """Set once the collector has the warnings."""
@@ -46,6 +47,7 @@ class Heartbeat:
                 servers=self.directions.servers,
                 outage=current_outage(),
                 ceiling=self.ceiling,
+                batched=self.batched,
             )
             self._call = asyncio.create_task(self._link.report(self._benchmark, report))
             try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evalplane.api.base import seconds
 from evalplane.api.errors import Fault, Reason
+from evalplane.api.providers import RequestOptions
 from evalplane.api.redaction import register_secret
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure
@@ -36,7 +37,7 @@ def evaluate(session: WorkerSession, plan: Plan, name: str, scratch: Path) -> Ou
     try:
         with ExitStack() as cleanup:
             benchmark = plan.benchmark(name)
-            keys = {each: _take(each) for each in (environment.JUDGE_CREDENTIAL, environment.EMBEDDINGS_CREDENTIAL)}
+            keys = {each: _take(each) for each in environment.judge_variables(plan.spec.judge)}
             if judge := JudgeClient.of(plan, benchmark):
                 judge.connect(session.line, keys, plan.spec.budget, sharers=len(plan.verdict_scopes))
                 cleanup.callback(judge.close)
@@ -142,6 +143,8 @@ def _target(plan: Plan, key: str | None) -> ClientConfig | None:
         service=model.service,
         header_credentials={name: _take(one.variable) or "" for name, one in headers.items()},
         provider=endpoint.provider if endpoint else None,
+        options=endpoint or RequestOptions(),
+        reasoning_effort=endpoint.reasoning_effort if endpoint else None,
     )
 
 

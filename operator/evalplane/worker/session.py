@@ -8,6 +8,7 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from evalplane.api.answers import Question, Reply, Unanswered
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.samples import Outcome, Sample
 from evalplane.collector.client import CollectorClient
+from evalplane.models.batch.client import BatchClient
 from evalplane.models.client import ClientConfig, ModelClient
 from evalplane.models.judge.context import JudgeContext
 from evalplane.planning.plan import Plan
@@ -175,7 +177,11 @@ class WorkerSession:
             await self._link.settle(await asyncio.to_thread(identify, plan, hub_token))
         if target is None:
             return
-        client = self._client = await ModelClient(target, self._headroom.seconds_at_work).__aenter__()
+        if plan.model.endpoint and plan.model.endpoint.batch:
+            client: ModelClient = BatchClient(target, self._link, partial(setattr, self._heartbeat, "batched"))
+        else:
+            client = ModelClient(target, self._headroom.seconds_at_work)
+        self._client = client.open()
         endpoint = plan.model.live
         self._trust_blanks = endpoint is None or borrows_answers(plan)
 

@@ -133,7 +133,76 @@ spec:
                         required:
                         - url
                         - model
+                        x-kubernetes-validations:
+                        - rule: '!has(self.batch) || !self.batch || (has(self.provider) && self.provider in [''openai'', ''openai-responses'',
+                            ''anthropic''])'
+                          message: batch needs one of the providers openai, openai-responses, anthropic
                         properties:
+                          headers:
+                            type: array
+                            description: Headers to send with each request.
+                            maxItems: 16
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                            items:
+                              type: object
+                              required:
+                              - name
+                              x-kubernetes-validations:
+                              - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                                message: set exactly one of value, credentialsRef
+                              - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                                message: prefix applies only with credentialsRef
+                              - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                                message: 'a credential cannot be written in the manifest: use credentialsRef'
+                              - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                                message: Connection, Content-Length and Transfer-Encoding are set by the client
+                              properties:
+                                name:
+                                  type: string
+                                  description: The header's name.
+                                  pattern: ^[-_.A-Za-z0-9]+$
+                                  maxLength: 128
+                                value:
+                                  type: string
+                                  description: Its value. This is stored with the run, so it cannot be a credential.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                                credentialsRef:
+                                  type: string
+                                  description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                                  pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                                  maxLength: 512
+                                prefix:
+                                  type: string
+                                  description: Text to put before the credential, such as "Bearer " with its space.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                          query:
+                            type: object
+                            description: Parameters for each request's address, such as Azure's api-version.
+                            maxProperties: 16
+                            additionalProperties:
+                              type: string
+                              minLength: 1
+                              maxLength: 2048
+                          extraBody:
+                            type: object
+                            description: Fields to merge into each request's body, in the API's own names. A null takes a
+                              field out.
+                            x-kubernetes-preserve-unknown-fields: true
+                          reasoningEffort:
+                            type: string
+                            description: How much a reasoning model thinks. Its thoughts count against maxTokens.
+                            enum:
+                            - none
+                            - minimal
+                            - low
+                            - medium
+                            - high
+                            - xhigh
+                            - max
                           url:
                             type: string
                             description: The base address, usually ending in /v1.
@@ -164,10 +233,14 @@ spec:
                             maximum: 100000000
                           provider:
                             type: string
-                            description: 'The API''s format: openai-compatible, which is the default, or a provider installed
-                              in the runner''s image.'
+                            description: 'The API''s format: openai-compatible, which is the default, openai, openai-responses,
+                              azure, anthropic, gemini, bedrock, ollama, or a provider that is installed in the runner''s
+                              image.'
                             pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                             maxLength: 63
+                          batch:
+                            type: boolean
+                            description: Ask through the service's batch routes, which cost less and may take a day.
                       service:
                         type: object
                         description: A running service with an API of its own, such as a RAG application.
@@ -719,10 +792,75 @@ spec:
                     - rule: has(self.endpoint) || (has(self.provider) && self.provider != 'openai-compatible')
                       message: the provider openai-compatible needs an endpoint
                     properties:
+                      headers:
+                        type: array
+                        description: Headers to send with each request.
+                        maxItems: 16
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        items:
+                          type: object
+                          required:
+                          - name
+                          x-kubernetes-validations:
+                          - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                            message: set exactly one of value, credentialsRef
+                          - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                            message: prefix applies only with credentialsRef
+                          - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                            message: 'a credential cannot be written in the manifest: use credentialsRef'
+                          - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                            message: Connection, Content-Length and Transfer-Encoding are set by the client
+                          properties:
+                            name:
+                              type: string
+                              description: The header's name.
+                              pattern: ^[-_.A-Za-z0-9]+$
+                              maxLength: 128
+                            value:
+                              type: string
+                              description: Its value. This is stored with the run, so it cannot be a credential.
+                              pattern: ^[ -~]*$
+                              maxLength: 2048
+                            credentialsRef:
+                              type: string
+                              description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                              pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                              maxLength: 512
+                            prefix:
+                              type: string
+                              description: Text to put before the credential, such as "Bearer " with its space.
+                              pattern: ^[ -~]*$
+                              maxLength: 2048
+                      query:
+                        type: object
+                        description: Parameters for each request's address, such as Azure's api-version.
+                        maxProperties: 16
+                        additionalProperties:
+                          type: string
+                          minLength: 1
+                          maxLength: 2048
+                      extraBody:
+                        type: object
+                        description: Fields to merge into each request's body, in the API's own names. A null takes a field
+                          out.
+                        x-kubernetes-preserve-unknown-fields: true
+                      reasoningEffort:
+                        type: string
+                        description: How much a reasoning model thinks. Its thoughts count against maxTokens.
+                        enum:
+                        - none
+                        - minimal
+                        - low
+                        - medium
+                        - high
+                        - xhigh
+                        - max
                       provider:
                         type: string
-                        description: 'openai-compatible, or a provider that is installed in the runner''s image. Default:
-                          openai-compatible.'
+                        description: 'The API''s format: any that model.endpoint.provider takes, or a judge that is installed
+                          in the runner''s image. Default: openai-compatible.'
                         pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                         maxLength: 63
                       endpoint:
@@ -782,6 +920,60 @@ spec:
                         - endpoint
                         - model
                         properties:
+                          headers:
+                            type: array
+                            description: Headers to send with each request.
+                            maxItems: 16
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                            items:
+                              type: object
+                              required:
+                              - name
+                              x-kubernetes-validations:
+                              - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                                message: set exactly one of value, credentialsRef
+                              - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                                message: prefix applies only with credentialsRef
+                              - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                                message: 'a credential cannot be written in the manifest: use credentialsRef'
+                              - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                                message: Connection, Content-Length and Transfer-Encoding are set by the client
+                              properties:
+                                name:
+                                  type: string
+                                  description: The header's name.
+                                  pattern: ^[-_.A-Za-z0-9]+$
+                                  maxLength: 128
+                                value:
+                                  type: string
+                                  description: Its value. This is stored with the run, so it cannot be a credential.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                                credentialsRef:
+                                  type: string
+                                  description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                                  pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                                  maxLength: 512
+                                prefix:
+                                  type: string
+                                  description: Text to put before the credential, such as "Bearer " with its space.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                          query:
+                            type: object
+                            description: Parameters for each request's address, such as Azure's api-version.
+                            maxProperties: 16
+                            additionalProperties:
+                              type: string
+                              minLength: 1
+                              maxLength: 2048
+                          extraBody:
+                            type: object
+                            description: Fields to merge into each request's body, in the API's own names. A null takes a
+                              field out.
+                            x-kubernetes-preserve-unknown-fields: true
                           endpoint:
                             type: string
                             description: The base address, usually ending in /v1.
@@ -917,7 +1109,76 @@ spec:
                             required:
                             - url
                             - model
+                            x-kubernetes-validations:
+                            - rule: '!has(self.batch) || !self.batch || (has(self.provider) && self.provider in [''openai'',
+                                ''openai-responses'', ''anthropic''])'
+                              message: batch needs one of the providers openai, openai-responses, anthropic
                             properties:
+                              headers:
+                                type: array
+                                description: Headers to send with each request.
+                                maxItems: 16
+                                x-kubernetes-list-map-keys:
+                                - name
+                                x-kubernetes-list-type: map
+                                items:
+                                  type: object
+                                  required:
+                                  - name
+                                  x-kubernetes-validations:
+                                  - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                                    message: set exactly one of value, credentialsRef
+                                  - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                                    message: prefix applies only with credentialsRef
+                                  - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                                    message: 'a credential cannot be written in the manifest: use credentialsRef'
+                                  - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                                    message: Connection, Content-Length and Transfer-Encoding are set by the client
+                                  properties:
+                                    name:
+                                      type: string
+                                      description: The header's name.
+                                      pattern: ^[-_.A-Za-z0-9]+$
+                                      maxLength: 128
+                                    value:
+                                      type: string
+                                      description: Its value. This is stored with the run, so it cannot be a credential.
+                                      pattern: ^[ -~]*$
+                                      maxLength: 2048
+                                    credentialsRef:
+                                      type: string
+                                      description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                                      pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                                      maxLength: 512
+                                    prefix:
+                                      type: string
+                                      description: Text to put before the credential, such as "Bearer " with its space.
+                                      pattern: ^[ -~]*$
+                                      maxLength: 2048
+                              query:
+                                type: object
+                                description: Parameters for each request's address, such as Azure's api-version.
+                                maxProperties: 16
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 2048
+                              extraBody:
+                                type: object
+                                description: Fields to merge into each request's body, in the API's own names. A null takes
+                                  a field out.
+                                x-kubernetes-preserve-unknown-fields: true
+                              reasoningEffort:
+                                type: string
+                                description: How much a reasoning model thinks. Its thoughts count against maxTokens.
+                                enum:
+                                - none
+                                - minimal
+                                - low
+                                - medium
+                                - high
+                                - xhigh
+                                - max
                               url:
                                 type: string
                                 description: The base address, usually ending in /v1.
@@ -948,10 +1209,14 @@ spec:
                                 maximum: 100000000
                               provider:
                                 type: string
-                                description: 'The API''s format: openai-compatible, which is the default, or a provider installed
-                                  in the runner''s image.'
+                                description: 'The API''s format: openai-compatible, which is the default, openai, openai-responses,
+                                  azure, anthropic, gemini, bedrock, ollama, or a provider that is installed in the runner''s
+                                  image.'
                                 pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                                 maxLength: 63
+                              batch:
+                                type: boolean
+                                description: Ask through the service's batch routes, which cost less and may take a day.
                           service:
                             type: object
                             description: A running service with an API of its own, such as a RAG application.
@@ -1939,7 +2204,76 @@ spec:
                       required:
                       - url
                       - model
+                      x-kubernetes-validations:
+                      - rule: '!has(self.batch) || !self.batch || (has(self.provider) && self.provider in [''openai'', ''openai-responses'',
+                          ''anthropic''])'
+                        message: batch needs one of the providers openai, openai-responses, anthropic
                       properties:
+                        headers:
+                          type: array
+                          description: Headers to send with each request.
+                          maxItems: 16
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                          items:
+                            type: object
+                            required:
+                            - name
+                            x-kubernetes-validations:
+                            - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                              message: set exactly one of value, credentialsRef
+                            - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                              message: prefix applies only with credentialsRef
+                            - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                              message: 'a credential cannot be written in the manifest: use credentialsRef'
+                            - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                              message: Connection, Content-Length and Transfer-Encoding are set by the client
+                            properties:
+                              name:
+                                type: string
+                                description: The header's name.
+                                pattern: ^[-_.A-Za-z0-9]+$
+                                maxLength: 128
+                              value:
+                                type: string
+                                description: Its value. This is stored with the run, so it cannot be a credential.
+                                pattern: ^[ -~]*$
+                                maxLength: 2048
+                              credentialsRef:
+                                type: string
+                                description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                                pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                                maxLength: 512
+                              prefix:
+                                type: string
+                                description: Text to put before the credential, such as "Bearer " with its space.
+                                pattern: ^[ -~]*$
+                                maxLength: 2048
+                        query:
+                          type: object
+                          description: Parameters for each request's address, such as Azure's api-version.
+                          maxProperties: 16
+                          additionalProperties:
+                            type: string
+                            minLength: 1
+                            maxLength: 2048
+                        extraBody:
+                          type: object
+                          description: Fields to merge into each request's body, in the API's own names. A null takes a field
+                            out.
+                          x-kubernetes-preserve-unknown-fields: true
+                        reasoningEffort:
+                          type: string
+                          description: How much a reasoning model thinks. Its thoughts count against maxTokens.
+                          enum:
+                          - none
+                          - minimal
+                          - low
+                          - medium
+                          - high
+                          - xhigh
+                          - max
                         url:
                           type: string
                           description: The base address, usually ending in /v1.
@@ -1970,10 +2304,13 @@ spec:
                           maximum: 100000000
                         provider:
                           type: string
-                          description: 'The API''s format: openai-compatible, which is the default, or a provider installed
-                            in the runner''s image.'
+                          description: 'The API''s format: openai-compatible, which is the default, openai, openai-responses,
+                            azure, anthropic, gemini, bedrock, ollama, or a provider that is installed in the runner''s image.'
                           pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                           maxLength: 63
+                        batch:
+                          type: boolean
+                          description: Ask through the service's batch routes, which cost less and may take a day.
                     service:
                       type: object
                       description: A running service with an API of its own, such as a RAG application.
@@ -2381,7 +2718,76 @@ spec:
                         description: A running service. The sources are then the names of its models.
                         required:
                         - url
+                        x-kubernetes-validations:
+                        - rule: '!has(self.batch) || !self.batch || (has(self.provider) && self.provider in [''openai'', ''openai-responses'',
+                            ''anthropic''])'
+                          message: batch needs one of the providers openai, openai-responses, anthropic
                         properties:
+                          headers:
+                            type: array
+                            description: Headers to send with each request.
+                            maxItems: 16
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                            items:
+                              type: object
+                              required:
+                              - name
+                              x-kubernetes-validations:
+                              - rule: '[has(self.value), has(self.credentialsRef)].exists_one(given, given)'
+                                message: set exactly one of value, credentialsRef
+                              - rule: '!has(self.prefix) || has(self.credentialsRef)'
+                                message: prefix applies only with credentialsRef
+                              - rule: '!has(self.value) || !self.name.matches(''(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$'')'
+                                message: 'a credential cannot be written in the manifest: use credentialsRef'
+                              - rule: '!self.name.matches(''(?i)^(connection|content-length|transfer-encoding)$'')'
+                                message: Connection, Content-Length and Transfer-Encoding are set by the client
+                              properties:
+                                name:
+                                  type: string
+                                  description: The header's name.
+                                  pattern: ^[-_.A-Za-z0-9]+$
+                                  maxLength: 128
+                                value:
+                                  type: string
+                                  description: Its value. This is stored with the run, so it cannot be a credential.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                                credentialsRef:
+                                  type: string
+                                  description: 'Where to read its value: env:NAME on a laptop, secret:name/key on a cluster.'
+                                  pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
+                                  maxLength: 512
+                                prefix:
+                                  type: string
+                                  description: Text to put before the credential, such as "Bearer " with its space.
+                                  pattern: ^[ -~]*$
+                                  maxLength: 2048
+                          query:
+                            type: object
+                            description: Parameters for each request's address, such as Azure's api-version.
+                            maxProperties: 16
+                            additionalProperties:
+                              type: string
+                              minLength: 1
+                              maxLength: 2048
+                          extraBody:
+                            type: object
+                            description: Fields to merge into each request's body, in the API's own names. A null takes a
+                              field out.
+                            x-kubernetes-preserve-unknown-fields: true
+                          reasoningEffort:
+                            type: string
+                            description: How much a reasoning model thinks. Its thoughts count against maxTokens.
+                            enum:
+                            - none
+                            - minimal
+                            - low
+                            - medium
+                            - high
+                            - xhigh
+                            - max
                           url:
                             type: string
                             description: The base address, usually ending in /v1.
@@ -2412,10 +2818,14 @@ spec:
                             maximum: 100000000
                           provider:
                             type: string
-                            description: 'The API''s format: openai-compatible, which is the default, or a provider installed
-                              in the runner''s image.'
+                            description: 'The API''s format: openai-compatible, which is the default, openai, openai-responses,
+                              azure, anthropic, gemini, bedrock, ollama, or a provider that is installed in the runner''s
+                              image.'
                             pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                             maxLength: 63
+                          batch:
+                            type: boolean
+                            description: Ask through the service's batch routes, which cost less and may take a day.
                       service:
                         type: object
                         description: A running service with an API of its own, such as a RAG application.

@@ -6,14 +6,17 @@ from collections.abc import AsyncIterable, Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
+from multidict import CIMultiDict
+
 from evalplane.api.answers import Question, Reply, Request
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import register_secret
 from evalplane.models.client.config import ClientConfig
 from evalplane.models.client.load_balancer import LoadBalancer
-from evalplane.models.client.registry import find_provider
 from evalplane.models.client.sender import RetryingSender
-from evalplane.models.client.service import HttpService
+from evalplane.models.client.service import HttpService, header_values
+from evalplane.models.providers.registry import find_provider
+from evalplane.net.guard import check_url
 from evalplane.net.transport import HttpTransport
 
 Deliver = Callable[[Question, Reply], None]
@@ -32,7 +35,11 @@ class ModelClient:
                 raise InputError(message, Reason.UNAUTHORIZED)
         self._target = replace(target, key=key or None)
         self._provider_type = HttpService if target.service else find_provider(target.provider)
-        self._headers = self._provider_type.headers(self._target)
+        if target.reasoning_effort and "reasoning_effort" not in self._provider_type.features:
+            raise InputError(f"endpoint.reasoningEffort: the provider {target.provider} cannot send it. Leave it out.")
+        added = header_values(target.options.headers or (), target.header_credentials, "endpoint.headers")
+        self.headers = CIMultiDict(self._provider_type.headers(self._target))
+        self.headers.update(added)
         self._turn = asyncio.Lock()
         self._fault: Fault | None = None
 
@@ -43,9 +50,9 @@ class ModelClient:
         await self.close()
 
     def open(self) -> Self:
-        self._wire = HttpTransport(self._headers, use_proxy=not self._target.managed)
+        self._wire = HttpTransport(self.headers, use_proxy=not self._target.managed)
         self.sender = RetryingSender(self._target, self._pool, self._wire)
-        self._provider = self._provider_type(self.sender)
+        self.provider = self._provider_type(self.sender)
         self._watcher = asyncio.create_task(self._pool.watch())
         return self
 
@@ -56,7 +63,8 @@ class ModelClient:
 
     def set_servers(self, urls: Sequence[str]) -> None:
         """Base URLs. Requests to a server that is left out go to the others, or wait until there is one."""
-        self._pool.set_servers(urls)
+        bases = (self._provider_type.base_url(self._target, check_url(url)) for url in urls)
+        self._pool.set_servers([str(base.extend_query(self._target.options.query or {})) for base in bases])
 
     def set_sharers(self, sharers: int) -> None:
         """How many runners, this one included, are asking the same servers now."""
@@ -68,7 +76,7 @@ class ModelClient:
 
     async def looks_unusable(self) -> bool:
         """Whether the address, the key or the model's name seems wrong. No question is asked."""
-        return await self._provider.looks_unusable()
+        return await self.provider.looks_unusable()
 
     async def generate(self, request: Request, on_turn: Callable[[], None] | None = None) -> Reply:
         """The reply to one request. Any number may wait here: they are sent in order, when there is room.
@@ -83,7 +91,7 @@ class ModelClient:
             on_turn()
         self._pool.count_questions(+1)
         try:
-            return await self._provider.reply(request)
+            return await self.provider.reply(request)
         except Fault as fault:
             self._fault = self._fault or fault
             raise
@@ -106,4 +114,4 @@ class ModelClient:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
     async def _settle(self, question: Question, deliver: Deliver) -> None:
-        deliver(question, await self._provider.reply(question.request))
+        deliver(question, await self.provider.reply(question.request))

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from evalplane.api.providers import RequestOptions
 from evalplane.api.service import ServiceSpec
 
 
@@ -48,6 +49,23 @@ class ClientConfig:
     service: ServiceSpec | None = None
     """Set for a model whose API is not OpenAI's."""
     header_credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """For the service, by the header's name."""
+    """For the service or the options, by the header's name."""
     provider: str | None = None
     """The name of what translates requests for an endpoint. By default they are in OpenAI's format."""
+    options: RequestOptions = field(default_factory=RequestOptions, repr=False)
+    """The headers, query and fields of the body that the user adds."""
+    reasoning_effort: str | None = None
+
+    def with_extra_body(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        return _merged(body, self.options.extra_body) if self.options.extra_body else dict(body)
+
+
+def _merged(body: Any, patch: Mapping[str, Any]) -> dict[str, Any]:
+    """As a JSON merge patch: objects are merged, a null removes a field, and any other value replaces it."""
+    merged = dict(body) if isinstance(body, Mapping) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merged(merged.get(name), value) if isinstance(value, Mapping) else value
+    return merged

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from evalplane.api.answers import Choices, Generate, Request, Unanswered
 from evalplane.api.errors import Fault, Reason, suggest
+from evalplane.api.providers import HOSTED_APIS
 from evalplane.models.client.failures import FILTERED, RejectedError, RejectionCause, RequestFailedError
 from evalplane.models.client.replies import ModelCard, ModelList
 from evalplane.models.client.sender import RetryingSender
@@ -22,7 +23,11 @@ _TOO_LONG = re.compile(
 )
 _CONTEXT = re.compile(r"(?:context (?:length|size|window)|model[ _]len(?:gth)?)\D{0,24}(\d+)", re.I)
 _LIMIT_TOO_HIGH = re.compile(r"max_(completion_)?tokens.*(too large|at most|greater than|less than|maximum)", re.I)
-_NO_SUCH_MODEL = re.compile(r"model.*(not (be )?found|not exist)|(invalid|unknown|no such) model", re.I)
+_NO_SUCH_MODEL = re.compile(
+    r"model.*(not (be )?found|not exist)|(invalid|unknown|no such) model"
+    r"|deployment.*not exist|model identifier is invalid",  # Azure, Bedrock
+    re.I,
+)
 _CHAT_ONLY = re.compile(r"is a chat model|completions api is only available", re.I)  # OpenAI, DeepSeek
 _NO_LOGPROBS = re.compile(r"echo|logprob", re.I)
 
@@ -132,6 +137,9 @@ class ErrorClassifier:
         if model not in names and (about_model or (names and model in refusal.said)):
             offer = suggest(model, names) or (f" It serves {', '.join(names[:8])} and others." if names else "")
             return Fault(Reason.MODEL_NOT_FOUND, f"The endpoint serves no model named {model!r}.{offer}")
+        if (provider := self._sender.target.provider) in HOSTED_APIS:
+            fix = f"Check the URL, and that the service has the API of the provider {provider}."
+            return Fault(Reason.ENDPOINT_UNREACHABLE, f"{str(refusal).rstrip('.')}. {fix}")
         if names:
             return _wrong_route(refusal, request)
         fix = "Check the URL: it is the API's base address, which usually ends in /v1."

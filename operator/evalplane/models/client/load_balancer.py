@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from yarl import URL
 
@@ -46,9 +46,10 @@ class ServerState:
         if route not in self._urls:
             if route[:1] in ("", "?"):  # A service has one address, to which a request may add its query.
                 return self.base.extend_query(parse_qsl(route[1:], keep_blank_values=True)) if route else self.base
-            path = self.base.path.rstrip("/")
+            path = self.base.raw_path.rstrip("/")
             path = path.removesuffix("/v1") + route if route.startswith("/") else f"{path}/{route}"
-            self._urls[route] = self.base.with_path(path).with_query(self.base.query)
+            escaped = quote(path, safe="/%:@!$&'()*+,;=")  # A route's own escapes stand, as a slash in a name needs.
+            self._urls[route] = self.base.with_path(escaped, encoded=True).with_query(self.base.query)
         return self._urls[route]
 
 

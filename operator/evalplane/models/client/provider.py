@@ -5,8 +5,10 @@ limiter, through the address guard, and as often as it takes.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
+
+from yarl import URL
 
 from evalplane.api.answers import Answer, Choices, Feature, Generate, Reply, Request, Unanswered, prompt_text
 from evalplane.api.errors import InputError, Reason
@@ -20,6 +22,9 @@ from evalplane.models.client.failures import FILTERED, FailureKind, RejectedErro
 from evalplane.models.client.replies import JsonBody
 from evalplane.models.client.sender import RetryingSender, encode_body
 
+GenerateCall = Callable[[Generate], Awaitable[Answer]]
+
+_LIMIT_REACHED = "max_tokens or model output limit was reached"
 _ONLY_TOOL_CALLS = (
     "The model called a tool and wrote no answer, though the request offered it no tools."
     " Turn off the server's own tools, or its parser of tool calls."
@@ -42,6 +47,11 @@ class ModelProvider(ABC):
     def headers(cls, config: ClientConfig) -> dict[str, str]:
         """Those of every request."""
         return {"Authorization": f"Bearer {config.key}"} if config.key else {}
+
+    @classmethod
+    def base_url(cls, config: ClientConfig, url: URL) -> URL:
+        """What routes lie under, given the address that the user wrote."""
+        return url
 
     @abstractmethod
     async def generate(self, request: Generate) -> Answer:
@@ -68,46 +78,59 @@ class ModelProvider(ABC):
         answers = []
 
         def check(reply: JsonBody) -> None:
-            try:
-                answers.append(read(reply.root))
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
-                problem = redact(f"the reply holds no answer ({error!r}): {reply.root}")
-                raise RetryableError(FailureKind.FAILED, problem[:400]) from None
-            check_finish(answers[-1].finish_reason)
+            answers.append(read_answer(read, reply.root))
 
-        _, latency = await self._sender.exchange(route, encode_body(body), request.max_tokens, JsonBody, check)
+        data = encode_body(self.config.with_extra_body(body))
+        _, latency = await self._sender.exchange(route, data, request.max_tokens, JsonBody, check)
         answers[-1].latency_ms = latency * 1000
         return answers[-1]
 
-    async def reply(self, request: Request) -> Reply:
-        """What the client calls, for any provider."""
+    async def reply(self, request: Request, generate: GenerateCall | None = None) -> Reply:
+        """What the client calls, for any provider. `generate` stands in for the provider's own, as a batch does."""
         try:
-            return await self.answer(request)
+            return await self.answer(request, generate)
         except RequestFailedError as failure:
             return self._unanswered(failure.reason, str(failure))
         except RejectedError as refusal:
+            if _LIMIT_REACHED in refusal.said:  # OpenAI's way to say that reasoning used up every token
+                return Answer(finish_reason="length")
             return await self.explain(refusal, request)
 
-    async def answer(self, request: Request) -> Answer:
+    async def answer(self, request: Request, generate: GenerateCall | None = None) -> Answer:
         """Every provider's answers are checked here, once. Whatever is not whole raises RequestFailedError."""
         if not isinstance(request, Generate):
             return _whole(await self.loglikelihood(request))
-        if (needed := request.features) and (lacking := needed.difference(self.features)):
-            raise InputError(
-                f"The benchmark's requests need {' and '.join(sorted(lacking))}, which cannot be sent to this "
-                "model. Use an endpoint with a chat route, and a provider that has the feature."
-            )
-        answer = _whole(await self.generate(request))
+        self.check_features(request)
+        answer = _whole(await (generate or self.generate)(request))
         if any(stop in answer.text for stop in request.stop) and (text := _up_to_stop(answer, request)) != answer.text:
             answer.text, answer.finish_reason = text, "stop"
         if answer.tool_calls:
             _check_tool_calls(answer, request)
         if answer.truncated:
+            answer.finish_reason = "length"
             _check_context(answer, request)
         return answer
 
+    def check_features(self, request: Generate) -> None:
+        if (needed := request.features) and (lacking := needed.difference(self.features)):
+            raise InputError(
+                f"The benchmark's requests need {' and '.join(sorted(lacking))}, which cannot be sent to this "
+                "model. Use an endpoint with a chat route, and a provider that has the feature."
+            )
+
     def _unanswered(self, reason: Reason, message: str) -> Unanswered:
         return Unanswered(reason, message)
+
+
+def read_answer(read: Callable[[Any], Answer], reply: Any) -> Answer:
+    """Raises RetryableError for a reply that holds no answer, or one that was broken off."""
+    try:
+        answer = read(reply)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        problem = redact(f"the reply holds no answer ({error!r:.100}): {reply}")
+        raise RetryableError(FailureKind.FAILED, problem[:400]) from None
+    check_finish(answer.finish_reason)
+    return answer
 
 
 def check_finish(reason: str | None) -> None:

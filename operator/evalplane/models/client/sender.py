@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import aiohttp
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
+from yarl import URL
 
 from evalplane.api.errors import Fault, Reason
 from evalplane.models.client import failures
@@ -54,6 +55,8 @@ class RetryingSender:
         self.target = target
         self.pool = pool
         self.has_answered = False
+        self.sign: Callable[[URL, bytes | None], Awaitable[Mapping[str, str]]] | None = None
+        """Gives the headers that differ from one attempt to the next."""
         self._wire = SessionTransport(session) if isinstance(session, aiohttp.ClientSession) else session
         self._failing_since: float | None = None
 
@@ -62,6 +65,8 @@ class RetryingSender:
     ) -> tuple[R, float]:
         """A reply from the model, and the seconds that all attempts took. `check` may raise RetryableError."""
         claim = RequestState(body.get("max_tokens") or body["max_completion_tokens"])
+        if self.target.options.extra_body:
+            body = self.target.with_extra_body(body)
         return await self._send(claim, route, body, shape, self.target.retries.attempts, check)
 
     async def exchange(
@@ -122,9 +127,10 @@ class RetryingSender:
     async def _attempt(self, flight: RequestAttempt, route: str, data: bytes | None, shape: type[R]) -> R:
         url, service = flight.server.url(route), self.target.service
         method = service.method if service else "POST" if data else "GET"
+        signature = await self.sign(url, data) if self.sign else None
         try:
             async with asyncio.timeout(None) as flight.timeout:
-                response = await self._wire.exchange(method, url, data, flight.leave)
+                response = await self._wire.exchange(method, url, data, flight.leave, signature)
         except ReplyTooLargeError as error:
             message = f"A request was given up: {error}. Check that the server obeys the token limit."
             raise RequestFailedError(Reason.REQUEST_FAILED, message) from None

@@ -1,6 +1,6 @@
 """Asking a service that has an API of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -8,7 +8,7 @@ from evalplane.api.answers import Answer, Choices, Generate, Request, Unanswered
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.paths import describe, follow, passage_texts
 from evalplane.api.redaction import redact, register_secret
-from evalplane.api.service import ServiceSpec, as_text, fill
+from evalplane.api.service import Header, ServiceSpec, as_text, fill
 from evalplane.models.client.config import ClientConfig
 from evalplane.models.client.error_classifier import REFUSALS_BEFORE_ANY_ANSWER, check_quota, no_logprobs
 from evalplane.models.client.failures import RejectedError, RejectionCause, RequestFailedError
@@ -20,16 +20,21 @@ T = TypeVar("T")
 
 
 def service_headers(spec: ServiceSpec, credentials: Mapping[str, str]) -> dict[str, str]:
+    return header_values(spec.headers, credentials, "service.headers")
+
+
+def header_values(headers: Iterable[Header], credentials: Mapping[str, str], field: str) -> dict[str, str]:
     """`credentials` are by the header's name."""
-    headers = {}
-    for header in spec.headers:
-        if (value := header.value) is None:
-            register_secret(value := credentials.get(header.name, "").strip())
+    values = {}
+    for header in headers:
+        value = header.value or ""
+        if header.credentials_ref:
+            register_secret(value := credentials.get(header.name, value).strip())
             if not (value and value.isascii() and value.isprintable()):
                 problem = "is empty, or holds a line break or a character outside ASCII"
-                raise InputError(f"service.headers: the credential for {header.name} {problem}.", Reason.UNAUTHORIZED)
-        headers[header.name] = (header.prefix or "") + value
-    return headers
+                raise InputError(f"{field}: the credential for {header.name} {problem}.", Reason.UNAUTHORIZED)
+        values[header.name] = (header.prefix or "") + value
+    return values
 
 
 class HttpService(ModelProvider):

@@ -34,8 +34,10 @@ class _Reply(ResponseBody):
 
 class Embedder:
     def __init__(self, spec: EmbeddingsSpec, key: str | None) -> None:
-        self._model = spec.model
-        client = ModelClient(ClientConfig(spec.model, key, max_concurrency=CONCURRENCY, timeout=PATIENCE_SECONDS))
+        self._config = ClientConfig(
+            spec.model, key, max_concurrency=CONCURRENCY, timeout=PATIENCE_SECONDS, options=spec
+        )
+        client = ModelClient(self._config)
         client.set_servers([spec.endpoint])
         self._client = client.open()
 
@@ -55,7 +57,7 @@ class Embedder:
             if len(reply.data) != len(texts):
                 raise RetryableError(FailureKind.FAILED, "the reply lacks a vector for each text")
 
-        body = json.dumps({"model": self._model, "input": texts}).encode()
+        body = json.dumps(self._config.with_extra_body({"model": self._config.model, "input": texts})).encode()
         try:
             reply, _ = await self._client.sender.exchange("embeddings", body, 1, _Reply, check)
         except RejectedError as refusal:

@@ -11,11 +11,13 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.judge import JudgeSpec
 from evalplane.models.client import ClientConfig, ModelClient
 from evalplane.models.client.failures import FILTERED
-from evalplane.models.client.registry import find_provider
 from evalplane.models.judge.provider import Capabilities, Completion, JudgeError, JudgePrompt, SchemaRefused
+from evalplane.models.providers.registry import find_provider
 
 LOOK_SECONDS = 5
-_MODEL_FIELD = re.compile(r"\b(endpoint|generation|model)\.(?=credentialsRef|requests?[A-Z]|maxTokens|temperature)")
+_MODEL_FIELD = re.compile(
+    r"\b(endpoint|generation|model)\.(?=credentialsRef|requests?[A-Z]|maxTokens|temperature|headers|extraBody|reasoningEffort)"
+)
 
 
 class OpenAICompatible:
@@ -34,6 +36,8 @@ class OpenAICompatible:
             max_concurrency=spec.max_concurrency,
             timeout=seconds(spec.request_timeout) if spec.request_timeout else None,
             provider=provider,
+            options=spec,
+            reasoning_effort=spec.reasoning_effort,
         )
         self._client: ModelClient | None = None
 

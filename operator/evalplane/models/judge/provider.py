@@ -13,7 +13,7 @@ from typing import Protocol
 from evalplane.api.answers import Messages
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.judge import JudgeSpec
-from evalplane.models.client.registry import provider_names
+from evalplane.models.providers.registry import provider_names
 from evalplane.net.guard import check_url
 
 GROUP = "evalplane.judges"

@@ -72,13 +72,18 @@ class JudgeClient:
         async def connect() -> None:
             spec, rate = self.spec, self.spec.requests_per_minute
             spec = spec.model_copy(update={"requests_per_minute": rate and max(1, rate // sharers)})
-            provider = self._provider = load_provider(spec, keys[environment.JUDGE_CREDENTIAL])
+            own, of_embeddings = (
+                {name: keys[each.variable] for name, each in headers.items()}
+                for headers in environment.judge_header_credentials(spec)
+            )
+            provider = self._provider = load_provider(spec.with_credentials(own), keys[environment.JUDGE_CREDENTIAL])
             self._allowance = BudgetLimiter(budget, partial(line.link.claim, line.attempt), alone=sharers == 1)
             self._caller = ProviderCaller(spec, provider, self._allowance, self.usage)
             self._memory = VerdictCache(line.link, line.benchmark)
             self._room = asyncio.Semaphore(SAMPLES_AT_ONCE)
             if spec.embeddings:
-                self._embedder = Embedder(spec.embeddings, keys[environment.EMBEDDINGS_CREDENTIAL])
+                embeddings = spec.embeddings.with_credentials(of_embeddings)
+                self._embedder = Embedder(embeddings, keys[environment.EMBEDDINGS_CREDENTIAL])
 
         self._line = line
         line.start(connect()).result()
@@ -125,7 +130,7 @@ class JudgeClient:
         async def obtain() -> Answer:
             return Answer(text=json.dumps(await embedder.cosines(text, others)))
 
-        stored = await self._memory.recall(digest([spec.endpoint.rstrip("/"), spec.model, text, others]), obtain)
+        stored = await self._memory.recall(digest([*spec.identity, text, others]), obtain)
         return [float(value) for value in json.loads(stored.text)]
 
     async def _obtain(self, task: JudgeTask[Any], seed: int) -> Answer:

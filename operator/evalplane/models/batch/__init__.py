@@ -1,0 +1,1 @@
+"""Asking through a service's batch routes, which cost less and may take a day."""
