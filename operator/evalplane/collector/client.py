@@ -16,7 +16,15 @@ from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.planning import environment, protocol
 from evalplane.planning.plan import Plan, features
-from evalplane.planning.protocol import AnswerBatch, AnswerKeys, HeartbeatRequest, HeartbeatResponse, WeightsFingerprint
+from evalplane.planning.protocol import (
+    AnswerBatch,
+    AnswerKeys,
+    HeartbeatRequest,
+    HeartbeatResponse,
+    ReplicaDirections,
+    ReplicaReport,
+    WeightsFingerprint,
+)
 from evalplane.planning.spending import BudgetGrant, BudgetRequest
 
 log = logging.getLogger(__name__)
@@ -44,6 +52,9 @@ class CollectorClient:
         if environment.COLLECTOR_URL not in os.environ or environment.RUN_TOKEN not in os.environ:
             raise InputError("This process is started by the operator, or by `evalplane run`.")
         return cls(os.environ[environment.COLLECTOR_URL], os.environ[environment.RUN_TOKEN])
+
+    def with_token(self, token: str) -> "CollectorClient":
+        return CollectorClient(self._url.removesuffix(protocol.PREFIX), token, self._patience)
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
@@ -77,6 +88,10 @@ class CollectorClient:
     async def report(self, benchmark: str, report: HeartbeatRequest) -> HeartbeatResponse:
         body = await self._call("POST", f"/benchmarks/{benchmark}/report", report.encode())
         return HeartbeatResponse.decode(body)
+
+    async def report_replica(self, replica: str, report: ReplicaReport) -> ReplicaDirections:
+        """This call takes a warm server's token."""
+        return ReplicaDirections.decode(await self._call("POST", f"/replicas/{replica}/report", report.encode()))
 
     async def look_up(self, keys: list[str]) -> dict[str, Answer]:
         return await self._answers("/answers/lookup", AnswerKeys(keys=keys))

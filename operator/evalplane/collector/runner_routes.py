@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 from aiohttp import web
 from pydantic import ValidationError
@@ -15,8 +16,8 @@ from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
 from evalplane.collector.service import Collector
 from evalplane.planning import protocol
-from evalplane.planning.plan import features
-from evalplane.planning.protocol import AnswerBatch, AnswerKeys, HeartbeatRequest, WeightsFingerprint
+from evalplane.planning.plan import RunKey, features
+from evalplane.planning.protocol import AnswerBatch, AnswerKeys, HeartbeatRequest, ReplicaReport, WeightsFingerprint
 from evalplane.planning.spending import BudgetRequest
 from evalplane.planning.trust import has_only_an_address
 from evalplane.store.answers import AnswerCache
@@ -50,6 +51,7 @@ def make_app(collector: Collector) -> web.Application:
     ]
     for method, path, handler in routes:
         app.router.add_route(method, protocol.PREFIX + path, _guarded(collector, handler))
+    app.router.add_post(protocol.PREFIX + "/replicas/{replica}/report", partial(_report_replica, collector))
     return app
 
 
@@ -73,10 +75,26 @@ def _guarded(collector: Collector, handler: Handler) -> Callable[[web.Request], 
     return handle
 
 
-def _admit(collector: Collector, request: web.Request) -> LiveRun:
+async def _report_replica(collector: Collector, request: web.Request) -> web.Response:
+    """A warm server's token gets those of the runs that use it. The operator opens a pool, and never a caller."""
+    if (pool := collector.pools.get(_caller(collector, request))) is None:
+        raise web.HTTPServiceUnavailable(text="The operator knows of no such warm server.")
+    try:
+        report = ReplicaReport.decode(await request.read())
+    except ValidationError as error:
+        raise web.HTTPBadRequest(text=f"The collector cannot read this {error.title}.") from None
+    return web.json_response(body=(await pool.hear(request.match_info["replica"], report)).encode())
+
+
+def _caller(collector: Collector, request: web.Request) -> RunKey:
     key = collector.owner_of(request.headers.get("Authorization", "").removeprefix("Bearer "))
     if key is None:
         raise web.HTTPUnauthorized(text="The collector does not know this token.")
+    return key
+
+
+def _admit(collector: Collector, request: web.Request) -> LiveRun:
+    key = _caller(collector, request)
     run = collector.get(key)
     if run is None and collector.has_ended(key):
         raise web.HTTPGone(text="The run has ended, or is suspended.")

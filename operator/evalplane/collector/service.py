@@ -12,6 +12,7 @@ from evalplane.api.errors import Fault, Reason
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
+from evalplane.collector.live_pool import LivePool
 from evalplane.planning.plan import Plan, RunKey
 from evalplane.planning.spending import BudgetGrant, BudgetRequest
 from evalplane.store.answers import AnswerCache
@@ -40,6 +41,8 @@ class Collector:
         """
         self.store = store
         self.has_ended = has_ended
+        self.pools: dict[RunKey, LivePool] = {}
+        """On a cluster, the warm servers. Each has a key and a token, as a run does."""
         self._secret = secret
         self._wake = wake
         self._store_patience = store_patience
@@ -61,6 +64,9 @@ class Collector:
 
     def get(self, key: RunKey) -> LiveRun | None:
         return self._runs.get(key)
+
+    def pool(self, key: RunKey) -> LivePool:
+        return self.pools.setdefault(key, LivePool(partial(self._wake, key, True)))
 
     async def open(self, plan: Plan) -> LiveRun:
         """Start taking a run's answers, with all that the store already has of it. Safe to repeat."""

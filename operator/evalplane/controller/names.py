@@ -9,6 +9,9 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 MANAGER = "evalplane"
 COMPONENT = "app.kubernetes.io/component"
 RUN_UID = f"{GROUP}/run-uid"
+"""A run's UID, or on a warm server's objects the pool's name."""
+POOL_GROUP = f"{GROUP}/pool-group"
+"""On the objects of the runs that may share a warm server, and on that server's."""
 RUN = f"{GROUP}/run"
 BENCHMARK = f"{GROUP}/benchmark"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -19,8 +22,11 @@ SERIAL = f"{GROUP}/serial"
 """An annotation: how many Jobs for the same work came before, or which of its suite's runs an EvalRun is."""
 GPUS = f"{GROUP}/gpus"
 """An annotation: the GPUs that a pod holds."""
+IDLE_SECONDS = f"{GROUP}/idle-seconds"
+"""An annotation: how long a warm server's Job is kept when no run uses it."""
 
 PREPARE_CONTAINER = "prepare"
+ADAPTERS_CONTAINER = "adapters"
 
 
 class Role(StrEnum):

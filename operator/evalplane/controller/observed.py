@@ -156,6 +156,7 @@ class CachedJob:
     suspended: bool = False
     queue: str | None = None
     deleting: bool = False
+    idle_timeout: int = 0
 
     @classmethod
     def of(cls, body: Body) -> Self:
@@ -175,6 +176,7 @@ class CachedJob:
             suspended=body["spec"].get("suspend", False),
             queue=metadata["labels"].get(names.KUEUE_QUEUE),
             deleting="deletionTimestamp" in metadata,
+            idle_timeout=int(metadata["annotations"].get(names.IDLE_SECONDS, 0)),
         )
 
 
@@ -203,6 +205,7 @@ class CachedPod:
     exit: ContainerExit | None = None
     trouble: PendingReason | None = None
     images: Mapping[str, str] = field(default_factory=dict)
+    pool_group: str | None = None
 
     @property
     def alive(self) -> bool:
@@ -244,6 +247,7 @@ class CachedPod:
             exit=_exit(status, last, created),
             trouble=_trouble(status, ours, images),
             images={images[c["name"]]: c["imageID"] for c in ours if c.get("imageID")},
+            pool_group=metadata["labels"].get(names.POOL_GROUP),
         )
 
 

@@ -2,17 +2,14 @@
 
 import asyncio
 import logging
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalplane.api.base import digest
-from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import WeightsSource
 from evalplane.local.servers import LocalServers
 from evalplane.serving import launch, sharing, swapping
 from evalplane.serving.adapters import LoraAdapter, read_adapter
-from evalplane.serving.identity import ADAPTER
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +32,6 @@ class ServerNeed:
 
     @property
     def adapter_copy(self) -> Path:
-        """vLLM may read an adapter again at any time, and a trainer overwrites and deletes its checkpoints."""
         return self.site.scratch / "adapter-copy"
 
 
@@ -45,7 +41,7 @@ async def find_need(own: LocalServers, site: launch.ServerPaths) -> ServerNeed:
     need = ServerNeed(own, site, key=digest([base, found, plan.served_name]), weights=found)
     if model.pool and model.adapter and sharing.can_change_while_running(plan):
         origin = launch.local_path(WeightsSource.parse(model.adapter), "adapter", site)
-        await asyncio.to_thread(_copy_adapter, origin, need.adapter_copy)
+        await asyncio.to_thread(sharing.copy_adapter, origin, need.adapter_copy)
         await own.prepare(site)  # It did not change while it was copied.
         alone = replace(own, plan=sharing.without_adapter(plan), confirm_weights=None, fingerprint=None)
         weights = await alone.prepare(site)
@@ -57,13 +53,3 @@ async def find_need(own: LocalServers, site: launch.ServerPaths) -> ServerNeed:
         except swapping.NotSwappableError as why:
             log.warning("The weights of %s get a new server, because %s.", model.display_name, why)
     return need
-
-
-def _copy_adapter(origin: Path, target: Path) -> None:
-    try:
-        target.mkdir(exist_ok=True)
-        for file in filter(Path.is_file, origin.glob("adapter_*")):
-            shutil.copyfile(file, target / file.name)
-    except OSError as error:
-        message = f"{ADAPTER}: cannot copy {origin} to {target}: {error.strerror}."
-        raise InputError(message, Reason.MODEL_LOAD_FAILED) from error

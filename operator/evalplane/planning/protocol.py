@@ -87,3 +87,17 @@ class WeightsFingerprint(Record):
     """What a replica found at the model's source."""
 
     fingerprint: str
+
+
+class ReplicaReport(Record):
+    """The heartbeat of a warm server's replica. It names runs by their UIDs."""
+
+    loaded: list[str] = []
+    """The runs whose adapters it serves."""
+    unfit: dict[str, str] = {}
+    """Those that need a server of their own, and why."""
+
+
+class ReplicaDirections(Record):
+    runs: dict[str, str]
+    """The token of each run that uses the server, by the run's UID."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 import yaml
@@ -100,10 +100,12 @@ async def prepare_pod(link: CollectorClient, site: ServerPaths) -> None:
     await link.confirm_weights(found)
 
 
-async def main(site: ServerPaths = launch.POD) -> int:
+async def main(
+    site: ServerPaths = launch.POD, step: Callable[[CollectorClient, ServerPaths], Awaitable[None]] = prepare_pod
+) -> int:
     try:
         async with CollectorClient.from_environment() as link:
-            await prepare_pod(link, site)
+            await step(link, site)
     except Fault as fault:
         failure = Failure.of(fault)
         print(failure.message, file=sys.stderr)

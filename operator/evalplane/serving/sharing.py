@@ -9,14 +9,16 @@ import os
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 from evalplane.api.base import digest
+from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import ModelSpec, PoolSpec, WeightsSource
 from evalplane.api.status import ModelIdentity
 from evalplane.planning.plan import RUNNER_FIELDS, Plan
 from evalplane.serving import key_guard, launch
 from evalplane.serving.adapters import LoraAdapter, vllm_settings
-from evalplane.serving.identity import server_facts
+from evalplane.serving.identity import ADAPTER, server_facts
 from evalplane.serving.launch import ServerCommand, ServerPaths
 
 ADAPTERS_IN_A_BATCH = 4
@@ -90,3 +92,14 @@ def install_guard(site: ServerPaths) -> None:
 def _with_model(plan: Plan, **fields: object) -> Plan:
     spec = plan.spec.model_copy(update={"model": plan.model.model_copy(update=fields)})
     return plan.model_copy(update={"spec": spec})
+
+
+def copy_adapter(origin: Path, target: Path) -> None:
+    """vLLM may read an adapter again at any time, and a trainer overwrites and deletes its checkpoints."""
+    try:
+        target.mkdir(exist_ok=True)
+        for file in filter(Path.is_file, origin.glob("adapter_*")):
+            shutil.copyfile(file, target / file.name)
+    except OSError as error:
+        message = f"{ADAPTER}: cannot copy {origin} to {target}: {error.strerror}."
+        raise InputError(message, Reason.MODEL_LOAD_FAILED) from error

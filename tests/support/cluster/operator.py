@@ -59,6 +59,10 @@ class OperatorProcess:
         return self._ports["readingPort"]
 
     @property
+    def collector_url(self):
+        return f"http://127.0.0.1:{self._ports['collectorPort']}"
+
+    @property
     def address_for_pods(self):
         """The collector's URL, if the operator listens on every address."""
         return f"http://{self.api.host_address}:{self._ports['collectorPort']}"

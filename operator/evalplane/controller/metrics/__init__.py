@@ -54,6 +54,12 @@ class MetricsExporter:
         self._gpu = Counter(
             "evalplane_gpu_seconds", "GPUs times the seconds that runs held them.", ["namespace"], registry=registry
         )
+        self._idle_gpu = Counter(
+            "evalplane_idle_gpu_seconds",
+            "GPUs times the seconds that warm servers held them with no run.",
+            ["namespace"],
+            registry=registry,
+        )
         self._durations = Histogram(
             "evalplane_run_duration_seconds",
             "From a run's start to its end.",
@@ -81,6 +87,7 @@ class MetricsExporter:
         namespace, changes = RunKey.of(run).namespace, self.latest.changes
         # increase() misses the first step of a counter that is born above zero.
         self._gpu.labels(namespace)
+        self._idle_gpu.labels(namespace)
         for phase in (Phase.SUCCEEDED, Phase.FAILED):
             self._finished.labels(namespace, phase.value)
             self._durations.labels(phase.value)
@@ -102,6 +109,9 @@ class MetricsExporter:
                 self._durations.labels(status.phase.value).observe(
                     (status.finished_at - status.started_at).total_seconds()
                 )
+
+    def count_idle(self, namespace: str, gpu_seconds: float) -> None:
+        self._idle_gpu.labels(namespace).inc(max(0, gpu_seconds))
 
     def tidy(self) -> None:
         """Let go of what is deleted, replaced or beyond the cap."""

@@ -10,10 +10,11 @@ from evalplane.api.base import seconds
 from evalplane.api.errors import NOT_YET_THERE, Fault, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Failure, Phase
-from evalplane.controller.names import Role
+from evalplane.controller.names import ADAPTERS_CONTAINER, Role
 from evalplane.controller.observed import CachedJob, CachedPod, PendingReason
 from evalplane.controller.runs import crashes, waits
 from evalplane.controller.runs.job_builder import JobRequest
+from evalplane.controller.runs.pools import PoolObservation
 from evalplane.controller.runs.slots import Slot, fill, next_serial
 from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import Plan
@@ -24,6 +25,7 @@ from evalplane.serving import launch
 _TOO_MANY = PhaseReason(
     Phase.QUEUED, Reason.TOO_MANY_RUNS, "The cluster's cap on concurrent runs is reached. Older runs go first."
 )
+_AFTER_TOO_LONG = {Reason.STARTING: Reason.UNSCHEDULABLE, Reason.MODEL_LOADING: Reason.MODEL_LOAD_TIMEOUT}
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class RunObservation:
     gpu_seconds: float | None = None
     waiting_since: float | None = None
     """As the last decision left it."""
+    pool: PoolObservation | None = None
+    """The warm server that stands in for servers of the run's own, whether or not it exists."""
+
+    @property
+    def joined(self) -> PoolObservation | None:
+        """That server, once the status says that the run uses it. Before, a new Job would seem idle."""
+        return self.pool if self.pool and self.pool.key.uid == self.run.status.pool else None
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class _DecisionDraft:
     waits: list[Wait] = field(default_factory=list)
     alarms: list[float | None] = field(default_factory=list)
     under_way: bool = False
+    pool: str | None = None
     waiting_since: float | None = None
 
     def fail(self, failure: Failure | None) -> None:
@@ -97,7 +107,8 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
             draft.held = _TOO_MANY
         _check_deadline(draft, run, now)
         _check_waits(draft, run, now if seen.waiting_since is None else seen.waiting_since, now)
-    images = {name: image for pod in seen.pods for name, image in pod.images.items()}
+    pods = [*seen.pods, *(seen.joined.pods if seen.joined else ())]
+    images = {name: image for pod in pods for name, image in pod.images.items()}
     state = replace(seen.state, servers=tuple(draft.servers))
     status = compute_status(
         run,
@@ -109,7 +120,8 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
         gpu_seconds=seen.gpu_seconds,
         images=images,
     )
-    if status.gpu_seconds and status.gpu_seconds != run.status.gpu_seconds:
+    status.pool = None if status.finished else draft.pool
+    if (status.gpu_seconds and status.gpu_seconds != run.status.gpu_seconds) or status.pool != run.status.pool:
         status.gpu_counted_at = moment
     if status.finished:
         return RunDecision(status)
@@ -126,29 +138,38 @@ def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now
     draft.waits += waits.for_runners(runners, seen.troubles)
 
     server_jobs = [job for job in seen.jobs if job.role == Role.SERVER and not job.deleting]
+    is_served = bool(server_jobs or seen.run.status.pool)
     if now < seen.deaf_until and any(slot.running and slot.name not in state.reports for slot in runners):
-        demand = ServerDemand(bool(server_jobs), seen.deaf_until - now)
+        demand = ServerDemand(is_served, seen.deaf_until - now)
         if ready := seen.run.status.ready:
             draft.held = PhaseReason(seen.run.status.phase or Phase.RUNNING, ready.reason, ready.message)
     else:
-        demand = server_demand(plan, state, running=bool(server_jobs), now=now)
+        demand = server_demand(plan, state, running=is_served, now=now)
     draft.alarms.append(None if demand.recheck_in is None else now + demand.recheck_in)
-    if demand.wanted and state.identity:
-        _serve(draft, seen, plan, now)
-    else:
+    if not (demand.wanted and state.identity):
         draft.delete += server_jobs
+        return
+    draft.pool = seen.pool.key.uid if seen.pool else None
+    if seen.pool is None or seen.joined:
+        _serve(draft, seen, plan, now)
 
 
 def _serve(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) -> None:
-    replicas = fill(Role.SERVER, map(str, range(plan.model.replicas)), seen.jobs, seen.pods)
+    pool, owner = seen.pool, seen.pool or seen
+    replicas = fill(Role.SERVER, map(str, range(plan.model.replicas)), owner.jobs, owner.pods)
+    for slot in replicas if pool else ():  # Each run has its maxRestarts, whatever the server went through before.
+        slot.crashes = [pod for pod in slot.crashes if pod.exit and pod.exit.at >= active_since(seen.run.status, now)]
     if vacant := _slots_to_fill(draft, seen, plan, replicas, now):
-        draft.create.append(JobRequest(Role.SERVER, tuple(vacant), next_serial(Role.SERVER, "", seen.jobs)))
+        draft.create.append(JobRequest(Role.SERVER, tuple(vacant), next_serial(Role.SERVER, "", owner.jobs)))
     draft.waits += waits.for_servers(replicas, seen.troubles)
     for pod in filter(None, (slot.pod for slot in replicas)):
         if (deadline := crashes.load_deadline(plan, pod)) and deadline > now:
             draft.alarms.append(deadline)
-        if pod.ready and pod.ip:
+        if pod.ready and pod.ip and (pool is None or pool.has_adapter(pod, plan.uid)):
             draft.servers.append(str(URL.build(scheme="http", host=pod.ip, port=launch.PORT, path="/v1")))
+    if pool and not draft.servers and any(slot.pod and slot.pod.ready for slot in replicas):
+        message = f"The warm server has not loaded the run's adapter yet. Its container {ADAPTERS_CONTAINER} does that."
+        draft.waits.append(Wait(Reason.MODEL_LOADING, message, 0, seconds(plan.model.serving.load_timeout)))
 
 
 def _slots_to_fill(
@@ -191,7 +212,7 @@ def _check_waits(draft: _DecisionDraft, run: EvalRun, waiting_since: float, now:
         draft.alarms.append(due)
         if now >= due:
             timeout = f" Given up after spec.waitTimeout, {run.spec.wait_timeout}." if wait.patience is None else ""
-            reason = Reason.UNSCHEDULABLE if wait.reason == Reason.STARTING else wait.reason
+            reason = _AFTER_TOO_LONG.get(wait.reason, wait.reason)
             bad_input = reason in (*NOT_YET_THERE, Reason.INVALID_SPEC)
             draft.fail(Failure(reason=reason.value, message=wait.message + timeout, bad_input=bad_input))
     if ranked and not (ranked[0].reason == Reason.STARTING and draft.under_way):

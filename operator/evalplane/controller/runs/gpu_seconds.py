@@ -20,13 +20,18 @@ class GpuMeter:
         self._counted = status.gpu_seconds or 0
         self._since = status.gpu_counted_at.timestamp() if status.gpu_counted_at else 0
         self._spans: dict[str, _Span] = {}
+        self._held = 0.0
+        self._share: float | None = None
 
     @property
     def running(self) -> bool:
-        return any(span.end is None for span in self._spans.values())
+        return bool(self._share) and any(span.end is None for span in self._spans.values())
 
-    def read(self, pods: Sequence[CachedPod], now: float) -> float:
-        """A pod holds its GPUs from when a node takes it on until it ends or is gone."""
+    def read(self, pods: Sequence[CachedPod], now: float, share: float = 1) -> float:
+        """A pod holds its GPUs from when a node takes it on until it ends or is gone.
+
+        `share` is the part of them that counts from now on. The first one also covers the time since the status.
+        """
         present = {
             pod.uid: _Span(pod.gpus, max(pod.placed, self._since), pod.exit.at if pod.exit else None)
             for pod in pods
@@ -34,5 +39,7 @@ class GpuMeter:
         }
         gone = {uid: span._replace(end=now) for uid, span in self._spans.items() if span.end is None}
         self._spans |= gone | present
-        held = (gpus * max(0, (now if end is None else end) - start) for gpus, start, end in self._spans.values())
-        return self._counted + sum(held)
+        held = sum(gpus * max(0, (now if end is None else end) - start) for gpus, start, end in self._spans.values())
+        self._counted += (held - self._held) * (share if self._share is None else self._share)
+        self._held, self._share = held, share
+        return max(0, self._counted)

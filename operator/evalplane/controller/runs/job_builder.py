@@ -13,6 +13,7 @@ from evalplane.controller import names
 from evalplane.controller.kube_client import Body
 from evalplane.controller.names import Role
 from evalplane.controller.runs.pod_spec import PodSpec
+from evalplane.controller.runs.pools import group_of
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning import environment
 from evalplane.planning.plan import Plan
@@ -47,9 +48,19 @@ class JobBuilder:
     ca_bundle: str | None = None
 
     @property
+    def _labels(self) -> dict[str, str]:
+        group = group_of(self.plan)
+        return names.labels(self.plan) | ({names.POOL_GROUP: group} if group else {})
+
+    @property
+    def _runners(self) -> dict[str, str]:
+        """The labels of those that may ask the servers."""
+        return {names.RUN_UID: self.plan.uid}
+
+    @property
     def _secret_name(self) -> str:
         # The operator can make Secrets but not read or change them, so other content needs another name.
-        return names.child_name(self.plan.name, self.plan.uid, "keys", self.token, self.ca_bundle)
+        return self._name("keys", self.token, self.ca_bundle)
 
     def secret(self) -> Body:
         data = {"token": self.token, "server-key": self.server_key}
@@ -58,20 +69,21 @@ class JobBuilder:
         return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": True, "stringData": data}
 
     def network_policy(self) -> Body:
-        def pods(role: Role) -> Body:
-            return {"podSelector": {"matchLabels": {names.RUN_UID: self.plan.uid, names.COMPONENT: role}}}
+        def pods(role: Role, labels: Mapping[str, str]) -> Body:
+            return {"podSelector": {"matchLabels": {**labels, names.COMPONENT: role}}}
 
-        ingress = [{"from": [pods(Role.RUNNER)], "ports": [{"port": launch.PORT, "protocol": "TCP"}]}]
+        servers = pods(Role.SERVER, {names.RUN_UID: self._labels[names.RUN_UID]})
+        ingress = [{"from": [pods(Role.RUNNER, self._runners)], "ports": [{"port": launch.PORT, "protocol": "TCP"}]}]
         return {
             "apiVersion": "networking.k8s.io/v1",
             "kind": "NetworkPolicy",
             "metadata": self._metadata(names.policy_name(self.plan.name, self.plan.uid)),
-            "spec": pods(Role.SERVER) | {"policyTypes": ["Ingress"], "ingress": ingress},
+            "spec": servers | {"policyTypes": ["Ingress"], "ingress": ingress},
         }
 
     def job(self, order: JobRequest, identity: ModelIdentity | None) -> Body:
         """A Job starts each pod once. Only the operator can tell whether one that has ended deserves another."""
-        labels = names.labels(self.plan) | {names.COMPONENT: order.role.value}
+        labels = self._labels | {names.COMPONENT: order.role.value}
         if order.role == Role.RUNNER:
             part = order.slots[0]
             labels[names.BENCHMARK] = names.label_value(part)
@@ -90,15 +102,21 @@ class JobBuilder:
             }
             if queue := self.plan.spec.queue or self.settings.default_queue:
                 labels = labels | {names.KUEUE_QUEUE: queue}
-        name = names.child_name(self.plan.name, self.plan.uid, part, order.role, order.serial)
+        name = self._name(part, order.role, order.serial)
         annotations = {names.SLOTS: ",".join(order.slots), names.SERIAL: str(order.serial)}
         metadata = self._metadata(name) | {"labels": labels, "annotations": annotations}
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
+    def _name(self, part: str, *identity: object) -> str:
+        return names.child_name(self.plan.name, self.plan.uid, part, *identity)
+
+    def _own_secret(self, key: str) -> Body:
+        return _from_secret(self._secret_name, key)
+
     def _metadata(self, name: str) -> Body:
         plan = self.plan
         owner = {"apiVersion": API_VERSION, "kind": "EvalRun", "name": plan.name, "uid": plan.uid, "controller": True}
-        return {"name": name, "namespace": plan.namespace, "labels": names.labels(plan), "ownerReferences": [owner]}
+        return {"name": name, "namespace": plan.namespace, "labels": self._labels, "ownerReferences": [owner]}
 
     def _runner(self, benchmark: str) -> Body:
         plan, own = self.plan, (self.plan.spec.pods or Pods()).runner or PodSettings()
@@ -106,7 +124,7 @@ class JobBuilder:
         defaults = {"HOME": "/tmp"}
         fixed = self._link() | {environment.INPUTS: str(_INPUTS)}
         if plan.model.source:
-            fixed[environment.SERVER_KEY] = _from_secret(self._secret_name, "server-key")
+            fixed[environment.SERVER_KEY] = self._own_secret("server-key")
         for variable, _, secret in environment.runner_credentials(plan, benchmark):
             fixed[variable] = _from_secret(secret.name, secret.key or "")
         if own.model_cache:
@@ -148,9 +166,12 @@ class JobBuilder:
             return [{"secretRef": {"name": credentials.name}}]
         return []
 
+    def _launch(self, identity: ModelIdentity) -> launch.ServerCommand:
+        return launch.launch(self.plan, identity)
+
     def _server(self, identity: ModelIdentity) -> Body:
         model, own = self.plan.model, (self.plan.spec.pods or Pods()).server or PodSettings()
-        start, pod, resources = launch.launch(self.plan, identity), self._pod(own), self.settings.resources.server
+        start, pod, resources = self._launch(identity), self._pod(own), self.settings.resources.server
         pod.mount_empty(str(launch.POD.scratch))
         if own.model_cache:
             pod.mount_claim(own.model_cache, str(launch.POD.cache), writable=True)
@@ -162,7 +183,7 @@ class JobBuilder:
         prepare |= {"command": launch.PREPARE, "env": self._env(launch.PREPARE_ENV, own, self._link())}
 
         pod.mount_empty("/dev/shm", medium="Memory", sizeLimit=launch.shared_memory(model))
-        keys = dict.fromkeys(start.key_variables, _from_secret(self._secret_name, "server-key"))
+        keys = dict.fromkeys(start.key_variables, self._own_secret("server-key"))
         server = pod.container(Role.SERVER, self.plan.engine or "", resources, gpus=model.gpus)
         server |= {"args": start.args, "env": self._env(start.env, own, keys | self._credential(start.token_variables))}
         server |= {"ports": [{"name": "http", "containerPort": launch.PORT}]} | self._probes()
@@ -200,7 +221,7 @@ class JobBuilder:
     def _link(self) -> Body:
         return self._credential([environment.MODEL_CREDENTIAL]) | {
             environment.COLLECTOR_URL: self.settings.collector_url,
-            environment.RUN_TOKEN: _from_secret(self._secret_name, "token"),
+            environment.RUN_TOKEN: self._own_secret("token"),
             environment.TERMINATION_LOG: "/dev/termination-log",
         }
 

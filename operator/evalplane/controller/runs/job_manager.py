@@ -17,6 +17,8 @@ from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob, CachedPod, CachedRun
 from evalplane.controller.runs.checks import check
 from evalplane.controller.runs.job_builder import JobBuilder, JobRequest
+from evalplane.controller.runs.pool_job_builder import PoolJobBuilder
+from evalplane.controller.runs.pools import PoolObservation, group_of
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning.plan import Plan, RunKey
 
@@ -37,15 +39,38 @@ class JobManager:
         self._settings = settings
 
     async def create(self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest]) -> None:
-        settings, collector = self._settings, self._collector
+        settings = self._settings
         check(plan, settings)  # The settings may have changed since the run was planned.
-        bundle = settings.ca_bundle_file.read_text() if settings.ca_bundle_file else None
-        manifests = JobBuilder(plan, settings, collector.token(plan.key), collector.server_key(plan.key), bundle)
+        manifests = JobBuilder(plan, settings, *self._secrets(plan.key, group_of(plan)), self._ca_bundle())
         await self._cluster.create(SECRETS, manifests.secret())
         if settings.network_policies and any(order.role == Role.SERVER for order in orders):
             await self._cluster.create(NETWORK_POLICIES, manifests.network_policy())
         for order in orders:
             await self._create_job(manifests.job(order, identity))
+
+    async def create_in_pool(
+        self, plan: Plan, identity: ModelIdentity, pool: PoolObservation, orders: Sequence[JobRequest]
+    ) -> None:
+        """Make a warm server's Jobs, and for those that are already there, what they own."""
+
+        def builder(serial: int) -> PoolJobBuilder:
+            secrets = self._secrets(pool.key, group_of(plan))
+            return PoolJobBuilder(plan, self._settings, *secrets, self._ca_bundle(), pool=pool.key.uid, serial=serial)
+
+        for order in orders:
+            check(plan, self._settings)
+            await self._create_job(builder(order.serial).job(order, identity))
+        for job in pool.unstarted:  # The Secret comes last, since no pod starts without it.
+            if self._settings.network_policies:
+                await self._cluster.create(NETWORK_POLICIES, builder(job.serial).network_policy_of(job))
+            await self._cluster.create(SECRETS, builder(job.serial).secret_of(job))
+
+    def _secrets(self, key: RunKey, group: str | None) -> tuple[str, str]:
+        """The token and the server key of a run or a pool. All in one group of pools have the same server key."""
+        return self._collector.token(key), self._collector.server_key(key._replace(uid=group or key.uid))
+
+    def _ca_bundle(self) -> str | None:
+        return self._settings.ca_bundle_file.read_text() if self._settings.ca_bundle_file else None
 
     async def _create_job(self, manifest: Body) -> None:
         namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
@@ -60,10 +85,16 @@ class JobManager:
         text = await self._cluster.log(pod.key.namespace, pod.name, pod.container, lines) if pod.container else ""
         # A container that could not start has no log, only the runtime's message.
         text = text or (pod.exit.message if pod.exit else "")
-        return redact(text, [self._collector.token(pod.key), self._collector.server_key(pod.key)])
+        return redact(text, self._secrets(pod.key, pod.pool_group))
 
     async def delete(self, key: RunKey, jobs: Sequence[CachedJob]) -> None:
         await asyncio.gather(*(self._delete(key, role, [job for job in jobs if job.role == role]) for role in Role))
+
+    async def remove(self, jobs: Sequence[CachedJob]) -> None:
+        """Delete Jobs without keeping their logs."""
+        for job in jobs:
+            await self._cluster.delete(JOBS, job.key.namespace, job.name)
+            self._cache.jobs.amend(job.uid, dataclasses.replace(job, deleting=True))
 
     async def delete_policy(self, run: CachedRun) -> None:
         if self._settings.network_policies and run.served:
@@ -72,18 +103,18 @@ class JobManager:
     async def _delete(self, key: RunKey, role: Role, jobs: Sequence[CachedJob]) -> None:
         if not jobs:
             return
-        saving = asyncio.create_task(self._save_logs(key, jobs))
+        saving = asyncio.create_task(self.save_logs(key, jobs))
         await asyncio.wait([saving], timeout=_LOG_SECONDS[role])
         try:
-            for job in jobs:
-                await self._cluster.delete(JOBS, key.namespace, job.name)
-                self._cache.jobs.amend(job.uid, dataclasses.replace(job, deleting=True))
+            await self.remove(jobs)
         finally:
             await saving
 
-    async def _save_logs(self, key: RunKey, jobs: Sequence[CachedJob]) -> None:
+    async def save_logs(self, key: RunKey, jobs: Sequence[CachedJob]) -> None:
+        """Keep the logs of a run's own Jobs, or of its warm server's, as the run's."""
         titles = {(job.uid, index): f"{job.role}-{slot}" for job in jobs for index, slot in enumerate(job.slots)}
-        pods = [pod for pod in self._cache.pods_of(key) if (pod.job, pod.index) in titles]
+        owners = {job.key for job in jobs}
+        pods = [pod for owner in owners for pod in self._cache.pods_of(owner) if (pod.job, pod.index) in titles]
         logs: dict[str, str] = defaultdict(str)
         for pod, text in zip(pods, await asyncio.gather(*map(self.read_log, pods)), strict=True):
             if text:

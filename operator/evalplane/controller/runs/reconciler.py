@@ -21,6 +21,8 @@ from evalplane.controller.runs.decide import RunDecision, RunObservation, active
 from evalplane.controller.runs.gpu_seconds import GpuMeter
 from evalplane.controller.runs.job_manager import JobManager
 from evalplane.controller.runs.planner import RunPlanner
+from evalplane.controller.runs.pool_reconciler import PoolReconciler
+from evalplane.controller.runs.pools import PoolObservation, group_of, is_pool, pool_of
 from evalplane.controller.runs.status_writer import GPU_SECONDS, StatusWriter, dated, pause_before
 from evalplane.controller.runs.waits import Wait
 from evalplane.controller.settings import OperatorSettings
@@ -51,6 +53,11 @@ class _RunMemory:
     obstacle: Wait | None = None
     waiting_since: float | None = None
     logs: dict[str, str] = field(default_factory=dict)
+    pool: RunKey | None = None
+    """The warm server that it last used."""
+    private: bool = False
+    """Whether it is known to need servers of its own."""
+    warnings: tuple[str, ...] = ()
 
     def meet(self, reason: Reason, message: str, patience: float | None = None) -> Wait:
         since = self.obstacle.since if self.obstacle and self.obstacle.reason == reason else time.time()
@@ -77,6 +84,7 @@ class RunReconciler:
         self._slos = slos
         self._planner = RunPlanner(cache, collector.store, settings)
         self._children = JobManager(cluster, cache, collector, settings)
+        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add)
         self._reporter = StatusWriter(cluster, cache)
         self._admission = RunAdmission(settings.max_concurrent_runs, queue.add)
         self._notes: dict[RunKey, _RunMemory] = {}
@@ -85,6 +93,7 @@ class RunReconciler:
     def start(self) -> None:
         """Take up what the cache holds, and follow it from now on."""
         cache, wake = self._cache, self._queue.add
+        self._pools.start()
         for run in sorted(cache.runs, key=lambda run: (run.created, run.name)):
             if run.whole:
                 if not run.whole.spec.model.external:
@@ -122,6 +131,8 @@ class RunReconciler:
 
     async def reconcile(self, key: RunKey) -> float | None:
         """Returns the seconds after which to look again."""
+        if is_pool(key):
+            return await self._pools.reconcile(key)
         entry = self._cache.run(key)
         if entry is None or entry.whole is None:
             return await self._finalize(key, entry)
@@ -131,6 +142,12 @@ class RunReconciler:
             self._notes[key] = _RunMemory(run, GpuMeter(run.status), deaf_until, recorded=bool(run.status.provenance))
         notes = self._notes[key]
         notes.run = run
+        if run.status.pool:
+            notes.pool = RunKey(key.namespace, run.status.pool)
+            # After a restart, runners keep the replicas that they have until it is known which have their adapter.
+            is_new = self._collector.get(key) is None and time.time() < notes.deaf_until
+            if is_new and self._pools.observe(notes.pool).unheard:
+                return notes.deaf_until - time.time()
 
         obstacle = entry.invalid or await self._prepare(entry, notes)
         seen, now = await self._observe(key, notes, obstacle)
@@ -186,10 +203,12 @@ class RunReconciler:
         cache, plan = self._cache, notes.plan
         while True:  # What is seen must be of one moment, so it is taken again after each wait for a log.
             now, jobs, pods = time.time(), cache.jobs_of(key), cache.pods_of(key)
-            serving = {job.uid for job in jobs if job.role == Role.SERVER and not job.deleting}
+            pool = self._observe_pool(key, notes)
+            all_jobs, all_pods = ([*jobs, *pool.jobs], [*pods, *pool.pods]) if pool else (jobs, pods)
+            serving = {job.uid for job in all_jobs if job.role == Role.SERVER and not job.deleting}
             unread = [
                 p
-                for p in pods
+                for p in all_pods
                 if p.job in serving and p.uid not in notes.logs and plan and crashes.needs_log(plan, p, now)
             ]
             if not unread:
@@ -197,11 +216,13 @@ class RunReconciler:
             for pod in unread:
                 notes.logs[pod.uid] = await self._children.read_log(pod, lines=300)
         live = self._collector.get(key)
-        warnings = (cache.last_warning(uid) for uid in (*(job.uid for job in jobs), *(pod.uid for pod in pods)))
+        warnings = map(cache.last_warning, [*(job.uid for job in all_jobs), *(pod.uid for pod in all_pods)])
+        state = live.state if live else RunState()
+        share = 1 / pool.runs if pool and pool.runs and notes.run.status.pool else float(notes.private)
         seen = RunObservation(
             run=notes.run,
             plan=plan,
-            state=live.state if live else RunState(),
+            state=replace(state, warnings=state.warnings + notes.warnings),
             jobs=jobs,
             pods=pods,
             troubles={event.subject: event.trouble for event in warnings if event},
@@ -210,18 +231,36 @@ class RunReconciler:
             admitted=live is not None,
             deaf_until=notes.deaf_until,
             waiting_since=notes.waiting_since,
-            gpu_seconds=notes.meter.read(pods, now) if plan and plan.model.source else None,
+            gpu_seconds=notes.meter.read(all_pods, now, share) if plan and plan.model.source else None,
+            pool=pool,
         )
         if plan and self._slos and awaits_budgets(plan, seen.state):
             state = replace(seen.state, budgets=await self._slos.budgets(key.namespace))
             seen = replace(seen, state=state)
         return seen, now
 
+    def _observe_pool(self, key: RunKey, notes: _RunMemory) -> PoolObservation | None:
+        """The warm server that the run should use, once its base is identified."""
+        plan, live = notes.plan, self._collector.get(key)
+        # After a restart, a server of the run's own shows that its adapter was found not to fit.
+        has_own = any(job.role == Role.SERVER for job in self._cache.jobs_of(key))
+        notes.private = notes.private or has_own or (plan is not None and group_of(plan) is None)
+        if notes.private or not (plan and live and live.identity):
+            return None
+        pool = self._pools.observe(pool_of(plan, live.identity))
+        if why := pool.why_unfit(key.uid):
+            notes.private, notes.warnings = True, (f"The run has a server of its own, because {why}.",)
+        return None if notes.private else pool
+
     async def _create(self, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> Wait | Failure | None:
         """Make the Jobs that are called for. Returns why that was refused."""
+        plan, identity, pool = seen.plan, seen.state.identity, seen.joined
+        shared = [order for order in decision.create if pool and order.role == Role.SERVER]
         try:
-            if seen.plan and decision.create:
-                await self._children.create(seen.plan, seen.state.identity, decision.create)
+            if plan and (own := [order for order in decision.create if order not in shared]):
+                await self._children.create(plan, identity, own)
+            if plan and identity and pool and decision.status.pool:
+                await self._children.create_in_pool(plan, identity, pool, shared)
         except InputError as fault:
             return Failure.of(fault)
         except ApiError as error:
@@ -285,3 +324,5 @@ class RunReconciler:
         if notes.run.spec.benchmarks:  # A run that could not be read has none, and could not be read back.
             await self._record(notes)
         del self._notes[key]
+        if notes.pool and not notes.private:
+            await self._children.save_logs(key, self._cache.jobs_of(notes.pool))
