@@ -45,6 +45,7 @@ nav:
   - Operate:
       - operate/install.md
       - operate/operator.md
+      - operate/warm-server.md
       - operate/troubleshooting.md
       - operate/alerts.md
       - operate/upgrading.md

@@ -24,9 +24,10 @@ def build() -> Dashboard:
     )
     gpus = trend(
         "GPUs held",
-        "The mean over 15 minutes.",
+        "The mean over 15 minutes. Idle ones are those of warm servers that have no run.",
         "short",
         Query(f"sum by (namespace) (rate({select('gpu_seconds_total', FILTERS)}[15m]))", "{{namespace}}"),
+        Query(f"sum by (namespace) (rate({select('idle_gpu_seconds_total', FILTERS)}[15m]))", "{{namespace}}, idle"),
     )
     cap = trend(
         "Series and their cap",

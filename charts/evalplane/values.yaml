@@ -137,7 +137,7 @@ alerts:
     SeriesOmitted: {enabled: true, severity: warning}
     OperatorDown: {enabled: true, severity: critical, for: 5m}
 
-# Only a run's pods may reach the collector, and only a run's runners its model servers.
+# Only a run's pods may reach the collector, and only a run's runners its model servers, or the warm one that it shares.
 networkPolicy:
   enabled: true
   # NetworkPolicy peers that may read /metrics. With none, anyone may.

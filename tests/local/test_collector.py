@@ -125,6 +125,12 @@ async def test_a_runner_that_lacks_a_feature_fails_only_the_runs_that_use_it(col
     assert "Rebuild the runner's image" in text
 
 
+async def test_an_old_runner_is_refused_the_plan_of_an_adapter_on_a_warm_server(collector):
+    model = {"source": "hf://org/model", "adapter": "hf://org/lora", "pool": {}}
+    status, text = await plan_as_sent(collector, await collector.open(a_plan(a_run(model=model))))
+    assert (status, "needs pool" in text) == (410, True)
+
+
 async def test_a_collector_serves_no_plan_that_it_cannot_read_whole(collector):
     live = await collector.open(a_plan(a_run()).model_copy(update={"requires": ["later"], "evalplane": "9.0.0"}))
     assert (await plan_as_sent(collector, live))[0] == 410

@@ -10,16 +10,11 @@ from evalplane.api.status import ModelIdentity
 from evalplane.controller.names import Role
 from evalplane.controller.runs.checks import check
 from evalplane.controller.runs.job_builder import JobBuilder, JobRequest
-from evalplane.controller.settings import OperatorSettings
 from tests.support.builders import a_plan, a_run
+from tests.support.decisions import settings
 
 TOKEN, SERVER_KEY = "the-run-token", "the-server-key"
 HUB = {"source": "hf://org/model", "credentialsRef": "secret:hub/token"}
-
-
-def settings(**fields):
-    images = {"operator": "operator", "runners": {"sums": "sums"}, "pullSecrets": ["registry"]}
-    return OperatorSettings(namespace="ops", store="store", collector_url="http://collector", images=images, **fields)
 
 
 def manifests(run=None, benchmark=None, ca_bundle=None, **fields):
