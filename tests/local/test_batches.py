@@ -132,6 +132,14 @@ async def test_a_cancelled_batch_ends_the_run_and_the_next_submits_only_the_rest
         assert (await texts(server, records, SUMS[1:]), server.sizes) == (RIGHT[1:], [5, 3])
 
 
+def test_a_model_that_only_reasons_is_stopped_before_any_batch(evalplane):
+    evalplane.env["KEY"] = hosted.KEY
+    with hosted.OpenAIServer(lambda _: hosted.Said(end="cut")) as server:
+        flags = ["--provider", "openai", "--endpoint", server.root, "--credentials", "env:KEY", "--batch"]
+        failed = evalplane.json("run", evalplane.pack(limit=50), "-m", "m", *flags, status=3)
+    assert (failed["status"]["failure"]["reason"], len(server.log), server.sizes) == ("NoAnswers", 20, [])
+
+
 async def test_a_batch_that_the_service_has_forgotten_is_submitted_anew():
     with hosted.OpenAIServer(adds) as server:
         await stopped_while_waiting(server, records := Records())

@@ -164,6 +164,32 @@ async def test_a_judges_reasoning_counts_in_its_cost_and_budget(kind):
     assert "integer" in sent(server)
 
 
+@pytest.mark.parametrize(
+    ("kind", "status", "body", "reason"),
+    [
+        (hosted.AzureServer, 404, {"error": {"message": "The API deployment does not exist."}}, Reason.MODEL_NOT_FOUND),
+        (hosted.BedrockServer, 400, {"message": "The provided model identifier is invalid."}, Reason.MODEL_NOT_FOUND),
+        (hosted.BedrockServer, 400, {"message": "Input is too long for requested model."}, Reason.CONTEXT_TOO_SMALL),
+        (hosted.GeminiServer, 400, {"error": {"message": "API key not valid."}}, Reason.UNAUTHORIZED),
+        (hosted.GeminiServer, 400, {"error": "It exceeds the maximum number of tokens"}, Reason.CONTEXT_TOO_SMALL),
+        (hosted.AnthropicServer, 400, {"error": "Your credit balance is too low."}, Reason.UNAUTHORIZED),
+        (
+            hosted.AnthropicServer,
+            400,
+            {"error": "input and `max_tokens` exceed context limit"},
+            Reason.CONTEXT_TOO_SMALL,
+        ),
+    ],
+)
+async def test_a_services_own_refusal_gets_its_reason(kind, status, body, reason):
+    with kind(lambda _: web.json_response(body, status=status)) as server:
+        try:
+            outcome = await one(server)
+        except Fault as fault:
+            outcome = fault
+    assert outcome.reason == reason
+
+
 async def test_a_setting_that_is_refused_or_has_no_field_is_recorded():
     with hosted.AnthropicServer() as server:
         greedy, sampled = [await one(server, replace(PLAIN, temperature=each)) for each in (0, 0.7)]

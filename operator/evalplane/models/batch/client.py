@@ -9,6 +9,7 @@ import json
 import logging
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from functools import partial
 from typing import TypeVar
@@ -24,7 +25,7 @@ from evalplane.models.batch.openai import OpenAIBatches
 from evalplane.models.client import failures
 from evalplane.models.client.client import Deliver, ModelClient
 from evalplane.models.client.config import ClientConfig
-from evalplane.models.client.error_classifier import check_quota, no_logprobs
+from evalplane.models.client.error_classifier import check_quota
 from evalplane.models.client.failures import RejectedError, RejectionCause, RequestFailedError, RetryableError
 from evalplane.models.client.provider import read_answer
 from evalplane.models.client.sender import encode_body
@@ -46,6 +47,8 @@ MOST_REQUESTS = 10_000
 MOST_BYTES = 100 * 2**20
 SUBMISSIONS = 3
 """How many batches a request may fail or expire in."""
+MOST_TRIALS = 24
+"""More than it takes to stop a run whose model spends every token on reasoning."""
 LONGEST_POLL_SECONDS = 30
 
 
@@ -62,20 +65,37 @@ class BatchClient(ModelClient):
         self._on_wait = on_wait
         self._waiting = 0
         self._trial = asyncio.Lock()
+        self._trials_left = MOST_TRIALS
 
     async def answer(self, questions: AsyncIterable[Question], deliver: Deliver) -> None:
-        if not (unasked := {question.key: question async for question in questions}):
-            return
-        if not all(isinstance(question.request, Generate) for question in unasked.values()):
-            raise no_logprobs(f"the provider {self._target.provider} gives only text")
         self._deliver = deliver
+        batches = {batch.name: batch for batch in await self._link.batches()}
+        newest = {key: name for name in sorted(batches) for key in batches[name].keys}
+        shares: defaultdict[str, Questions] = defaultdict(dict)
+        unasked: Questions = {}
+        async for question in questions:
+            if name := newest.get(key := question.key):
+                shares[name][key] = question
+            elif not await self._ask_as_trial(question):
+                unasked[key] = question
         self._server = self._pool.servers[0]
         kind = AnthropicBatches if isinstance(self.provider, AnthropicProvider) else OpenAIBatches
-        earlier = sorted(await self._link.batches(), key=lambda batch: batch.name, reverse=True)
-        shares = [(batch, {key: unasked.pop(key) for key in batch.keys if key in unasked}) for batch in earlier]
         async with guarded_session(headers=self.headers) as session:
             self._api = kind(session, self._server)
-            await together(self._ask(unasked), *(self._resume(batch, share) for batch, share in shares if share))
+            await together(self._ask(unasked), *(self._resume(batches[name], each) for name, each in shares.items()))
+
+    async def _ask_as_trial(self, question: Question) -> bool:
+        """Whether it was asked directly, as questions are until one gets an answer with text.
+
+        That shows a wrong key, the fields that the model refuses and too low a token limit now, and not in a day.
+        """
+        async with self._trial:
+            if not self._trials_left and isinstance(question.request, Generate):
+                return False
+            self._deliver(question, reply := await self.generate(question.request))
+            is_proven = isinstance(reply, Answer) and (reply.final_text.strip() or not reply.truncated)
+            self._trials_left = 0 if is_proven else self._trials_left - 1
+            return True
 
     async def _resume(self, batch: SubmittedBatch, questions: Questions) -> None:
         """Only its answers count. What failed then is asked again, as in any run that resumes."""
@@ -86,14 +106,9 @@ class BatchClient(ModelClient):
                 reply = await self._read(questions[key], line, batch)
                 if isinstance(reply, Answer):
                     self._deliver(questions.pop(key), reply)
-        await self._ask(questions)
+        await self._ask({key: each for key, each in questions.items() if not await self._ask_as_trial(each)})
 
     async def _ask(self, questions: Questions, submissions: int = SUBMISSIONS) -> None:
-        # One direct answer shows a wrong key or name, and which fields the model refuses, now and not in a day.
-        async with self._trial:
-            while questions and not self.sender.has_answered:
-                question = questions.pop(next(iter(questions)))
-                self._deliver(question, await self.generate(question.request))
         await together(*(self._run(*packed, questions, submissions) for packed in self._pack(questions)))
 
     def _pack(self, questions: Questions) -> Iterator[tuple[SubmittedBatch, str, list[bytes]]]:
