@@ -22,7 +22,7 @@ PYTHON = """# Python reference
 
 Look up the arguments, results and errors of the Python interface here. [The guide](../guides/python.md) has examples,
 and [What is stable](stability.md) says what you can rely on."""
-ONLY_RETURNED = {"RunHandle", "RunResult", "SampleIterator"}
+ONLY_RETURNED = {"RunHandle", "RunResult", "SampleIterator", "SweepResult"}
 """Classes whose constructors are private."""
 
 

@@ -11,12 +11,12 @@ from evalplane import _moved
 if TYPE_CHECKING:
     from evalplane.api.errors import Fault, InputError
     from evalplane.sdk.client import Client
-    from evalplane.sdk.evaluate import arun, run
+    from evalplane.sdk.evaluate import arun, run, sweep
     from evalplane.sdk.handle import RunHandle
-    from evalplane.sdk.result import RunResult
+    from evalplane.sdk.result import RunResult, SweepResult
 
 __version__ = "0.3.0"
-__all__ = ["Client", "Fault", "InputError", "RunHandle", "RunResult", "arun", "run"]
+__all__ = ["Client", "Fault", "InputError", "RunHandle", "RunResult", "SweepResult", "arun", "run", "sweep"]
 
 _HOMES = {
     "Client": "sdk.client",
@@ -24,8 +24,10 @@ _HOMES = {
     "InputError": "api.errors",
     "RunHandle": "sdk.handle",
     "RunResult": "sdk.result",
+    "SweepResult": "sdk.result",
     "arun": "sdk.evaluate",
     "run": "sdk.evaluate",
+    "sweep": "sdk.evaluate",
 }
 
 

@@ -28,6 +28,7 @@ from evalplane.cli import (
     run,
     runs,
     slo,
+    sweep,
     trigger,
 )
 from evalplane.cli.streams import GuardedStream
@@ -42,6 +43,7 @@ app = typer.Typer(
 )
 for verb in (
     run.run,
+    sweep.sweep,
     trigger.trigger,
     runs.ls,
     runs.get,

@@ -1,21 +1,23 @@
 """`evalplane run`."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from evalplane.cli import options
 from evalplane.cli.signals import stopping_on_signals
 from evalplane.sdk.backend import Backend
-from evalplane.sdk.exit_status import exit_status, worst_status
-from evalplane.views.console import OutputFormat, err, out, plain, print_data
+from evalplane.sdk.exit_status import exit_status, sweep_status, worst_status
+from evalplane.views.console import OutputFormat, err, out, plain, print_data, print_result
 
 if TYPE_CHECKING:
     from evalplane.api.manifests import ManifestSet
     from evalplane.api.run import EvalRun
     from evalplane.planning.plan import Plan
+    from evalplane.sdk.prepare import Sweep
 
 
 def run(
@@ -24,7 +26,7 @@ def run(
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option("--model", "-m", help="A hub name, a folder, run:NAME, or with --endpoint the served name."),
+        typer.Option("--model", "-m", help="A hub name, a folder, an adapter, run:NAME, or with --endpoint its name."),
     ] = None,
     files: Annotated[list[Path] | None, typer.Option("--file", "-f", help="A manifest, or a folder of them.")] = None,
     suite: Annotated[
@@ -86,15 +88,26 @@ def run(
         bool,
         typer.Option("--batch", help="Ask through the provider's batch route, which costs less and may take a day."),
     ] = False,
+    baseline_model: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A model to compare with, written as for -m. It is scored first."),
+    ] = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
-    from evalplane.sdk.batch import RunBatch
+    execute(dict(locals()))
 
-    benchmarks, files = options.with_more_files(benchmarks, files)
-    batch = RunBatch.prepare(locals() | {"assignments": assignments or ()})
-    execute_runs(
-        *batch, cluster=cluster, dry_run=dry_run, output=output, data_dir=data_dir, summary=summary, junit=junit
-    )
+
+def execute(flags: Mapping[str, Any]) -> NoReturn:
+    """Carry out `run` or `sweep`, given all its parameters."""
+    from evalplane.sdk.batch import RunBatch
+    from evalplane.sdk.prepare import prepare
+
+    benchmarks, files = options.with_more_files(flags["benchmarks"], flags["files"])
+    work = prepare({**flags, "benchmarks": benchmarks, "files": files, "assignments": flags["assignments"] or ()})
+    how = {name: flags[name] for name in ("cluster", "dry_run", "output", "data_dir", "summary", "junit")}
+    if isinstance(work, RunBatch):
+        execute_runs(*work, **how)
+    _execute_sweep(work, **how)
 
 
 def execute_runs(
@@ -135,6 +148,24 @@ def execute_runs(
             documents = [each.document() for each in ended]
             print_data(documents[0] if len(runs) == 1 else documents, output)
     raise typer.Exit(0 if dry_run else worst_status(ended))
+
+
+def _execute_sweep(
+    sweep: "Sweep", *, cluster: bool, dry_run: bool, output: OutputFormat, data_dir: Path | None, **reports: Path | None
+) -> NoReturn:
+    from evalplane.views import runs as views
+    from evalplane.views.sweep import show_ending, show_sweep
+
+    if dry_run:
+        for _, plan in sweep.plans():
+            _show_plan(plan, data_dir, output, cluster=cluster)
+        if output != OutputFormat.TABLE:
+            print_data(sweep.suite.as_written(), output)
+        raise typer.Exit
+    on_stop = partial(stopping_on_signals, cluster=cluster)
+    runs = sweep.execute(watching=views.progress_bar, on_stop=on_stop, on_end=show_ending, **reports)
+    print_result(sweep.suite, lambda suite: show_sweep(suite, runs), output)
+    raise typer.Exit(sweep_status(sweep.suite, runs))
 
 
 def _show_plan(plan: "Plan", data_dir: Path | None, output: OutputFormat, *, cluster: bool) -> None:

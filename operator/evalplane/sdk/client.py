@@ -15,11 +15,11 @@ from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import narrow_matrix
 from evalplane.results.reader import ResultsReader
 from evalplane.sdk.backend import open_backend
-from evalplane.sdk.batch import RunBatch
-from evalplane.sdk.compose import RunArguments, compose
+from evalplane.sdk.compose import RunArguments
 from evalplane.sdk.evaluate import StrPath, as_list, as_path, data_dir_of, store_of
 from evalplane.sdk.export import LogTo, export_runs
 from evalplane.sdk.handle import RunHandle
+from evalplane.sdk.prepare import prepare_manifests
 from evalplane.sdk.result import ComparisonResult, MatrixResult, ResultList, RunResult
 
 Manifest = StrPath | Mapping[str, Any] | EvalRun
@@ -188,6 +188,6 @@ class Client:
                 given.add([each], Path("the manifest"))
         if not (given.runs or given.suites):
             raise InputError("The manifest has no EvalRun or EvalSuite.")
-        handle = RunHandle(RunBatch(self._backend, *compose(self._arguments, given)))
+        handle = RunHandle(prepare_manifests(self._backend, self._arguments, given))
         handle._wait_for_start()
         return handle

@@ -14,11 +14,18 @@ from evalplane.api.manifests import ManifestSet, anchored, read_gate
 from evalplane.api.packs import is_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.suite import EvalSuite, run_labels
+from evalplane.planning.checkpoints import has_wildcard
 from evalplane.sdk.assignments import Assignment, parts_of, read_assignment
 from evalplane.sdk.export import LogTo, with_destinations
 from evalplane.sdk.hosted import add_default_address
+from evalplane.serving.checkpoints import adapter_base, is_adapter
 
 Document = dict[str, Any]
+
+_SERVED_ALIKE = {
+    "endpoint": ("maxConcurrency", "requestTimeout"),
+    "source": ("maxConcurrency", "requestTimeout", "gpus", "replicas", "server", "pool", "credentialsRef"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,12 +61,15 @@ class RunArguments:
     temperature: float | None = None
     repeats: int | None = None
     batch: bool = False
+    baseline_model: str | None = None
 
 
 def compose(arguments: RunArguments, given: ManifestSet | None = None) -> tuple[list[tuple[EvalRun, str]], ManifestSet]:
     """The runs, each with where it was written, and all else that the files held."""
     if arguments.limit is not None and arguments.sample is not None:
         raise InputError("--limit takes the first problems, and --sample takes random ones. Give one of them.")
+    if arguments.baseline and arguments.baseline_model:
+        raise InputError("--baseline names an earlier run, and --baseline-model a model to score. Give one of them.")
     given = given or ManifestSet()
     for path in arguments.files:
         given.read(path)
@@ -87,7 +97,7 @@ def _runs_of(suite: EvalSuite, arguments: RunArguments) -> Iterator[Document]:
     """A run for each model. On a cluster only the operator's runs count as the suite's, so these only borrow."""
     name, specs = suite.metadata.name, suite.spec.run_specs()
     if _model(arguments):
-        specs = {"": next(iter(specs.values()))}
+        specs = {"": suite.as_written()["spec"]["template"]}
     for model, shared in specs.items():
         spec = copy.deepcopy(shared)
         if arguments.cluster:
@@ -116,20 +126,26 @@ def _benchmark_name(text: str, given: ManifestSet) -> str:
 
 def _run(document: Document, names: Sequence[str], arguments: RunArguments, folder: Path, origin: str) -> EvalRun:
     document.pop("status", None)
-    _anchor_model(_at(document, "spec", "model"), folder)
+    _anchor_models(document, folder)
     for path, value in _settings(document, names, arguments):
         _assign(document, path, value)
+    _anchor_models(document, Path())
     for assignment in arguments.assignments:
         _assign(document, *read_assignment(assignment))
-    _anchor_model(_at(document, "spec", "model"), Path())
     if arguments.provider:
         add_default_address(_at(document, "spec", "model", "endpoint"), "url", "--endpoint", cluster=arguments.cluster)
     if arguments.judge_provider:
         add_default_address(_at(document, "spec", "judge"), "endpoint", "--judge-endpoint", cluster=arguments.cluster)
+    if arguments.baseline_model and isinstance(assigned := _at(document, "spec", "baseline", "model"), dict):
+        model = _baseline_model(arguments.baseline_model, _at(document, "spec", "model") or {})
+        _assign(document, "spec.baseline.model", model | assigned)
+    for model in _anchor_models(document, Path()):
+        if "source" not in model and _is_adapter_folder(model.get("adapter")):
+            model["source"] = adapter_base(Path(model["adapter"]))
     if _at(document, "metadata", "name") is None:
         _assign(document, "metadata.name", "unnamed")
-        model = validate(EvalRun, document, origin).spec.model.display_name.rpartition("/")[2]
-        stem = resource_name(str(_at(document, "metadata", "generateName") or model)[:40]) or "run"
+        shown = validate(EvalRun, document, origin).spec.model.display_name.rpartition("/")[2]
+        stem = resource_name(str(_at(document, "metadata", "generateName") or shown)[:40]) or "run"
         _assign(document, "metadata.name", f"{stem}-{secrets.token_hex(3)}")
     run = validate(EvalRun, document, origin)
     return with_destinations(run, arguments.log_to or (), folder, cluster=arguments.cluster)
@@ -166,6 +182,7 @@ def _settings(document: Document, names: Sequence[str], arguments: RunArguments)
         ("spec.judge.endpoint", arguments.judge_endpoint),
         ("spec.judge.credentialsRef", arguments.judge_credentials),
         ("spec.baseline", arguments.baseline and {"run": arguments.baseline}),
+        ("spec.baseline", {"model": {}} if arguments.baseline_model else None),
         ("spec.gate", arguments.gate and read_gate(arguments.gate).model_dump(mode="json", exclude_unset=True)),
     ]
     settings = [(path, value) for path, value in settings if value is not None]
@@ -192,19 +209,46 @@ def _model(arguments: RunArguments) -> Document | None:
         return {"run": text.removeprefix("run:")}
     if text.startswith(("http://", "https://")):
         raise InputError("-m: give an address with --endpoint, and with -m the name that it serves the model under.")
+    if has_wildcard(text) and not user_path(text).exists():
+        raise InputError(f"{text}: this must be one model. `evalplane sweep` takes all that a wildcard matches.")
     is_hub_name = "://" not in text and not _looks_like_path(text) and not Path(text).exists()
     return {"source": f"hf://{text}" if is_hub_name else text}
+
+
+def _baseline_model(text: str, model: Document) -> Document:
+    """It is served as the run's own model is: at the same endpoint, or with the same settings."""
+    if isinstance(endpoint := _at(model, "endpoint"), dict) and "://" not in text and not text.startswith("run:"):
+        own: Document = {"endpoint": endpoint | {"model": text}}
+    elif text.startswith(("http://", "https://")):
+        raise InputError("--baseline-model: give the name that --endpoint serves it under, a hub name or a folder.")
+    else:
+        own = _model(RunArguments(model=text)) or {}
+    alike = next((fields for kind, fields in _SERVED_ALIKE.items() if kind in own and _at(model, kind)), ())
+    return own | {field: model[field] for field in alike if field in model}
 
 
 def _looks_like_path(text: str) -> bool:
     return text.startswith((".", "/", "~"))
 
 
-def _anchor_model(model: Any, folder: Path) -> None:
-    """Paths are relative to the file that holds them, and a resumed run may start from another folder."""
-    for holder, field in ((model, "source"), (model, "adapter"), (_at(model, "recorded"), "path")):
-        if isinstance(text := _at(holder, field), str) and "://" not in text:
-            holder[field] = anchored(text, folder)
+def _anchor_models(document: Document, folder: Path) -> list[Document]:
+    """The run's model and its baseline's. A source that turns out to be an adapter becomes the adapter.
+
+    Paths are relative to the file that holds them, and a resumed run may start from another folder.
+    """
+    found = (_at(document, "spec", "model"), _at(document, "spec", "baseline", "model"))
+    models = [model for model in found if isinstance(model, dict)]
+    for model in models:
+        for holder, field in ((model, "source"), (model, "adapter"), (model.get("recorded"), "path")):
+            if isinstance(text := _at(holder, field), str) and "://" not in text:
+                holder[field] = anchored(text, folder)
+        if "adapter" not in model and _is_adapter_folder(model.get("source")):
+            model["adapter"] = model.pop("source")
+    return models
+
+
+def _is_adapter_folder(source: object) -> bool:
+    return isinstance(source, str) and "://" not in source and is_adapter(Path(source))
 
 
 def _at(value: Any, *keys: str) -> Any:

@@ -1,20 +1,21 @@
-"""`evalplane.run` and `evalplane.arun`."""
+"""`evalplane.run`, `evalplane.arun` and `evalplane.sweep`."""
 
 import asyncio
 import inspect
 import os
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, ParamSpec
+from typing import Any, Literal, ParamSpec, cast
 
 from evalplane.api.base import user_path
 from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
-from evalplane.results.reader import ResultsReader
-from evalplane.sdk.batch import RunBatch
+from evalplane.sdk.compose_sweep import SweepArguments
 from evalplane.sdk.export import LogTo
-from evalplane.sdk.handle import RunHandle
-from evalplane.sdk.result import RunResult
+from evalplane.sdk.handle import RunHandle, result_of
+from evalplane.sdk.prepare import Work, prepare
+from evalplane.sdk.result import RunResult, SweepResult
+from evalplane.sdk.signatures import with_parameters_of
 from evalplane.views.console import OutputFormat
 
 StrPath = str | os.PathLike[str]
@@ -38,6 +39,7 @@ def run(
     num_fewshot: int | None = None,
     replicas: int | None = None,
     baseline: StrPath | None = None,
+    baseline_model: StrPath | None = None,
     gate: StrPath | None = None,
     judge: str | None = None,
     judge_endpoint: str | None = None,
@@ -69,7 +71,7 @@ def run(
 
     Args:
         benchmarks: Benchmarks by name, or packs by folder.
-        model: A hub name, a folder, `run:NAME`, or with `endpoint` the served name.
+        model: A hub name, a folder of weights or of an adapter, `run:NAME`, or with `endpoint` the served name.
         file: Manifests, or folders of them. The other keywords override their fields.
         suite: With `cluster`, start from this EvalSuite's template.
         name: The run's name. The same name resumes an unfinished run.
@@ -83,6 +85,7 @@ def run(
         num_fewshot: Solved examples before each problem.
         replicas: Servers that share the requests.
         baseline: An earlier run to compare with: its name, or the file that `evalplane export` wrote.
+        baseline_model: Or a model to compare with, written like `model`. It is scored first, in a run of its own.
         gate: A file with a gate's rules.
         judge: The judge's model.
         judge_endpoint: The judge's URL, ending in /v1.
@@ -114,15 +117,52 @@ def run(
         InputError: The arguments, a file or the data cannot work.
         Fault: The store or the cluster cannot be used.
     """
-    keywords = dict(locals())
-    if dry_run:
+    return _evaluate(dict(locals()))
+
+
+@with_parameters_of(run, "recorded")
+def sweep(
+    benchmarks: StrPath | Sequence[StrPath] = (),
+    *,
+    model: StrPath | Iterable[StrPath] = (),
+    watch: bool = False,
+    skip_to_newest: bool = False,
+    **keywords: Any,
+) -> SweepResult:
+    """Evaluate each checkpoint of a training run, and pick the best. Each flag of `evalplane sweep` is a keyword here.
+
+    A KeyboardInterrupt suspends the sweep, and the same call then goes on from the runs that it has made.
+
+    Args:
+        benchmarks: Benchmarks by name, or packs by folder.
+        model: One or several: folders such as `out/checkpoint-*`, a prefix in S3, a hub name, or with `endpoint` a
+            served name.
+        watch: Follow a training job, and return once its last checkpoint is scored.
+        skip_to_newest: Of the checkpoints that wait their turn, score only the newest.
+        **keywords: As for `run`. `name` is the sweep's.
+
+    Returns:
+        The result, also when no checkpoint passes the gate. A checkpoint that is damaged, or whose run fails, is left
+        out of the pick.
+
+    Raises:
+        InputError: The arguments or the data cannot work, or no checkpoint matches.
+        Fault: The store or the cluster cannot be used, or the baseline model got no scores.
+    """
+    models = [_name_or_path(each) for each in as_list(model)]
+    own = SweepArguments(models=models, watch=watch, skip_to_newest=skip_to_newest)
+    return cast(SweepResult, _evaluate(keywords | {"benchmarks": benchmarks, "model": None, "sweep": own}))
+
+
+def _evaluate(keywords: Mapping[str, Any]) -> RunResult:
+    if keywords["dry_run"]:
         return _dry_run(keywords)
     handle = _start(_prepare(keywords), keywords)
     try:
-        return handle.wait(progress=progress)
+        return handle.wait(progress=keywords["progress"])
     except KeyboardInterrupt:
         handle.suspend()
-        handle.wait(progress=progress)
+        handle.wait(progress=keywords["progress"])
         raise
 
 
@@ -165,7 +205,7 @@ async def arun(*args: Any, **kwargs: Any) -> RunResult:
         raise
 
 
-def _prepare(keywords: Mapping[str, Any]) -> RunBatch:
+def _prepare(keywords: Mapping[str, Any]) -> Work:
     if keywords["output"] not in list(OutputFormat):
         raise InputError(f"output: write one of {', '.join(OutputFormat)}.")
     assignments = keywords["set"]
@@ -175,15 +215,16 @@ def _prepare(keywords: Mapping[str, Any]) -> RunBatch:
         "files": [as_path(each) for each in as_list(keywords["file"])],
         "assignments": list(assignments.items()) if isinstance(assignments, Mapping) else as_list(assignments),
         "baseline": _name_or_path(keywords["baseline"]),
+        "baseline_model": _name_or_path(keywords["baseline_model"]),
         "log_to": as_list(keywords["log_to"]),
         "store": store_of(keywords["store"]),
         "data_dir": data_dir_of(keywords["data_dir"]),
         **_paths(keywords, "recorded", "gate"),
     }
-    return RunBatch.prepare({**keywords, **converted})
+    return prepare({**keywords, **converted})
 
 
-def _start(batch: RunBatch, keywords: Mapping[str, Any]) -> RunHandle:
+def _start(batch: Work, keywords: Mapping[str, Any]) -> RunHandle:
     reports = _paths(keywords, "summary", "junit")
     return RunHandle(batch, on_status=keywords["on_status"], output=keywords["output"], **reports)
 
@@ -191,7 +232,7 @@ def _start(batch: RunBatch, keywords: Mapping[str, Any]) -> RunHandle:
 def _dry_run(keywords: Mapping[str, Any]) -> RunResult:
     batch = _prepare(keywords)
     runs, plans = zip(*batch.plans(), strict=True)
-    return RunResult(ResultsReader(batch.backend), runs, plans=plans, output=keywords["output"])
+    return result_of(batch, runs, plans=plans, output=keywords["output"])
 
 
 def _paths(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:

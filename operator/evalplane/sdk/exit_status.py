@@ -7,6 +7,7 @@ from evalplane.api.errors import Fault, InputError
 
 if TYPE_CHECKING:
     from evalplane.api.run import EvalRun
+    from evalplane.api.suite import EvalSuite
 
 GATE_FAILED = 1
 GATE_INCONCLUSIVE = 4
@@ -16,7 +17,16 @@ _WORST_FIRST = (INTERRUPTED, InputError.exit_status, Fault.exit_status, GATE_FAI
 
 def worst_status(runs: "Iterable[EvalRun]") -> int:
     """A pipeline that tolerates an inconclusive run must still hear of one that failed."""
-    return min(map(exit_status, runs), key=_WORST_FIRST.index)
+    return min(map(exit_status, runs), key=_WORST_FIRST.index, default=0)
+
+
+def sweep_status(suite: "EvalSuite", runs: "Iterable[EvalRun]") -> int:
+    """A sweep is there to find one checkpoint, so the others may fail."""
+    if any(each.state in ("Waiting", "Running") for each in suite.status.checkpoints or ()):
+        return INTERRUPTED
+    if suite.status.best:
+        return 0
+    return worst_status(runs) or (InputError.exit_status if suite.status.checkpoints else INTERRUPTED)
 
 
 def exit_status(ended: "EvalRun") -> int:

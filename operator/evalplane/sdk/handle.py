@@ -3,19 +3,28 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
 from evalplane.results.reader import ResultsReader
 from evalplane.sdk.batch import RunBatch
 from evalplane.sdk.notebook import notebook_progress
-from evalplane.sdk.result import RunResult
+from evalplane.sdk.prepare import Work
+from evalplane.sdk.result import RunResult, SweepResult
 
 _POLL_SECONDS = 0.1
+
+
+def result_of(batch: Work, runs: Sequence[EvalRun], **details: Any) -> RunResult:
+    reader = ResultsReader(batch.backend)
+    if isinstance(batch, RunBatch):
+        return RunResult(reader, runs, **details)
+    return SweepResult(reader, batch.suite, runs, **details)
 
 
 class RunHandle:
@@ -26,7 +35,7 @@ class RunHandle:
 
     def __init__(
         self,
-        batch: RunBatch,
+        batch: Work,
         *,
         on_status: Callable[[EvalRun], None] | None = None,
         summary: Path | None = None,
@@ -36,7 +45,7 @@ class RunHandle:
         self._batch = batch
         self._on_status = on_status
         self._output = output
-        self._latest = batch.runs[0][0]
+        self._latest = batch.runs[0][0] if isinstance(batch, RunBatch) else batch.first
         self._started = threading.Event()
         self._result: Future[RunResult] = Future()
         self._lock = threading.Lock()
@@ -113,7 +122,7 @@ class RunHandle:
                 summary=summary,
                 junit=junit,
             )
-            result = RunResult(ResultsReader(self._batch.backend), ended, output=self._output)
+            result = result_of(self._batch, ended, output=self._output)
             if result.exit_status == InputError.exit_status:  # Some bad input shows only once a runner reads it.
                 result.raise_for_status()
             self._result.set_result(result)

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from evalplane.api.checkpoints import BestCheckpoint
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
+from evalplane.api.suite import EvalSuite
 from evalplane.api.verdict import Verdict
 from evalplane.planning.plan import Plan
 from evalplane.results.compare import RunComparison
@@ -14,11 +16,12 @@ from evalplane.results.formatting import in_view
 from evalplane.results.matrix.records import Matrix
 from evalplane.results.reader import ResultsReader
 from evalplane.results.samples import SampleRow, select_samples
-from evalplane.sdk.exit_status import worst_status
+from evalplane.sdk.exit_status import sweep_status, worst_status
 from evalplane.views import matrix as matrix_views
 from evalplane.views import runs as run_views
 from evalplane.views import verdicts as verdict_views
 from evalplane.views.console import OutputFormat, data_text, text_of
+from evalplane.views.sweep import show_sweep
 
 if TYPE_CHECKING:
     import pandas
@@ -141,6 +144,49 @@ class RunResult:
             return None
         body = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown(self.runs))
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # A $ in a message starts no formula.
+
+
+class SweepResult(RunResult):
+    """What came of a sweep. Its `runs` are the checkpoints', in the order of training, and so are its scores.
+
+    Attributes:
+        suite: The EvalSuite. Its `status.checkpoints` say what became of each checkpoint.
+    """
+
+    def __init__(
+        self,
+        reader: ResultsReader,
+        suite: EvalSuite,
+        runs: Sequence[EvalRun],
+        *,
+        plans: Sequence[Plan] = (),
+        output: str = "table",
+    ) -> None:
+        super().__init__(reader, runs, plans=plans, output=output)
+        self.suite = suite
+
+    @property
+    def best(self) -> BestCheckpoint | None:
+        """The pick, with its `model`, `step`, `run`, `value` and `ties`. None if no checkpoint passes the gate."""
+        return self.suite.status.best
+
+    @property
+    def verdict(self) -> str | None:
+        """That of the pick, or else the best that any checkpoint got. None with no gate, or with no scores."""
+        return self.suite.status.verdict and self.suite.status.verdict.value
+
+    @property
+    def exit_status(self) -> int:
+        """As of `evalplane sweep`: 0 if there is a pick, 130 with checkpoints left to do, else the runs' worst."""
+        return 0 if self.plans else sweep_status(self.suite, self.runs)
+
+    def __repr__(self) -> str:
+        if self._output != OutputFormat.TABLE:
+            return data_text(self.suite.document(), self._output).rstrip()
+        return super().__repr__() if self.plans else text_of(lambda suite: show_sweep(suite, self.runs), self.suite)
+
+    def _repr_html_(self) -> None:
+        """A notebook shows the text, which has the curve."""
 
 
 class SampleIterator(Iterator[Sample]):

@@ -12,7 +12,7 @@ from evalplane.api.base import digest, seconds
 from evalplane.api.checkpoints import Checkpoint, CheckpointsSpec, CheckpointState
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import WeightsSource
-from evalplane.planning.checkpoint_files import CheckpointError, CheckpointFiles, FileInfo, Read
+from evalplane.planning.checkpoint_files import ADAPTER_CONFIG, CheckpointError, CheckpointFiles, FileInfo, Read
 from evalplane.planning.checkpoints import arrange, fixed_part, has_wildcard
 from evalplane.serving.weights import model_files
 
@@ -77,7 +77,7 @@ class CheckpointFinder:
             if files.has_config or not infos or not (server.command or server.image or source.endswith(".gguf")):
                 files.check()
             if files.is_adapter:
-                found.base = find_base(source, files.base(), needed=not self._spec.shared.source)
+                found.base = _find_base(source, files.base(), needed=not self._spec.shared.source)
         except CheckpointError as error:
             found.state, found.message = CheckpointState.DAMAGED, str(error)
         return found
@@ -95,16 +95,19 @@ class CheckpointFinder:
             raise InputError(f"{_FIELD}: a laptop has no volumes. Give a folder instead, or add --cluster.")
 
 
-def adapter_base(folder: Path) -> str | None:
-    """The base of the adapter in a folder, as a source. None if the folder holds something else."""
-    files = CheckpointFiles(*_files_at(folder))
+def is_adapter(folder: Path) -> bool:
+    return os.path.isfile(folder / ADAPTER_CONFIG) and CheckpointFiles(*_files_at(folder)).is_adapter  # noqa: PTH113
+
+
+def adapter_base(folder: Path) -> str:
+    """The base of the adapter in a folder, as a source."""
     try:
-        return find_base(str(folder), files.base(), needed=True) if files.is_adapter else None
+        return _find_base(str(folder), CheckpointFiles(*_files_at(folder)).base(), needed=True)
     except CheckpointError as error:
         raise InputError(f"{folder}: {error}", Reason.MODEL_NOT_FOUND) from None
 
 
-def find_base(adapter: str, named: str, *, needed: bool) -> str:
+def _find_base(adapter: str, named: str, *, needed: bool) -> str:
     """A trainer notes the base as it was given to it, so a path may be relative to a folder above the adapter."""
     path = named.removeprefix("hf://")
     if path and "://" not in adapter:

@@ -1,0 +1,137 @@
+"""A sweep, for people: a table, a curve and the pick."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointState
+from evalplane.api.run import EvalRun
+from evalplane.api.status import MetricResult
+from evalplane.api.suite import EvalSuite
+from evalplane.results.formatting import change, number
+from evalplane.results.reader import result_of
+from evalplane.scoring.pick import ranking_gate
+from evalplane.scoring.verdicts import find
+from evalplane.views.console import err, out, plain, table
+
+_WIDTH, _HEIGHT = 60, 9
+_UNFINISHED = (CheckpointState.WAITING, CheckpointState.RUNNING)
+
+
+def show_ending(run: EvalRun) -> None:
+    """A line as each run ends, since a sweep may follow a training job for days."""
+    status, name = run.status, run.spec.model.display_name
+    if status.failure:
+        err.print(plain(f"{name} failed ({status.failure.reason}):", "bold red"), plain(status.failure.message))
+    elif status.finished:
+        scores = (f"{each.benchmark} {_score(main, main.value)}" for each in status.results if (main := each.headline))
+        gate = f". Gate: {status.verdict}" if status.verdict else ""
+        err.print(plain(f"{name}: {', '.join(scores)}{' (partial)' * _is_partial(run)}{gate}"))
+    for export in (each for each in status.destinations or () if each.state == "Failed"):
+        err.print(plain(f"{name}: the export to {export.name} failed. {export.message}", "yellow"))
+
+
+def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
+    checkpoints, best = suite.status.checkpoints or [], suite.status.best
+    by_name = {run.metadata.name: run for run in runs}
+    its_run = {each.name: by_name[each.run] for each in checkpoints if each.run in by_name}
+    objective = ranking_gate(suite.spec.template).optimize[0]
+    ranked = {name: found[0] for name, run in its_run.items() if (found := find(objective, run.status.results))}
+    scored = sum(each.state == CheckpointState.SCORED for each in checkpoints)
+    out.print(plain(suite.metadata.name, "bold"), plain(f"({scored} of {len(checkpoints)} checkpoints scored)\n"))
+    if checkpoints:
+        _show_table(suite, its_run, ranked)
+    whole = [each for each in checkpoints if each.name in ranked and not _is_partial(its_run[each.name])]
+    for series in dict.fromkeys(each.series for each in whole):
+        points = {each.step: ranked[each.name] for each in whole if each.series == series and each.step is not None}
+        if len(points) > 1:
+            marked = next((each.step for each in whole if each.series == series and _role(each, best) == "best"), None)
+            _show_curve(series or "", points, marked)
+    for each in checkpoints:
+        if each.message and each.state != CheckpointState.SKIPPED:
+            out.print(plain(f"{each.name}: {each.message}", "yellow"))
+    exports = (each for run in runs for each in run.status.destinations or () if each.state == "Exported")
+    for name, location in {each.name: each.location for each in exports}.items():
+        out.print(plain(f"Exported to {name}: {location or ''}"), soft_wrap=True)
+    out.print(plain(_conclusion(suite, ranked), "bold"))
+    if any(each.state in _UNFINISHED for each in checkpoints):
+        err.print(plain(f"Stopped. To go on, run the same command with --name {suite.metadata.name}"))
+
+
+def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mapping[str, MetricResult]) -> None:
+    objective = ranking_gate(suite.spec.template).optimize[0]
+    names = [ref.name for ref in suite.spec.template.benchmarks]
+    title = " ".join(filter(None, (objective.benchmark, next((each.name for each in ranked.values()), "score"))))
+    others = [name for name in names if name != objective.benchmark and len(names) > 1]
+    baseline = next(
+        filter(None, (run.status.provenance and run.status.provenance.baseline for run in its_run.values())), None
+    )
+    against = ["Change from the baseline"] if baseline else []
+    gate = ["Gate"] if any(run.status.verdict for run in its_run.values()) else []
+    columns = ("Checkpoint", "Step", title, "95% interval", *against, *others, *gate, "Run", "")
+    rows = table(*columns, right=("Step", title, *others))
+    for each in suite.status.checkpoints or ():
+        run, metric = its_run.get(each.name), ranked.get(each.name)
+        interval = (
+            metric and metric.low is not None and f"{_score(metric, metric.low)} to {_score(metric, metric.high)}"
+        )
+        cells = [each.name, each.step, metric and _score(metric, metric.value), interval or None]
+        cells += [metric and change(metric.delta, metric.ratio)] if baseline else []
+        headlines = ((result := result_of(run, name)) and result.headline for name in others)
+        cells += [headline and _score(headline, headline.value) for headline in headlines]
+        cells += [each.verdict] if gate else []
+        role = _role(each, suite.status.best)
+        note = "partial" if run and _is_partial(run) else "" if each.state == CheckpointState.SCORED else each.state
+        rows.add_row(*cells, each.run, role or note.lower(), style="bold" * (role == "best"))
+    out.print(rows)
+    out.print()
+
+
+def _show_curve(series: str, points: Mapping[int, MetricResult], best: int | None) -> None:
+    """The score by step, with the baseline's as a level line."""
+    metric = next(iter(points.values()))
+    baseline = [metric.value - metric.delta.value] if metric.delta else []
+    values = [*(each.value for each in points.values()), *baseline]
+    low, high, first, last = min(values), max(values), min(points), max(points)
+
+    def row(value: float) -> int:
+        return round((high - value) / (high - low) * (_HEIGHT - 1)) if high - low > 1e-12 else 0
+
+    grid = [[" "] * _WIDTH for _ in range(row(low) + 1)]
+    for value in baseline:
+        grid[row(value)] = [*"-" * _WIDTH, " baseline"]
+    placed = {step: (round((step - first) / (last - first) * (_WIDTH - 1)), points[step].value) for step in points}
+    for (left, before), (right, after) in pairwise(sorted(placed.values())):
+        for column in range(left + 1, right):
+            grid[row(before + (after - before) * (column - left) / (right - left))][column] = "·"
+    for step in sorted(placed, key=lambda step: step == best):
+        column, value = placed[step]
+        grid[row(value)][column] = "★" if step == best else "●"
+    labels = {row(value): _score(metric, value) for value in (*baseline, low, high)}
+    margin = max(map(len, labels.values()))
+    out.print(plain(f"{series}: {metric.name} by step"))
+    for index, cells in enumerate(grid):
+        out.print(plain(f"{labels.get(index, ''):>{margin}} │{''.join(cells).rstrip()}"))
+    out.print(plain(f"{'':{margin}} └{'─' * _WIDTH}\n{'':{margin}}  {first:<{_WIDTH // 2}}{last:>{_WIDTH // 2}}\n"))
+
+
+def _conclusion(suite: EvalSuite, ranked: Mapping[str, MetricResult]) -> str:
+    if (best := suite.status.best) is None:
+        if suite.status.verdict:
+            return "No checkpoint passes the gate. `evalplane get RUN` says why."
+        return "No checkpoint has a score to be picked by."
+    so_far = " so far" * any(each.state in _UNFINISHED for each in suite.status.checkpoints or ())
+    value = number(best.value, best.model in ranked and ranked[best.model].ratio)
+    text = f"The best{so_far} is {best.model}, with {value} on {best.benchmark} {best.metric}."
+    return text + (f"\nTied with it, as not significantly worse: {', '.join(best.ties)}." if best.ties else "")
+
+
+def _role(checkpoint: Checkpoint, best: BestCheckpoint | None) -> str:
+    return "" if best is None else "best" if checkpoint.name == best.model else "tie" * (checkpoint.name in best.ties)
+
+
+def _score(metric: MetricResult, value: float | None) -> str:
+    return number(value, metric.ratio)
+
+
+def _is_partial(run: EvalRun) -> bool:
+    return any(result.partial for result in run.status.results)
