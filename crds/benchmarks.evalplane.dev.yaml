@@ -165,6 +165,12 @@ spec:
                         description: Closes the reasoning. Only what follows is scored.
                         minLength: 1
                         maxLength: 253
+                  promptTemplate:
+                    type: string
+                    description: For the judge and safety runners, the user's message, with {{column}} for each of the row's
+                      columns in it.
+                    minLength: 1
+                    maxLength: 32768
               rubric:
                 type: string
                 description: For the judge and safety runners, the Rubric to grade by. acme/helpfulness names acme.helpfulness.
@@ -286,6 +292,11 @@ spec:
                     description: The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16.
                     minLength: 1
                     maxLength: 253
+                  sheet:
+                    type: string
+                    description: The sheet of a workbook. By default the one that has the columns.
+                    minLength: 1
+                    maxLength: 253
               files:
                 type: object
                 description: Task definitions and small data files, by relative path.
@@ -392,6 +403,38 @@ spec:
                       description: For a deprecated or retired metric, the one to use in its place.
                       minLength: 1
                       maxLength: 253
+                    python:
+                      type: string
+                      description: A function among the benchmark's files, as mine.py:fn, that is called as fn(answer, row).
+                        Needs runsCode.
+                      pattern: ^.+:[^:/\s]+$
+                      maxLength: 1024
+                    pattern:
+                      type: string
+                      description: A regular expression to find in the answer.
+                      minLength: 1
+                      maxLength: 2048
+                    tolerance:
+                      type: number
+                      description: How far the answer's last number may be from the reference.
+                      minimum: 0
+                    relativeTolerance:
+                      type: number
+                      description: 'The same, as a share of the reference: 0.01 is 1%.'
+                      minimum: 0
+                    choices:
+                      type: array
+                      description: The labels among which the answer must name the reference, and no other.
+                      minItems: 2
+                      maxItems: 256
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                    jsonSchema:
+                      type: object
+                      description: A JSON Schema that the whole answer must meet.
+                      x-kubernetes-preserve-unknown-fields: true
                     key:
                       type: string
                       description: The runner's own name for the metric, to the letter.

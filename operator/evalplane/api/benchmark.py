@@ -10,6 +10,7 @@ from evalplane.api.base import LongStr, ObjectMeta, Resource, ShortStr, Spec, Va
 from evalplane.api.cards import ChangePolicy, MetricCard
 from evalplane.api.data import DataSource
 from evalplane.api.generation import Generation
+from evalplane.api.scorers import ScorerSettings
 
 METRIC_NAME_PATTERN = r"^[a-z][a-z0-9_]*$"
 FILE_PATTERN = r"^[^/.][^/]*(/[^/.][^/]*)*$"
@@ -37,7 +38,7 @@ class MetricText(Spec):
     """What the metric measures."""
 
 
-class Metric(MetricCard, MetricText):
+class Metric(ScorerSettings, MetricCard, MetricText):
     key: ShortStr
     """The runner's own name for the metric, to the letter."""
     name: str | None = Field(None, max_length=96, pattern=METRIC_NAME_PATTERN)
@@ -53,6 +54,7 @@ class Metric(MetricCard, MetricText):
 
     rules = (
         *MetricCard.rules,
+        *ScorerSettings.rules,
         ValidationRule(
             "a ratio's minimum and target are from 0 to 1, such as 0.8 for 80%",
             "!has(self.ratio) || !self.ratio || ((!has(self.minimum) || (0.0 <= self.minimum && self.minimum <= 1.0)) "

@@ -23,9 +23,7 @@ class VolumeFile(Spec):
     """The file or folder inside it."""
 
 
-class DataSource(Spec):
-    """A file of rows, in JSONL, JSON, CSV or Parquet."""
-
+class FileSource(Spec):
     path: LongStr | None = None
     """A path among the benchmark's files or in the data mirror. On a laptop, any path."""
     url: str | None = Field(None, max_length=2048, pattern=DOWNLOAD_PATTERN)
@@ -36,13 +34,27 @@ class DataSource(Spec):
     """A key of a ConfigMap."""
     pvc: VolumeFile | None = None
     """A path on a volume."""
-    encoding: ShortStr | None = None
-    """The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16."""
 
     rules = (
         exactly_one("path", "url", "config_map", "pvc"),
         ValidationRule("url needs sha256", "!has(self.url) || has(self.sha256)", lambda s: s.url is None or s.sha256),
     )
+
+
+class DataSource(FileSource):
+    """A file of rows, in JSONL, JSON, CSV, XLSX or Parquet."""
+
+    encoding: ShortStr | None = None
+    """The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16."""
+    sheet: ShortStr | None = None
+    """The sheet of a workbook. By default the one that has the columns."""
+
+
+class FunctionSpec(FileSource):
+    """A function in a Python file, which takes a prompt or `messages`, and returns the answer's text."""
+
+    function: ShortStr
+    """Its name."""
 
 
 class RecordedSpec(DataSource):

@@ -39,6 +39,8 @@ class Generation(Spec):
     """Arguments for the chat template, such as enable_thinking. They turn chat on unless it is set."""
     reasoning_markers: ReasoningMarkers | None = None
     """For a model whose markers of reasoning are none of the common ones, such as <think>."""
+    prompt_template: str | None = Field(None, min_length=1, max_length=32768)
+    """For the judge and safety runners, the user's message, with {{column}} for each of the row's columns in it."""
 
 
 def named_or(named: Any, own: Any) -> Any:

@@ -40,6 +40,11 @@ def extra_keys(spec: BenchmarkSpec) -> dict[str, str | None]:
     }
 
 
+def added_keys(spec: BenchmarkSpec) -> list[str]:
+    """The metrics that evalplane scores on top of a harness's own."""
+    return [*extra_keys(spec), *(metric.key for metric in spec.metrics if metric.scorer)]
+
+
 def rubric_names(spec: BenchmarkSpec) -> list[str]:
     own = [resource_name(spec.rubric)] if spec.rubric else []
     return list(dict.fromkeys([*own, *(name for name in extra_keys(spec).values() if name is not None)]))

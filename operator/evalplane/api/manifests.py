@@ -3,12 +3,13 @@
 import base64
 import binascii
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalplane.api.base import API_VERSION, GROUP, ObjectMeta, user_path
+from evalplane.api.base import API_VERSION, GROUP, ObjectMeta, resource_name, user_path
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.documents import read_yaml, validate
 from evalplane.api.errors import InputError, suggest
@@ -43,18 +44,23 @@ class ManifestSet:
     """The ConfigMaps and Secrets as they were written, for a cluster."""
     rubrics: dict[str, Rubric] = field(default_factory=dict)
     slos: dict[str, tuple[EvalSLO, Path]] = field(default_factory=dict)
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    """Scorers and models that were passed from Python as themselves, by the names that specs know them by."""
 
     @property
     def rubric_specs(self) -> dict[str, RubricSpec]:
         return {name: rubric.spec for name, rubric in self.rubrics.items()}
 
     def read(self, path: Path) -> None:
-        """Add a file, a pack, or the manifests in a folder."""
+        """Add a file, a pack, or the manifests in a folder with the packs there that they name."""
         if is_pack(path):
             self.add_pack(path)
         elif path.is_dir():
             for file in files_in(path):
                 self.read(file)
+            for name in sorted(self._named_benchmarks() - self.benchmarks.keys()):
+                if is_pack(path / name):
+                    self.add_pack(path / name)
         else:
             self.add(read_yaml(path), path)
 
@@ -64,7 +70,15 @@ class ManifestSet:
             self._add(document, path)
 
     def add_pack(self, folder: Path) -> str:
-        return self._add_benchmark(load_pack(folder), folder / "benchmark.yaml")
+        return self.add_benchmark(load_pack(folder), folder / "benchmark.yaml")
+
+    def _named_benchmarks(self) -> set[str]:
+        """A run is not checked yet, so it may have any shape."""
+        names = {ref.name for suite, _ in self.suites for ref in suite.spec.template.benchmarks}
+        for document, _ in self.runs:
+            with suppress(LookupError, TypeError):
+                names.update(resource_name(str(ref["name"])) for ref in document["spec"]["benchmarks"])
+        return names
 
     def _add(self, document: dict[str, Any], path: Path) -> None:
         kind, version = str(document["kind"]), str(document.get("apiVersion"))
@@ -79,7 +93,7 @@ class ManifestSet:
                 validate(EvalSLO, document | {"status": {}} if "status" in document else document, path), path
             )
         elif kind == "Benchmark":
-            self._add_benchmark(validate(Benchmark, document, path), path)
+            self.add_benchmark(validate(Benchmark, document, path), path)
         elif kind == "Rubric":
             rubric = validate(Rubric, document, path)
             if self.rubrics.setdefault(rubric.metadata.name, rubric).spec != rubric.spec:
@@ -98,7 +112,7 @@ class ManifestSet:
         if first != slo:
             raise InputError(f"{path}: the EvalSLO {slo.metadata.name!r} is also in {first_path}. Rename one.")
 
-    def _add_benchmark(self, benchmark: Benchmark, path: Path) -> str:
+    def add_benchmark(self, benchmark: Benchmark, path: Path) -> str:
         name, spec = benchmark.metadata.name, benchmark.spec
         if spec.data and spec.data.path and spec.data.path not in {**(spec.files or {}), **(spec.binary_files or {})}:
             data = spec.data.model_copy(update={"path": anchored(spec.data.path, path.parent)})

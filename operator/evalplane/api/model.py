@@ -19,7 +19,7 @@ from evalplane.api.base import (
     exactly_one,
     only_with,
 )
-from evalplane.api.data import RecordedSpec
+from evalplane.api.data import FileSource, FunctionSpec, RecordedSpec
 from evalplane.api.pod import Quantity
 from evalplane.api.providers import BATCH_PROVIDERS, HOSTED_APIS, ModelOptions
 from evalplane.api.service import ServiceSpec
@@ -183,6 +183,8 @@ class ModelSpec(Spec):
     """A service that is already running."""
     service: ServiceSpec | None = None
     """A running service with an API of its own, such as a RAG application."""
+    python: FunctionSpec | None = None
+    """A Python function. It runs unconfined in the runner, so a cluster must allow code."""
     recorded: RecordedSpec | None = None
     """Answers made elsewhere."""
     external: ExternalSpec | None = None
@@ -219,7 +221,7 @@ class ModelSpec(Spec):
     """Share a warm server with other runs whose adapters have the same base. Write {} for the defaults."""
 
     rules = (
-        exactly_one("source", "endpoint", "service", "recorded", "run", "external", "judge"),
+        exactly_one("source", "endpoint", "service", "recorded", "run", "external", "judge", "python"),
         only_with("step", "series"),
         only_with("external", "name"),
         only_with("adapter", "source"),
@@ -255,6 +257,11 @@ class ModelSpec(Spec):
         return self.endpoint or self.service
 
     @property
+    def file(self) -> FileSource | None:
+        """The one that a runner must be given, if answers come from it."""
+        return self.recorded or self.python
+
+    @property
     def display_name(self) -> str:
         if self.name:
             return self.name
@@ -264,6 +271,8 @@ class ModelSpec(Spec):
             return self.service.url.partition("://")[2].partition("?")[0].rstrip("/")[:253]
         if self.source:
             return "+".join(_short(WeightsSource.parse(text)) for text in (self.source, self.adapter) if text)[:253]
+        if self.python:
+            return self.python.function
         if self.recorded and self.recorded.path:
             return PurePosixPath(self.recorded.path).stem
         return self.run or ("judge" if self.judge else "recorded")

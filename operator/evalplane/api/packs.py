@@ -9,6 +9,7 @@ from evalplane.api.base import ObjectMeta, resource_name
 from evalplane.api.benchmark import MAX_FILE_BYTES, Benchmark, BenchmarkSpec
 from evalplane.api.documents import read_bytes, read_yaml, validate
 from evalplane.api.errors import InputError
+from evalplane.api.scorers import split_function
 
 SCHEMA = "forge/benchmark/v1"
 _DESCRIPTIONS = {"benchmark.yaml", "plugin.yaml", "README.md"}
@@ -36,6 +37,9 @@ def load_pack(folder: Path) -> Benchmark:
             raise InputError(f"{path}: extra_args: {str(error).lower()}.") from None
     elif isinstance(arguments, list):
         fields["extra_args"] = [str(argument) for argument in arguments]
+    for metric in fields["metrics"] if isinstance(fields.get("metrics"), list) else ():
+        if isinstance(metric, dict) and isinstance(function := metric.get("python"), str):
+            metric.setdefault("key", split_function(function)[1])
     spec = validate(BenchmarkSpec, _files(folder) | fields, path, snake_case=True)
     return Benchmark(metadata=validate(ObjectMeta, {"name": name}, str(path)), spec=spec)
 
@@ -45,6 +49,7 @@ def editor_schema() -> dict[str, Any]:
     schema = BenchmarkSpec.model_json_schema(by_alias=False)
     fields = schema["properties"]
     del fields["files"], fields["binary_files"], fields["metrics"]["x-kubernetes-list-map-keys"]
+    del schema["$defs"]["Metric"]["required"]  # A function's name is its key.
     fields["extra_args"]["anyOf"].append({"type": "string"})
     own = {"schema": {"const": SCHEMA}, "name": {"type": "string", "description": "The benchmark's name."}}
     return (

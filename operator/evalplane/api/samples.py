@@ -60,6 +60,8 @@ class Sample(Record):
     completion_tokens: int | None = None
     unfinished_reasoning: bool | None = None
     """Set when the token limit came inside reasoning that the prompt had opened, so that no tag shows it."""
+    columns: dict[str, Any] | None = None
+    """The row's other columns, which are neither its prompt nor its reference."""
 
     @classmethod
     def of(cls, replies: Sequence[Reply], request: Request | None = None, **fields: Any) -> Self:

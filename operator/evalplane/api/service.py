@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -127,3 +127,9 @@ def fill(template: Any, values: Mapping[str, Any]) -> Any:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def transcript(messages: Sequence[Mapping[str, Any]]) -> str:
+    """A conversation as one text, for a system that takes no more."""
+    has_dialogue = any(message["role"] == "assistant" for message in messages)
+    return "\n\n".join(f"{one['role']}: " * has_dialogue + as_text(one.get("content") or "") for one in messages)

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from evalplane.api.paths import passage_texts
@@ -28,6 +29,19 @@ def structured(cell: Any) -> Any:
             return json.loads(json.dumps(ast.literal_eval(text)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError("it starts as a list or an object does, but is not a whole one") from None
+
+
+def as_json(cell: Any) -> Any:
+    """Parquet and DataFrames also hold dates, decimals and arrays. A date is written as a workbook's is."""
+    if isinstance(cell, dict):
+        return {name: as_json(inner) for name, inner in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(as_json, cell))
+    if isinstance(cell, datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    if hasattr(cell, "tolist"):
+        return as_json(cell.tolist())
+    return cell if isinstance(cell, str | int | float | None) else str(cell)
 
 
 def passages(cell: Any) -> list[str]:

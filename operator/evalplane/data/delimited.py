@@ -3,9 +3,10 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from evalplane.api.errors import InputError
 from evalplane.data.table import RowTable, bad_data, plain
@@ -20,16 +21,20 @@ _ALSO_VALUES = {"error"}
 Record = tuple[int, list[str]]
 
 
+class HeaderRow(NamedTuple):
+    known: int
+    """How many expected names it has."""
+    filled: int
+    line: int
+
+
 def read_delimited(text: str, origin: str, expected: Collection[str]) -> RowTable:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    separator, header_line = _layout(text, {plain(name) for name in expected} - _ALSO_VALUES)
+    separator, header_line = _layout(text, expected)
     records = (record for record in _records(text, separator, origin) if record[0] >= header_line)
     table = RowTable(origin, untyped=True, separator=separator)
     _, header = next(records, (0, []))
-    names = [name.strip() for name in header]
-    spellings = Counter(plain(name) for name in names if name)
-    if repeated := next((name for name, count in spellings.items() if count > 1), None):
-        raise bad_data(f"{origin}, line {header_line}", f"two columns are named {repeated!r}. Rename one.")
+    names = column_names(header, f"{origin}, line {header_line}")
     width = max((index + 1 for index, name in enumerate(names) if name), default=0)
     for line, cells in records:
         if len(cells) < width or _filled(cells[width:]):
@@ -44,21 +49,36 @@ def read_delimited(text: str, origin: str, expected: Collection[str]) -> RowTabl
     return table
 
 
-def _layout(text: str, expected: set[str]) -> tuple[str, int]:
-    """The separator and the header's line: the first row with the most expected names, then the most values."""
-    best, layout = (0, 0), (",", 1)
+def find_header(records: Sequence[Record], expected: Collection[str]) -> HeaderRow:
+    """The first row with the most expected names, or with none the most values."""
+    wanted, best = {plain(name) for name in expected} - _ALSO_VALUES, HeaderRow(0, 0, 1)
+    for line, cells in records:
+        known = len(wanted.intersection(map(plain, cells)))
+        # pandas leaves the name of its first column empty.
+        filled = len(cells) if 0 < _filled(cells[1:]) == len(cells) - 1 else _filled(cells)
+        if (found := HeaderRow(known, 0 if known else filled, line))[:2] > best[:2]:
+            best = found
+    return best
+
+
+def column_names(header: list[str], place: str) -> list[str]:
+    names = [name.strip() for name in header]
+    spellings = Counter(plain(name) for name in names if name)
+    if repeated := next((name for name, count in spellings.items() if count > 1), None):
+        raise bad_data(place, f"two columns are named {repeated!r}. Rename one.")
+    return names
+
+
+def _layout(text: str, expected: Collection[str]) -> tuple[str, int]:
+    """The separator that gives the best header, and that header's line."""
+    headers = {}
     for separator in SEPARATORS:
         records: list[Record] = []
         with suppress(InputError):
             records.extend(islice(_records(text, separator, ""), HEADER_WITHIN))
-        for line, cells in records:
-            known = len(expected.intersection(map(plain, cells)))
-            # pandas leaves the name of its first column empty.
-            filled = len(cells) if 0 < _filled(cells[1:]) == len(cells) - 1 else _filled(cells)
-            rank = (known, 0 if known else filled)
-            if rank > best:
-                best, layout = rank, (separator, line)
-    return layout
+        headers[separator] = find_header(records, expected)
+    separator = max(headers, key=lambda each: headers[each][:2])
+    return separator, headers[separator].line
 
 
 def _records(text: str, separator: str, origin: str) -> Iterator[Record]:

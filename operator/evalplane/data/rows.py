@@ -1,4 +1,4 @@
-"""Reads a file of rows: JSONL, JSON, CSV or Parquet."""
+"""Reads a file of rows: JSONL, JSON, CSV, Parquet or a workbook."""
 
 import json
 import re
@@ -12,12 +12,13 @@ from evalplane.api.errors import InputError, Reason
 from evalplane.data.delimited import read_delimited
 from evalplane.data.ids import ID_COLUMNS, restore_whole_ids
 from evalplane.data.table import Row, RowTable, bad_data
+from evalplane.data.workbook import read_workbook
 
 MAX_BYTES = 2**30
 MAX_DEPTH = 100
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".xlsm")
+OTHER_WORKBOOKS = (".xlsb", ".xls", ".ods", ".numbers")
 
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _TOO_DEEP = f"the row is nested too deeply: the limit is {MAX_DEPTH} levels."
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -30,6 +31,7 @@ def read_table(
     *,
     keep_whole: Collection[str] = (),
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> RowTable:
     """`expected` names the columns that the caller knows: they locate a header, and match in any letter case.
 
@@ -37,14 +39,16 @@ def read_table(
     """
     origin = origin or str(path)
     suffix = path.suffix.lower()
-    if suffix in _SPREADSHEETS:
-        raise bad_data(origin, "a workbook is not read, so save the sheet as CSV (UTF-8).")
+    if suffix in OTHER_WORKBOOKS:
+        raise bad_data(origin, "this kind of workbook is not read, so save the sheet as XLSX or as CSV.")
     if suffix not in SUFFIXES:
         raise bad_data(origin, f"its ending does not tell the format. Use one of {', '.join(SUFFIXES)}.")
     try:
         raw = read_bytes(path, MAX_BYTES)
         if suffix == ".parquet":
             table = _read_parquet(raw, origin)
+        elif suffix in (".xlsx", ".xlsm"):
+            table = read_workbook(raw, origin, expected, sheet)
         elif suffix in (".csv", ".tsv"):
             table = read_delimited(_text(raw, origin, encoding), origin, expected)
         else:
@@ -65,10 +69,8 @@ def _text(raw: bytes, origin: str, encoding: str | None) -> str:
 
 
 def _read_parquet(raw: bytes, origin: str) -> RowTable:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise bad_data(origin, "reading Parquet needs pyarrow: pip install pyarrow.") from None
+    import pyarrow.parquet  # slow to import
+
     try:
         rows = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(raw)).read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from evalplane.api.base import user_path
-from evalplane.api.data import DataSource
+from evalplane.api.data import DataSource, FileSource
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.data.download import DataFolders, checksum, download
 from evalplane.data.rows import read_table
@@ -14,14 +14,13 @@ from evalplane.planning.environment import mount_point
 
 
 def read_source(
-    source: DataSource, workspace: DataFolders, expected: Collection[str], keep_whole: Collection[str]
+    source: DataSource, workspace: DataFolders, expected: Collection[str] = (), keep_whole: Collection[str] = ()
 ) -> RowTable:
-    return read_table(
-        locate(source, workspace), expected, label(source), keep_whole=keep_whole, encoding=source.encoding
-    )
+    path, origin = locate(source, workspace), label(source)
+    return read_table(path, expected, origin, keep_whole=keep_whole, encoding=source.encoding, sheet=source.sheet)
 
 
-def locate(source: DataSource, workspace: DataFolders) -> Path:
+def locate(source: FileSource, workspace: DataFolders) -> Path:
     if source.url and source.sha256:
         return download(source.url, source.sha256, workspace)
     path = _on_disk(source.path, workspace) if source.path else _mounted(source, workspace)
@@ -32,7 +31,7 @@ def locate(source: DataSource, workspace: DataFolders) -> Path:
     return path
 
 
-def label(source: DataSource) -> str:
+def label(source: FileSource) -> str:
     """The source as its author would know it. A URL loses its query, which may hold a signature."""
     if source.config_map:
         return f"ConfigMap {source.config_map.name}, key {source.config_map.key}"
@@ -50,7 +49,7 @@ def _on_disk(name: str, workspace: DataFolders) -> Path:
     raise bad_data(name, f"not found among the benchmark's files, in the data mirror or on disk.{suggest(name, own)}")
 
 
-def _mounted(source: DataSource, workspace: DataFolders) -> Path:
+def _mounted(source: FileSource, workspace: DataFolders) -> Path:
     root = mount_point(workspace.inputs, source) if workspace.inputs else None
     if root is None:
         raise InputError(f"{label(source)}: this needs a cluster. On a laptop, use path.", Reason.DATA_UNAVAILABLE)

@@ -42,6 +42,8 @@ class RowTable:
     rows: list[Row] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
     separator: str | None = None
+    respelt: dict[str, str] = field(default_factory=dict)
+    """The file's own name of each column that `respell` gave another."""
 
     def add(self, row: Row, number: int) -> None:
         self.rows.append(row)
@@ -60,4 +62,4 @@ class RowTable:
         for row in self.rows:
             for found, name in names.items():
                 if found in row and name not in row:
-                    row[name] = row.pop(found)
+                    row[name], self.respelt[name] = row.pop(found), found

@@ -96,7 +96,8 @@ def _value(variable: EnvVar, given: ManifestSet) -> str:
 
 def _files(plan: Plan, given: ManifestSet) -> dict[Path, bytes]:
     files = {}
-    sources = {"spec.model.recorded": plan.model.recorded} | {f"{b.origin}: data": b.spec.data for b in plan.benchmarks}
+    sources = {f"spec.model.{'python' if plan.model.python else 'recorded'}": plan.model.file}
+    sources |= {f"{each.origin}: data": each.spec.data for each in plan.benchmarks}
     for where, source in sources.items():
         if source and source.pvc:
             raise InputError(f"{where}.pvc: a laptop has no volumes. Give path instead, or add --cluster.")

@@ -15,12 +15,13 @@ from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.gate import Baseline, Gate
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
-from evalplane.api.judged import is_calibration, is_judged, with_judged_metrics
+from evalplane.api.judged import RUNNERS, is_calibration, is_judged, with_judged_metrics
 from evalplane.api.model import EndpointSpec, ModelSpec, ServerSpec
 from evalplane.api.pod import Pods, PodSettings
 from evalplane.api.providers import ModelOptions, RequestOptions
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
+from evalplane.api.scorers import ScorerSettings
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.planning.baseline import is_blocked
@@ -39,6 +40,9 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (EvalRunSpec, "allow_unanswered"): "allowUnanswered",
     (Gate, "early_pass"): "earlyPass",
     (DataSource, "encoding"): "encoding",
+    (DataSource, "sheet"): "sheet",
+    (Generation, "prompt_template"): "promptTemplate",
+    **{(ScorerSettings, field): "scorers" for field in ScorerSettings.model_fields},
     (Generation, "reasoning_markers"): "reasoningMarkers",
     (EndpointSpec, "provider"): "provider",
     (EndpointSpec, "batch"): "batch",
@@ -47,6 +51,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (RequestOptions, "extra_body"): "extraBody",
     (ModelOptions, "reasoning_effort"): "reasoningEffort",
     (ModelSpec, "pool"): "pool",
+    (ModelSpec, "python"): "python",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""
 EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {
@@ -296,6 +301,8 @@ def _planned(found: CatalogEntry, run: EvalRunSpec, ref: BenchmarkRef, rubrics: 
     spec = with_judged_metrics(_override(found.spec, run, ref))
     if spec.limit and spec.sample:
         raise InputError("it has both limit, for the first problems, and sample, for random ones. Leave one out.")
+    if spec.generation and spec.generation.prompt_template and (spec.runner not in RUNNERS or is_calibration(spec)):
+        raise InputError(f"promptTemplate: the {spec.runner} runner writes these prompts itself. Leave out --prompt.")
     if run.model.judge and not is_calibration(spec):
         raise InputError("it needs a model to answer, and model.judge is for calibrations alone.")
     named = {} if run.model.external else find_rubrics(spec, rubrics)

@@ -26,7 +26,7 @@ class BenchmarkRun:
         model = plan.model if plan else run.spec.model
         identity = run.status.provenance and run.status.provenance.model
         known = identity and identity.weights and identity.model_dump(exclude={"scope"})
-        place = model.model_dump(include={"source", "adapter", "recorded", "revision", "server"})
+        place = model.model_dump(include={"source", "adapter", "recorded", "python", "revision", "server"})
         self.model = (
             known or place,
             model.endpoint

@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.api.judged import RUNNERS, extra_keys
+from evalplane.api.judged import RUNNERS, added_keys
 from evalplane.runners.contract import Evaluation, Workspace
 
 GROUP = "evalplane.runners"
@@ -19,7 +19,7 @@ def find_runner(name: str) -> EntryPoint:
 
 def load_evaluation(workspace: Workspace) -> Evaluation:
     name = workspace.spec.runner
-    adds_extras = workspace.spec.extra_metrics and name not in RUNNERS
+    adds_extras = added_keys(workspace.spec) and name not in RUNNERS
     try:
         evaluation: Evaluation = find_runner(name).load()(_without_extras(workspace) if adds_extras else workspace)
     except ModuleNotFoundError as error:
@@ -40,5 +40,5 @@ def load_evaluation(workspace: Workspace) -> Evaluation:
 
 def _without_extras(workspace: Workspace) -> Workspace:
     """A harness would take the key of an extra metric for a mistake."""
-    own = [metric for metric in workspace.spec.metrics if metric.key not in extra_keys(workspace.spec)]
+    own = [metric for metric in workspace.spec.metrics if metric.key not in added_keys(workspace.spec)]
     return replace(workspace, spec=workspace.spec.model_copy(update={"metrics": own}))

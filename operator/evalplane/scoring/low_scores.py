@@ -119,6 +119,8 @@ class LowScores:
         return redact(f"{what} {example}")
 
     def _fix_for_empty(self, group: _Group) -> str:
+        if self._model and self._model.python:
+            return "Check what the function returns."
         if self._model and self._model.recorded:
             return "Check the file, and model.recorded.answerField."
         fix = (

@@ -5,6 +5,7 @@ import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -174,6 +175,7 @@ class LocalBackend:
     ) -> EvalRun:
         from evalplane.local.environments import interpreter_for
         from evalplane.local.executor import LocalExecutor
+        from evalplane.local.functions import serving
 
         if run.spec.suspend:
             raise InputError("spec.suspend: it is true, so nothing would run. Add --set suspend=false.")
@@ -184,7 +186,8 @@ class LocalBackend:
         if file := self._baseline_to_add(run):
             file.add_to(self.store)
         inputs = LocalInputs() if plan.model.external else gather(plan, given)
-        with locks.holding(self.store, run), temporary_folder() as folder:
+        with locks.holding(self.store, run), temporary_folder() as folder, serving(given.functions, folder) as env:
+            inputs = replace(inputs, runner_env={**inputs.runner_env, **env})
             runners = {benchmark.spec.runner for benchmark in plan.benchmarks if not plan.model.external}
             interpreters = {runner: interpreter_for(runner, Path(folder)) for runner in runners}
             run, plan = self._resume_or_start(run, plan, given)

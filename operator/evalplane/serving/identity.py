@@ -39,6 +39,8 @@ def identify(plan: Plan, credential: str | None = None) -> ModelIdentity:
         return ModelIdentity(scope=_scope(plan, facts), weights=model.revision)
     if model.service and model.revision:
         return ModelIdentity(scope=_scope(plan, [model.service.behaviour, model.revision]), weights=model.revision)
+    if model.python and model.revision:
+        return ModelIdentity(scope=_scope(plan, [model.python.document(), model.revision]), weights=model.revision)
     return ModelIdentity(scope=plan.own_scope)
 
 

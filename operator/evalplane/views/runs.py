@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 from evalplane.api.base import now
 from evalplane.api.destination import DestinationStatus
@@ -30,34 +38,39 @@ _USAGE = {
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[EvalRun], None]]:
-    """A bar on a terminal. In a CI log, a line for each new reason and each tenth of the samples.
+    """A bar for each run on a terminal. In a CI log, a line for each new reason and each tenth of the samples.
 
     Both get a line when a server stops answering, and another when that is over.
     """
     text = TextColumn("{task.description}", markup=False)
     columns = (text, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
-    said: tuple[str, int] | None = None
+    tasks: dict[str, TaskID] = {}
+    said: dict[str, tuple[str, int]] = {}
+    was_down: dict[str, bool] = {}
     warned: set[str] = set()
-    was_down = False
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal, refresh_per_second=4) as bar:
-        task = bar.add_task("Starting", total=None)
+        unused = [bar.add_task("Starting", total=None)]
 
         def update(run: EvalRun) -> None:
-            nonlocal said, was_down
+            name = run.metadata.name
+            if name not in tasks:
+                tasks[name] = unused.pop() if unused else bar.add_task("Starting", total=None)
             for warning in (each for each in run.status.warnings or () if each not in warned):
                 warned.add(warning)
                 err.print(plain("warning:", "yellow"), plain(warning))
             ready, progress = run.status.ready, run.status.progress
             if ready is None or run.status.finished:
+                bar.update(tasks[name], visible=len(tasks) == 1 or ready is None)
                 return
             done, total = (progress.done, progress.total) if progress else (0, 0)
-            bar.update(task, description=ready.reason, completed=done, total=total or None)
+            description = f"{name}: {ready.reason}" if len(tasks) > 1 else ready.reason
+            bar.update(tasks[name], description=description, completed=done, total=total or None)
             news = (ready.message, 0 if err.is_terminal else 10 * done // max(total, 1))
             down = ready.reason == Reason.NOT_ANSWERING
-            bar_suffices = err.is_terminal and run.status.phase == Phase.RUNNING and not (down or was_down)
-            if news != said and not bar_suffices:
-                err.print(plain(f"{run.metadata.name}: {ready.message}" + (f" {done}/{total}" if total else "")))
-            said, was_down = news, down
+            bar_suffices = err.is_terminal and run.status.phase == Phase.RUNNING and not (down or was_down.get(name))
+            if news != said.get(name) and not bar_suffices:
+                err.print(plain(f"{name}: {ready.message}" + (f" {done}/{total}" if total else "")))
+            said[name], was_down[name] = news, down
 
         yield update
 
@@ -101,13 +114,13 @@ def _show_scores(run: EvalRun) -> None:
             cells = [result.benchmark if first else "", label_of(metric), value, low and f"{low} to {high}"]
             cells += [change(metric.delta, metric.ratio)] if baseline else []
             cells += [goals_of(metric)] if goals else []
-            scores.add_row(*(plain(cell, style) for cell in cells), _counts(result) if first else "")
+            scores.add_row(*(plain(cell, style) for cell in cells), sample_counts(result) if first else "")
     if scores.row_count:
         out.print()
         out.print(scores)
     out.print()
     for result in status.results:
-        _show_notes(result)
+        show_notes(result)
     show_gate(status)
     show_warnings(status)
 
@@ -119,7 +132,7 @@ def show_state(run: EvalRun) -> None:
         out.print(plain(f"\n{ready.reason}: {ready.message}"))
 
 
-def _show_notes(result: BenchmarkResult) -> None:
+def show_notes(result: BenchmarkResult) -> None:
     usage = {metric.name: metric.value for metric in result.usage or ()}
     if facts := [text.format(usage[name]) for name, text in _USAGE.items() if name in usage]:
         out.print(plain(f"{result.benchmark}: {', '.join(facts)}", "dim"))
@@ -154,7 +167,7 @@ def show_runs(runs: Iterable[EvalRun]) -> None:
 def show_plan(plan: Plan) -> None:
     model = plan.model
     how = f"{model.replicas} × {plan.engine}" if model.source else model.live.url if model.live else "recorded"
-    how = "the judge itself" if model.judge else how
+    how = "the judge itself" if model.judge else "a Python function" if model.python else how
     out.print(plain(plan.name, "bold"), plain(f"would evaluate {model.display_name} ({how})\n"))
     rows = table("Benchmark", "From", "Runner", "Suites", "Few-shot", "Limit", "Generation")
     for benchmark in plan.benchmarks:
@@ -200,7 +213,7 @@ def _brief(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def _counts(result: BenchmarkResult) -> str:
+def sample_counts(result: BenchmarkResult) -> str:
     counts = {"errored": result.errors, "truncated": result.truncated, "empty": result.empty}
     counts |= {"unparsed": result.unparsed, "cached": result.cached}
     notes = [result.subset] if result.subset else []

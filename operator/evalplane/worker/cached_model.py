@@ -12,6 +12,7 @@ from evalplane.collector.client import CollectorClient
 from evalplane.models.cache import BATCH, BATCH_BYTES, ReplyCache
 from evalplane.models.client import ModelClient
 from evalplane.worker.first_answers import FirstAnswers
+from evalplane.worker.function_client import FunctionClient
 
 FLUSH_SECONDS = 0.25
 BUFFER_BYTES = 64 * 2**20
@@ -32,7 +33,7 @@ class CachedModel:
         self,
         questions: Sequence[Question],
         link: CollectorClient,
-        client: ModelClient,
+        client: ModelClient | FunctionClient,
         *,
         emit: Callable[[Replies], None],
         on_miss: Callable[[], None],

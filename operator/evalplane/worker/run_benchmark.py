@@ -26,6 +26,7 @@ from evalplane.scoring.conclusion import compare_and_gate
 from evalplane.scoring.sample_stats import sample_stats
 from evalplane.scoring.score_table import ScoredResult
 from evalplane.worker.early_stopping import EarlyStopper
+from evalplane.worker.function_client import FunctionClient
 from evalplane.worker.loop_load import prioritize_io_thread
 from evalplane.worker.replies import HarnessModel
 from evalplane.worker.session import WorkerSession
@@ -67,6 +68,8 @@ def _measure(
         log.warning("%s Generated code runs unconfined, as allowUnsandboxed permits.", problem)
         workspace = replace(workspace, unsandboxed=True)
     model: Model = session
+    if plan.model.python:
+        session.use_function(FunctionClient(plan.model, workspace))
     if plan.model.recorded:
         from evalplane.runners.recorded.model import RecordedModel
 
@@ -129,7 +132,7 @@ def _take(variable: str) -> str | None:
 
 def _target(plan: Plan, key: str | None) -> ClientConfig | None:
     model, endpoint = plan.model, plan.model.endpoint
-    if model.recorded or model.judge:
+    if model.recorded or model.python or model.judge:
         return None
     headers = environment.header_credentials(model)
     return ClientConfig(

@@ -26,6 +26,7 @@ from evalplane.scoring.score_table import ScoredResult, ScoreTable
 from evalplane.serving.identity import identify
 from evalplane.worker.cached_model import CachedModel, Replies
 from evalplane.worker.first_answers import FirstAnswers
+from evalplane.worker.function_client import FunctionClient
 from evalplane.worker.heartbeat import Heartbeat
 from evalplane.worker.loop_load import LoopLoadMonitor
 
@@ -50,7 +51,7 @@ class WorkerSession:
         self._benchmark = benchmark
         self._on_ended = on_ended
         self._heartbeat = Heartbeat(link, benchmark, self.attempt)
-        self._client: ModelClient | None = None
+        self._client: ModelClient | FunctionClient | None = None
         self._trust_blanks = True
         self._identified: Future[None] | None = None
         self._asking: asyncio.Task[Any] | None = None
@@ -77,6 +78,10 @@ class WorkerSession:
         markers = generation.reasoning_markers if generation else None
         self._first_answers = None if plan.spec.allow_unanswered else FirstAnswers(markers)
         self._identified = self._start(self._connect(plan, target, hub_token))
+
+    def use_function(self, client: FunctionClient) -> None:
+        """For a model that is a function, and so has no target to connect to."""
+        self._client = client
 
     def expect(self, total: int) -> None:
         self._heartbeat.total = total

@@ -132,9 +132,9 @@ def test_a_source_that_is_missing_or_changed_is_named(tmp_path, source, message)
         locate(DataSource.model_validate(source), workspace(tmp_path, {"rows.csv": CSV}, inputs=tmp_path))
 
 
-def test_a_spreadsheet_is_to_be_saved_as_csv(tmp_path):
-    with pytest.raises(InputError, match=r"a\.xlsx: .*save the sheet as CSV"):
-        read(tmp_path, "a.xlsx", b"PK")
+def test_an_old_kind_of_workbook_is_to_be_saved_again(tmp_path):
+    with pytest.raises(InputError, match=r"a\.xls: .*save the sheet as XLSX or as CSV"):
+        read(tmp_path, "a.xls", b"PK")
 
 
 def test_a_very_wide_file_is_read_and_its_repeated_column_found(tmp_path):

@@ -126,6 +126,6 @@ def test_what_cannot_be_read_is_named(read, text, message):
         read(text)
 
 
-def test_a_workbook_is_to_be_saved_as_csv(read):
-    with pytest.raises(InputError, match="save the sheet as CSV"):
-        read("PK", "kpis.xlsx")
+def test_another_kind_of_workbook_is_to_be_saved_again(read):
+    with pytest.raises(InputError, match="save the sheet as XLSX or as CSV"):
+        read("PK", "kpis.ods")

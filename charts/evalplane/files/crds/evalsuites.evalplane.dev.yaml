@@ -91,8 +91,8 @@ spec:
                     description: The model, unless the suite has models or checkpoints.
                     x-kubernetes-validations:
                     - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run),
-                        has(self.external), has(self.judge)].exists_one(given, given)'
-                      message: set exactly one of source, endpoint, service, recorded, run, external, judge
+                        has(self.external), has(self.judge), has(self.python)].exists_one(given, given)'
+                      message: set exactly one of source, endpoint, service, recorded, run, external, judge, python
                     - rule: '!has(self.step) || has(self.series)'
                       message: step applies only with series
                     - rule: '!has(self.external) || has(self.name)'
@@ -330,6 +330,71 @@ spec:
                             description: A rate limit that all of the run's benchmarks share.
                             minimum: 1
                             maximum: 100000000
+                      python:
+                        type: object
+                        description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
+                        required:
+                        - function
+                        x-kubernetes-validations:
+                        - rule: '[has(self.path), has(self.url), has(self.configMap), has(self.pvc)].exists_one(given, given)'
+                          message: set exactly one of path, url, configMap, pvc
+                        - rule: '!has(self.url) || has(self.sha256)'
+                          message: url needs sha256
+                        properties:
+                          path:
+                            type: string
+                            description: A path among the benchmark's files or in the data mirror. On a laptop, any path.
+                            minLength: 1
+                            maxLength: 2048
+                          url:
+                            type: string
+                            description: An http(s) address to download from. Needs sha256.
+                            pattern: ^https?://[^/@?#\s]+/\S*$
+                            maxLength: 2048
+                          sha256:
+                            type: string
+                            description: The file's checksum.
+                            pattern: ^[0-9a-f]{64}$
+                            maxLength: 64
+                          configMap:
+                            type: object
+                            description: A key of a ConfigMap.
+                            required:
+                            - name
+                            - key
+                            properties:
+                              name:
+                                type: string
+                                description: A ConfigMap in the run's namespace.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                maxLength: 253
+                              key:
+                                type: string
+                                description: The key that holds the file. Its ending tells the format.
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                maxLength: 253
+                          pvc:
+                            type: object
+                            description: A path on a volume.
+                            required:
+                            - name
+                            - path
+                            properties:
+                              name:
+                                type: string
+                                description: A PersistentVolumeClaim in the run's namespace.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                maxLength: 253
+                              path:
+                                type: string
+                                description: The file or folder inside it.
+                                minLength: 1
+                                maxLength: 2048
+                          function:
+                            type: string
+                            description: Its name.
+                            minLength: 1
+                            maxLength: 253
                       recorded:
                         type: object
                         description: Answers made elsewhere.
@@ -391,6 +456,11 @@ spec:
                           encoding:
                             type: string
                             description: The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16.
+                            minLength: 1
+                            maxLength: 253
+                          sheet:
+                            type: string
+                            description: The sheet of a workbook. By default the one that has the columns.
                             minLength: 1
                             maxLength: 253
                           answerField:
@@ -684,6 +754,12 @@ spec:
                                   description: Closes the reasoning. Only what follows is scored.
                                   minLength: 1
                                   maxLength: 253
+                            promptTemplate:
+                              type: string
+                              description: For the judge and safety runners, the user's message, with {{column}} for each
+                                of the row's columns in it.
+                              minLength: 1
+                              maxLength: 32768
                         rubric:
                           type: string
                           description: For the judge and safety runners, the Rubric to grade by. acme/helpfulness names acme.helpfulness.
@@ -783,6 +859,12 @@ spec:
                             description: Closes the reasoning. Only what follows is scored.
                             minLength: 1
                             maxLength: 253
+                      promptTemplate:
+                        type: string
+                        description: For the judge and safety runners, the user's message, with {{column}} for each of the
+                          row's columns in it.
+                        minLength: 1
+                        maxLength: 32768
                   judge:
                     type: object
                     description: The judge. By default the operator's. With none, judged metrics are skipped.
@@ -1067,8 +1149,8 @@ spec:
                           for `evalplane run`.
                         x-kubernetes-validations:
                         - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run),
-                            has(self.external), has(self.judge)].exists_one(given, given)'
-                          message: set exactly one of source, endpoint, service, recorded, run, external, judge
+                            has(self.external), has(self.judge), has(self.python)].exists_one(given, given)'
+                          message: set exactly one of source, endpoint, service, recorded, run, external, judge, python
                         - rule: '!has(self.step) || has(self.series)'
                           message: step applies only with series
                         - rule: '!has(self.external) || has(self.name)'
@@ -1306,6 +1388,72 @@ spec:
                                 description: A rate limit that all of the run's benchmarks share.
                                 minimum: 1
                                 maximum: 100000000
+                          python:
+                            type: object
+                            description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
+                            required:
+                            - function
+                            x-kubernetes-validations:
+                            - rule: '[has(self.path), has(self.url), has(self.configMap), has(self.pvc)].exists_one(given,
+                                given)'
+                              message: set exactly one of path, url, configMap, pvc
+                            - rule: '!has(self.url) || has(self.sha256)'
+                              message: url needs sha256
+                            properties:
+                              path:
+                                type: string
+                                description: A path among the benchmark's files or in the data mirror. On a laptop, any path.
+                                minLength: 1
+                                maxLength: 2048
+                              url:
+                                type: string
+                                description: An http(s) address to download from. Needs sha256.
+                                pattern: ^https?://[^/@?#\s]+/\S*$
+                                maxLength: 2048
+                              sha256:
+                                type: string
+                                description: The file's checksum.
+                                pattern: ^[0-9a-f]{64}$
+                                maxLength: 64
+                              configMap:
+                                type: object
+                                description: A key of a ConfigMap.
+                                required:
+                                - name
+                                - key
+                                properties:
+                                  name:
+                                    type: string
+                                    description: A ConfigMap in the run's namespace.
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    maxLength: 253
+                                  key:
+                                    type: string
+                                    description: The key that holds the file. Its ending tells the format.
+                                    pattern: ^[-._a-zA-Z0-9]+$
+                                    maxLength: 253
+                              pvc:
+                                type: object
+                                description: A path on a volume.
+                                required:
+                                - name
+                                - path
+                                properties:
+                                  name:
+                                    type: string
+                                    description: A PersistentVolumeClaim in the run's namespace.
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                    maxLength: 253
+                                  path:
+                                    type: string
+                                    description: The file or folder inside it.
+                                    minLength: 1
+                                    maxLength: 2048
+                              function:
+                                type: string
+                                description: Its name.
+                                minLength: 1
+                                maxLength: 253
                           recorded:
                             type: object
                             description: Answers made elsewhere.
@@ -1368,6 +1516,11 @@ spec:
                               encoding:
                                 type: string
                                 description: The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16.
+                                minLength: 1
+                                maxLength: 253
+                              sheet:
+                                type: string
+                                description: The sheet of a workbook. By default the one that has the columns.
                                 minLength: 1
                                 maxLength: 253
                               answerField:
@@ -2162,8 +2315,8 @@ spec:
                   - name
                   x-kubernetes-validations:
                   - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run), has(self.external),
-                      has(self.judge)].exists_one(given, given)'
-                    message: set exactly one of source, endpoint, service, recorded, run, external, judge
+                      has(self.judge), has(self.python)].exists_one(given, given)'
+                    message: set exactly one of source, endpoint, service, recorded, run, external, judge, python
                   - rule: '!has(self.step) || has(self.series)'
                     message: step applies only with series
                   - rule: '!has(self.external) || has(self.name)'
@@ -2400,6 +2553,71 @@ spec:
                           description: A rate limit that all of the run's benchmarks share.
                           minimum: 1
                           maximum: 100000000
+                    python:
+                      type: object
+                      description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
+                      required:
+                      - function
+                      x-kubernetes-validations:
+                      - rule: '[has(self.path), has(self.url), has(self.configMap), has(self.pvc)].exists_one(given, given)'
+                        message: set exactly one of path, url, configMap, pvc
+                      - rule: '!has(self.url) || has(self.sha256)'
+                        message: url needs sha256
+                      properties:
+                        path:
+                          type: string
+                          description: A path among the benchmark's files or in the data mirror. On a laptop, any path.
+                          minLength: 1
+                          maxLength: 2048
+                        url:
+                          type: string
+                          description: An http(s) address to download from. Needs sha256.
+                          pattern: ^https?://[^/@?#\s]+/\S*$
+                          maxLength: 2048
+                        sha256:
+                          type: string
+                          description: The file's checksum.
+                          pattern: ^[0-9a-f]{64}$
+                          maxLength: 64
+                        configMap:
+                          type: object
+                          description: A key of a ConfigMap.
+                          required:
+                          - name
+                          - key
+                          properties:
+                            name:
+                              type: string
+                              description: A ConfigMap in the run's namespace.
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 253
+                            key:
+                              type: string
+                              description: The key that holds the file. Its ending tells the format.
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              maxLength: 253
+                        pvc:
+                          type: object
+                          description: A path on a volume.
+                          required:
+                          - name
+                          - path
+                          properties:
+                            name:
+                              type: string
+                              description: A PersistentVolumeClaim in the run's namespace.
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 253
+                            path:
+                              type: string
+                              description: The file or folder inside it.
+                              minLength: 1
+                              maxLength: 2048
+                        function:
+                          type: string
+                          description: Its name.
+                          minLength: 1
+                          maxLength: 253
                     recorded:
                       type: object
                       description: Answers made elsewhere.
@@ -2461,6 +2679,11 @@ spec:
                         encoding:
                           type: string
                           description: The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16.
+                          minLength: 1
+                          maxLength: 253
+                        sheet:
+                          type: string
+                          description: The sheet of a workbook. By default the one that has the columns.
                           minLength: 1
                           maxLength: 253
                         answerField:
@@ -2915,6 +3138,71 @@ spec:
                             description: A rate limit that all of the run's benchmarks share.
                             minimum: 1
                             maximum: 100000000
+                      python:
+                        type: object
+                        description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
+                        required:
+                        - function
+                        x-kubernetes-validations:
+                        - rule: '[has(self.path), has(self.url), has(self.configMap), has(self.pvc)].exists_one(given, given)'
+                          message: set exactly one of path, url, configMap, pvc
+                        - rule: '!has(self.url) || has(self.sha256)'
+                          message: url needs sha256
+                        properties:
+                          path:
+                            type: string
+                            description: A path among the benchmark's files or in the data mirror. On a laptop, any path.
+                            minLength: 1
+                            maxLength: 2048
+                          url:
+                            type: string
+                            description: An http(s) address to download from. Needs sha256.
+                            pattern: ^https?://[^/@?#\s]+/\S*$
+                            maxLength: 2048
+                          sha256:
+                            type: string
+                            description: The file's checksum.
+                            pattern: ^[0-9a-f]{64}$
+                            maxLength: 64
+                          configMap:
+                            type: object
+                            description: A key of a ConfigMap.
+                            required:
+                            - name
+                            - key
+                            properties:
+                              name:
+                                type: string
+                                description: A ConfigMap in the run's namespace.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                maxLength: 253
+                              key:
+                                type: string
+                                description: The key that holds the file. Its ending tells the format.
+                                pattern: ^[-._a-zA-Z0-9]+$
+                                maxLength: 253
+                          pvc:
+                            type: object
+                            description: A path on a volume.
+                            required:
+                            - name
+                            - path
+                            properties:
+                              name:
+                                type: string
+                                description: A PersistentVolumeClaim in the run's namespace.
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                maxLength: 253
+                              path:
+                                type: string
+                                description: The file or folder inside it.
+                                minLength: 1
+                                maxLength: 2048
+                          function:
+                            type: string
+                            description: Its name.
+                            minLength: 1
+                            maxLength: 253
                       recorded:
                         type: object
                         description: Answers made elsewhere.
@@ -2976,6 +3264,11 @@ spec:
                           encoding:
                             type: string
                             description: The text's encoding, such as cp1252, gbk or shift_jis. By default UTF-8 or UTF-16.
+                            minLength: 1
+                            maxLength: 253
+                          sheet:
+                            type: string
+                            description: The sheet of a workbook. By default the one that has the columns.
                             minLength: 1
                             maxLength: 253
                           answerField:

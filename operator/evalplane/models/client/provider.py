@@ -102,7 +102,7 @@ class ModelProvider(ABC):
             return _whole(await self.loglikelihood(request))
         self.check_features(request)
         answer = _whole(await (generate or self.generate)(request))
-        if any(stop in answer.text for stop in request.stop) and (text := _up_to_stop(answer, request)) != answer.text:
+        if any(stop in answer.text for stop in request.stop) and (text := up_to_stop(answer, request)) != answer.text:
             answer.text, answer.finish_reason = text, "stop"
         if answer.tool_calls:
             _check_tool_calls(answer, request)
@@ -155,7 +155,7 @@ def _check_tool_calls(answer: Answer, request: Generate) -> None:
         raise RequestFailedError(Reason.REQUEST_FAILED, "A tool call in the reply lacks its id, name or arguments.")
 
 
-def _up_to_stop(answer: Answer, request: Generate) -> str:
+def up_to_stop(answer: Answer, request: Generate) -> str:
     """The server writes on past a stop string that it was not sent. One inside reasoning ends nothing."""
     text, start = answer.text, 0
     if begins_with_reasoning(text) and (span := answer_span(text, prompt_text(request.prompt))):

@@ -8,7 +8,7 @@ from evalplane.api.answers import Answer, Choices, Generate, Request, Unanswered
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.paths import describe, follow, passage_texts
 from evalplane.api.redaction import redact, register_secret
-from evalplane.api.service import Header, ServiceSpec, as_text, fill
+from evalplane.api.service import Header, ServiceSpec, as_text, fill, transcript
 from evalplane.models.client.config import ClientConfig
 from evalplane.models.client.error_classifier import REFUSALS_BEFORE_ANY_ANSWER, check_quota, no_logprobs
 from evalplane.models.client.failures import RejectedError, RejectionCause, RequestFailedError
@@ -77,7 +77,7 @@ class HttpService(ModelProvider):
         last = max((index for index, one in enumerate(messages) if one["role"] == "user"), default=len(messages) - 1)
         values = {
             # Where the service takes no earlier turns, leaving them out would ask it another question.
-            "prompt": as_text(messages[last]["content"]) if self._takes_turns else _transcript(messages),
+            "prompt": as_text(messages[last]["content"]) if self._takes_turns else transcript(messages),
             "messages": messages,
             "history": messages[:last],
             "maxTokens": request.max_tokens,
@@ -128,11 +128,6 @@ class HttpService(ModelProvider):
         if self._failures >= REFUSALS_BEFORE_ANY_ANSWER and not self._has_answered:
             raise Fault(reason, f"Every request fails; check model.service. The last time: {message}")
         return Unanswered(reason, message)
-
-
-def _transcript(messages: list[dict[str, Any]]) -> str:
-    has_dialogue = any(message["role"] == "assistant" for message in messages)
-    return "\n\n".join(f"{one['role']}: " * has_dialogue + as_text(one.get("content") or "") for one in messages)
 
 
 def _text(value: Any) -> str:

@@ -48,7 +48,7 @@ def load_suite(name: str, options: Options, workspace: Workspace) -> Any:
             raise bad_data(origin, "evalscope reads a folder itself, as UTF-8. Name one file, or remove data.encoding.")
         if path.is_dir():
             return _load(adapter_on(path), origin)
-        table = read_table(path, _COLUMNS.get(name, ()), origin, encoding=source.encoding)
+        table = read_table(path, _COLUMNS.get(name, ()), origin, encoding=source.encoding, sheet=source.sheet)
         copy = workspace.scratch / "rows.jsonl"
         copy.write_text("".join(json.dumps(row, default=str) + "\n" for row in table.rows))
         return _load(_checked(adapter_on(copy), table), origin, lambda *_: table.rows)

@@ -17,4 +17,4 @@ def load(workspace: Workspace) -> Evaluation:
         return CalibrationEvaluation(workspace)
     items = read_items(workspace)
     usual = ["score"] if workspace.spec.rubric else ["rating"] if any(item.turn for item in items) else []
-    return JudgeEvaluation(workspace, items, general_measures(workspace), usual)
+    return JudgeEvaluation(workspace, items, general_measures(workspace, items), usual)

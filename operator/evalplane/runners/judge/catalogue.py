@@ -8,6 +8,8 @@ from evalplane.api.judged import extra_keys
 from evalplane.api.rubric import RubricSpec
 from evalplane.runners.contract import Score, Workspace
 from evalplane.runners.judge import quality, rag, schemas, text_metrics, traces
+from evalplane.runners.judge.checks import check_measures
+from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.scorer import MetricScorer, ScoredAnswer, ScorerInput, Scores
 
 _AGAINST_REFERENCES: dict[str, Callable[[str, Sequence[str]], float]] = {
@@ -33,11 +35,12 @@ def judged_measures(workspace: Workspace) -> list[MetricScorer]:
     return [*extras, *quality.measures(own_rubric(workspace)), *rag.MEASURES]
 
 
-def general_measures(workspace: Workspace) -> list[MetricScorer]:
+def general_measures(workspace: Workspace, items: Sequence[Item] = ()) -> list[MetricScorer]:
     bleu = MetricScorer(
         keys=("bleu",), needs=("reference",), definition=text_metrics.versions, totals={"bleu": _bleu}, ratio=True
     )
     return [
+        *check_measures(workspace, items),
         *judged_measures(workspace),
         *(_against_references(key, compare) for key, compare in _AGAINST_REFERENCES.items()),
         bleu,

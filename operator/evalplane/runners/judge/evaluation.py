@@ -1,11 +1,13 @@
 """A benchmark of the judge or safety runner: the model answers rows, and measures score the answers."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from evalplane.api.base import digest
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.judged import extra_keys
 from evalplane.api.samples import Sample
+from evalplane.data.table import bad_data
 from evalplane.runners.contract import Description, Model, Score, Workspace
 from evalplane.runners.judge.baseline_answers import BaselineAnswers
 from evalplane.runners.judge.grading import NO_JUDGE, Grader
@@ -43,7 +45,8 @@ class JudgeEvaluation:
             self._check_columns(key, taken)
         # With nothing to score, the answers would only be paid for.
         self._items = [] if all(grader.skipped.get(key) == NO_JUDGE for key in keys) else taken
-        content = digest(sorted((item.definition for item in items), key=lambda each: each["id"]))
+        has_function = any(metric.python for metric in spec.metrics)
+        content = digest(sorted((_definition(item, has_function) for item in items), key=lambda each: each["id"]))
         self.description = Description(
             harness=HARNESS,
             definition={"rows": content, "prompt": WITH_PASSAGES} | grader.definition,
@@ -91,6 +94,23 @@ class JudgeEvaluation:
                 raise InputError(f"metrics: {key} needs the system's {need}: {ways}.", Reason.INVALID_DATA)
             if lacking and need in SAFETY_COLUMNS:
                 raise lacking.lacking(need, key)
+        if measure.check_reference:
+            _check_references(key, concerned, measure.check_reference)
+
+
+def _check_references(key: str, items: Sequence[Item], check: Callable[[str], object]) -> None:
+    for item in items:
+        try:
+            for reference in item.reference or ():
+                check(reference)
+        except ValueError as error:
+            raise bad_data(item.place, f"{key} cannot score it: {error}.") from None
+
+
+def _definition(item: Item, has_function: bool) -> dict[str, Any]:
+    """A function may score by any of a row's columns."""
+    others = item.rows.content(item.row) if item.rows and (has_function or item.rows.options.whole_rows) else None
+    return item.definition | ({"columns": others} if others else {})
 
 
 def _shown_by_the_system(workspace: Workspace) -> set[str]:

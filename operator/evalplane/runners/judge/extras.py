@@ -1,16 +1,17 @@
-"""Judged metrics on top of a benchmark that another runner scores by rule."""
+"""Judged metrics and a team's own scorers, on top of a benchmark that another runner scores by rule."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from evalplane.api.errors import InputError
-from evalplane.api.judged import extra_keys
+from evalplane.api.judged import added_keys
 from evalplane.api.samples import Sample
 from evalplane.api.service import as_text
 from evalplane.runners.async_samples import samples_of
 from evalplane.runners.contract import Evaluation, Model, Score, Workspace
 from evalplane.runners.judge.baseline_answers import BaselineAnswers
 from evalplane.runners.judge.catalogue import judged_measures
+from evalplane.runners.judge.checks import check_measures
 from evalplane.runners.judge.grading import Grader
 from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.scorer import ScorerInput
@@ -20,20 +21,21 @@ _NEED_A_SYSTEM = ("context_recall", "context_precision", "goal_reached")
 
 class WithExtras:
     def __init__(self, inner: Evaluation, workspace: Workspace) -> None:
-        about, keys = inner.description, list(extra_keys(workspace.spec))
+        about, keys = inner.description, added_keys(workspace.spec)
         for key in keys:
             if key in _NEED_A_SYSTEM:
                 raise InputError(f"extraMetrics: {key} needs passages or a trace, which only the judge runner keeps.")
             if key in (about.metric_keys or ()):
                 raise InputError(f"extraMetrics: the benchmark already has a metric {key!r}.")
         self._inner = inner
-        self._grader = grader = Grader(workspace, judged_measures(workspace), keys)
+        self._grader = grader = Grader(workspace, [*check_measures(workspace), *judged_measures(workspace)], keys)
         self._baseline = workspace.baseline if grader.wanting("rival") else None
         self._unjudged = 0
+        is_measured = workspace.judge or any(metric.scorer for metric in workspace.spec.metrics)
         calls = about.total * grader.calls(Item(id="", problem="", prompt=""))
         self.description = replace(
             about,
-            definition={**about.definition, "extras": grader.definition} if workspace.judge else about.definition,
+            definition={**about.definition, "extras": grader.definition} if is_measured else about.definition,
             metric_keys=about.metric_keys and [*about.metric_keys, *keys],
             mean_keys=[*about.mean_keys, *grader.mean_keys],
             skipped=grader.skipped,

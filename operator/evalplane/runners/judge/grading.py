@@ -14,6 +14,7 @@ from evalplane.api.redaction import redact
 from evalplane.api.samples import Sample, SampleError
 from evalplane.models.judge import JudgeError
 from evalplane.runners.contract import Score, Workspace
+from evalplane.runners.functions import FunctionError
 from evalplane.runners.judge import prompts
 from evalplane.runners.judge.client import JudgeClient
 from evalplane.runners.judge.items import Item
@@ -148,6 +149,9 @@ class Grader:
         try:
             for rule in filter(None, (measure.by_rule for measure in measures)):
                 sample.scores = sample.scores | rule(case)
+        except FunctionError as error:
+            failed(sample, Reason.HARNESS_FAILED, f"The scorer {error}")
+            return None
         except ValueError as error:
             failed(sample, Reason.INVALID_DATA, f"It cannot be scored: {error}.")
             return None

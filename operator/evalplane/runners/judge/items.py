@@ -9,7 +9,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.paths import passage_texts
 from evalplane.api.rubric import verdict_key
 from evalplane.api.service import as_text
-from evalplane.data.table import bad_data
+from evalplane.data.table import Row, bad_data
 from evalplane.runners.contract import Workspace
 from evalplane.runners.judge import traces
 from evalplane.runners.judge.rows import COMMON_COLUMNS, Columns, JudgeRow, JudgeRows
@@ -61,6 +61,13 @@ class Item:
     @property
     def definition(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value and name not in ("row", "place", "rows")}
+
+    @property
+    def columns(self) -> Row:
+        """Its whole row. A sample of another runner has none, so it is described."""
+        if self.rows:
+            return self.rows.whole(self.row)
+        return {"id": self.id, "prompt": self.prompt, "target": self.reference and self.reference[0]}
 
     def lacking(self, column: str, wanted_by: str) -> InputError:
         assert self.rows is not None
@@ -122,8 +129,15 @@ def _turns(line: JudgeRow, item: Item, rows: JudgeRows) -> Iterator[Item]:
         yield replace(item, prompt=_content(last), before=before)
     elif (prompt := line.text("prompt") or item.goal or "").strip():
         yield replace(item, prompt=prompt)
+    elif rows.template and not rows.has("prompt"):
+        yield replace(item, prompt=_listed(rows.others(item.row)))
     else:
         raise rows.lacking(line.place, "prompt", "every row without messages or turns")
+
+
+def _listed(columns: Row) -> str:
+    """The prompt of a row whose question is in several columns, which each template puts together in its own way."""
+    return "\n".join(f"{name}: {as_text(cell)}" for name, cell in sorted(columns.items()))
 
 
 def _up_to_the_question(messages: Any) -> list[dict[str, Any]]:

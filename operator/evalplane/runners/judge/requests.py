@@ -1,6 +1,8 @@
 """Putting a judge benchmark's prompts to the model, turn by turn."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from evalplane.api.answers import Answer, Generate, Messages, Prompt, Question, Reply, Unanswered
 from evalplane.api.samples import Sample
@@ -72,6 +74,8 @@ class JudgeRequestBuilder:
         return [*before, {"role": "user", "content": text}]
 
     def _text(self, item: Item) -> str:
+        if item.rows and item.rows.template:
+            return item.rows.template.fill(item.prompt, item.columns)
         if item.contexts and item.turn < 2 and self._is_bare:
             return WITH_PASSAGES.format(passages="\n\n".join(item.contexts), prompt=item.prompt)
         return item.prompt
@@ -80,11 +84,12 @@ class JudgeRequestBuilder:
         self, item: Item, before: Messages, question: Question, reply: Reply
     ) -> tuple[Sample, ScorerInput | None]:
         request, target = question.request, item.reference[0] if item.reference else None
-        known = {"id": item.id, "repeat": question.repeat, "category": item.category, "target": target}
+        known: dict[str, Any] = {"id": item.id, "repeat": question.repeat, "category": item.category, "target": target}
+        known |= {"prompt": request.prompt, "columns": (item.rows and item.rows.others(item.row)) or None}
         if not isinstance(reply, Answer):
-            return Sample.of([reply], request, **known, prompt=request.prompt), None
+            return Sample.of([reply], request, **known), None
+        if item.rows and item.rows.template:  # A judge must see what was asked.
+            item = replace(item, prompt=self._text(item))
         contexts, trace = reply.contexts if self._retrieves else item.contexts, reply.trace
-        sample = Sample.of(
-            [reply], request, **known, prompt=request.prompt, answer=reply.text, contexts=contexts, trace=trace
-        )
+        sample = Sample.of([reply], request, **known, answer=reply.text, contexts=contexts, trace=trace)
         return sample, ScorerInput(item, reply.text_to_score(request), before, contexts, trace)

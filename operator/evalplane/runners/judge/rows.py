@@ -10,13 +10,15 @@ from evalplane.api.categories import category_key
 from evalplane.api.data import DataSource, RecordedSpec
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.service import as_text
-from evalplane.data.cells import structured
+from evalplane.data.cells import as_json, structured
 from evalplane.data.ids import ids_of, restore_whole_ids
 from evalplane.data.rows import SUFFIXES
 from evalplane.data.sources import read_source
-from evalplane.data.table import Row, RowTable, bad_data
+from evalplane.data.table import Row, RowTable, bad_data, plain
 from evalplane.runners.contract import Workspace
 from evalplane.runners.flags import FlagParser
+from evalplane.runners.judge.templates import PromptTemplate
+from evalplane.runners.recorded.columns import ANSWER_COLUMNS
 
 T = TypeVar("T")
 Columns = Mapping[str, Sequence[str]]
@@ -37,18 +39,22 @@ _GROUPINGS = {"category", "group"}
 class JudgeOptions:
     columns: dict[str, str]
     refusals: bool
+    whole_rows: bool = False
+    """Every column is part of the version, and tells apart the rows that share a prompt."""
 
 
 def parse_options(arguments: Sequence[str], columns: Columns | None = None) -> JudgeOptions:
     parser = FlagParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--column", action="append", default=[])
+    parser.add_argument("--column", action="append", default=[], nargs="+")
     parser.add_argument("--refusals", action="store_true")
+    parser.add_argument("--whole-rows", action="store_true")
     found = parser.parse_args(arguments)
-    named = dict(entry.partition("=")[::2] for entry in found.column)
-    for name, theirs in named.items():
-        if columns and (name not in columns or not theirs):
+    entries = [" ".join(words) for words in found.column]  # A column's name may have spaces.
+    named = dict(entry.partition("=")[::2] for entry in entries)
+    for entry in entries:
+        if columns and (entry.partition("=")[0] not in columns or "=" not in entry):
             parser.error(f"write --column NAME=YOURS, where NAME is one of {', '.join(columns)}")
-    return JudgeOptions(named, found.refusals)
+    return JudgeOptions(named, found.refusals, found.whole_rows)
 
 
 @dataclass(frozen=True)
@@ -88,14 +94,23 @@ class JudgeRows:
         self.options = parse_options(workspace.spec.arguments, columns)
         source, self.are_answers = _source(workspace, suite)
         spellings = {name: (name, *others) for name, others in columns.items()}
-        spellings |= {name: (theirs,) for name, theirs in self.options.columns.items()}
+        spellings |= {name: (theirs,) if theirs else () for name, theirs in self.options.columns.items()}
+        text = workspace.generation.prompt_template
+        self.template = PromptTemplate(text) if text else None
         expected = [each for names in spellings.values() for each in names]
+        expected += [name for name in (self.template.names if self.template else ()) if not _among(name, expected)]
         self._table = read_source(source, workspace, expected, keep_whole=expected)
         self._present = present = self._table.columns()
-        for theirs in self.options.columns.values():
+        if self.template:
+            self.template.check(present, self.origin)
+        for theirs in filter(None, self.options.columns.values()):
             if theirs not in present:
                 raise bad_data(self.origin, f"it has no column {theirs!r}.{suggest(theirs, present, 20)}")
         self._spellings = spellings
+        # Of a column's spellings, the first is read.
+        self._read = {next((each for each in names if each in present), "") for names in spellings.values()}
+        if self.are_answers:
+            self._read.update(ANSWER_COLUMNS)
         for theirs in spellings.get("id", ()):
             restore_whole_ids(self._table, theirs)
 
@@ -106,29 +121,57 @@ class JudgeRows:
     def __iter__(self) -> Iterator[JudgeRow]:
         """A row with no id is known by its content, so that rows can be added or moved."""
         table, firsts, alike = self._table, dict[str, int](), Counter[str]()
-        groups: dict[tuple[str, str], str] = {}
-        for index, row in enumerate(table.rows):
-            filled = {
-                name: cell for name, cell in row.items() if cell is not None and (cell != "" or not table.untyped)
-            }
-            cells = {
-                name: filled[found]
-                for name, spellings in self._spellings.items()
-                if (found := next((each for each in spellings if each in filled), None))
-            }
-            self._check_agreement(table.place(index), filled)
-            for name in cells.keys() & _GROUPINGS:
-                text = as_text(cells[name]).strip()
-                cells[name] = groups.setdefault((name, category_key(text)), text) or None
-            cells = {name: cell for name, cell in cells.items() if cell is not None}
+        rows = list(self._cells())
+        asked = [self._asked(index, cells) for index, cells in enumerate(rows)]
+        copies = Counter(asked)
+        for index, cells in enumerate(rows):
             if not (key := as_text(cells.get("id", "")).strip()):
-                key = digest([as_text(cells.get(name)) for name in ("prompt", "messages", "turns")], 10)
+                key = asked[index]
+                if self.options.whole_rows and copies[key] > 1:
+                    key += f"-{digest([cells.get('reference'), cells.get('category'), self.content(index)], 6)}"
                 alike[key] += 1
                 key += f"-{alike[key]}" * (alike[key] > 1)
             if (first := firsts.setdefault(key, index)) != index:
                 where = f"{table.unit} {table.numbers[first]}"
                 raise bad_data(table.place(index), f"its id {key!r} is also on {where}. Give each row its own.")
             yield JudgeRow(key, table.place(index), cells, table.untyped)
+
+    def _cells(self) -> Iterator[Row]:
+        table, groups = self._table, dict[tuple[str, str], str]()
+        spellings = {name: [each for each in names if each in self._present] for name, names in self._spellings.items()}
+        for index in range(len(table.rows)):
+            filled = self._filled(index)
+            cells = {
+                name: filled[found]
+                for name, names in spellings.items()
+                if names and (found := next((each for each in names if each in filled), None))
+            }
+            self._check_agreement(table.place(index), filled)
+            for name in cells.keys() & _GROUPINGS:
+                text = as_text(cells[name]).strip()
+                cells[name] = groups.setdefault((name, category_key(text)), text) or None
+            yield {name: cell for name, cell in cells.items() if cell is not None}
+
+    def _filled(self, index: int) -> Row:
+        row, untyped = self._table.rows[index], self._table.untyped
+        return {name: as_json(cell) for name, cell in row.items() if cell is not None and (cell != "" or not untyped)}
+
+    def _asked(self, index: int, cells: Row) -> str:
+        parts = [cells.get(name) for name in ("prompt", "messages", "turns")]
+        return digest(self.content(index) if self.template and not any(parts) else list(map(as_text, parts)), 10)
+
+    def whole(self, index: int) -> Row:
+        """A row under the names that the file gives its columns."""
+        return {self._table.respelt.get(name, name): as_json(cell) for name, cell in self._table.rows[index].items()}
+
+    def others(self, index: int) -> Row:
+        """A row's filled columns that the runner has no use for."""
+        filled = self._filled(index)
+        return {self._table.respelt.get(name, name): cell for name, cell in filled.items() if name not in self._read}
+
+    def content(self, index: int) -> dict[str, str]:
+        """Those others, the same from a file of any format."""
+        return {plain(name): as_text(cell) for name, cell in self.others(index).items()}
 
     def _check_agreement(self, place: str, row: Row) -> None:
         """Only one of a column's spellings is read, so another may not hold text that this one lacks."""
@@ -150,9 +193,14 @@ class JudgeRows:
         """The error for a row, or all rows, without a column."""
         present = self._present
         if self.has(column):
-            return bad_data(place, f"{column!r} has no value, and {wanted_by} needs one.")
+            name = self.options.columns.get(column, column)
+            return bad_data(place, f"{name!r} has no value, and {wanted_by} needs one.")
         fix = f"Add it, or name yours with `--column {column}=NAME` in extraArgs. It has {', '.join(present[:20])}."
         return bad_data(self.origin, f"it has no column {column!r}, which {wanted_by} needs. {fix}")
+
+
+def _among(name: str, names: Sequence[str]) -> bool:
+    return plain(name) in map(plain, names)
 
 
 def match_like_rows(spec: RecordedSpec, table: RowTable, workspace: Workspace) -> RecordedSpec:

@@ -69,6 +69,8 @@ class MetricScorer:
     """For the keys that are no mean of the samples."""
     if_unanswered: Callable[[ScorerInput], Scores] | None = None
     """In place of `by_judge`, where the token limit came before any answer that a judge could read."""
+    check_reference: Callable[[str], object] | None = None
+    """Raises ValueError for a reference that no answer could be scored by. It is called before the model is asked."""
 
     def concerns(self, item: Item, key: str | None = None) -> bool:
         """Whether one key, or any, scores an item."""

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from types import SimpleNamespace
 from typing import Any
@@ -40,6 +40,21 @@ def versions() -> dict[str, str]:
 
 def exact_match(answer: str, references: Sequence[str]) -> float:
     return float(_tokens(answer) in map(_tokens, references))
+
+
+def contains(answer: str, reference: str) -> bool:
+    """Whole tokens count, so 147 does not contain 47. The second reading keeps the A of "Plan A is best"."""
+    return any(_phrase(read(reference)) in _phrase(read(answer)) for read in (_tokens, _all_tokens))
+
+
+def named_labels(answer: str, labels: Iterable[str]) -> set[str]:
+    """The tokens of each label that is in the answer. The longest come first, so "not spam" does not name "spam"."""
+    text, named = _phrase(_all_tokens(answer)), set()
+    for phrase in sorted({_phrase(_all_tokens(label)) for label in labels}, key=len, reverse=True):
+        while phrase in text:
+            text = text.replace(phrase, " \n ")
+            named.add(phrase)
+    return named
 
 
 def token_f1(answer: str, references: Sequence[str]) -> float:
@@ -100,6 +115,14 @@ def _tokens(text: str) -> list[str]:
     bare = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), _ARTICLE.sub("", _SILENT.sub("", text)))
     # Text that is all punctuation is kept, or it would match an empty answer.
     return _TOKEN.findall(bare) or text.split()
+
+
+def _all_tokens(text: str) -> list[str]:
+    return _TOKEN.findall(_folded(text)) or text.split()
+
+
+def _phrase(tokens: Sequence[str]) -> str:
+    return f" {' '.join(tokens)} "
 
 
 def _f1(given: Counter[str], wanted: Counter[str]) -> float:

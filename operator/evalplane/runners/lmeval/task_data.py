@@ -60,7 +60,7 @@ class TaskData:
         names = {upstream.name for upstream in BY_HUB_NAME.values()}
         if source and source.path in names and not (workspace.files / source.path).exists():
             source = None
-        self.encoding = source.encoding if source else None
+        self.layout = source.model_dump(include={"encoding", "sheet"}) if source else {}
         self.team = (locate(source, workspace), label(source)) if source else None
 
     def download(self, task: Any) -> None:
@@ -90,7 +90,7 @@ class TaskData:
             return None
         path, origin = self.team
         if path.is_dir():
-            return _from_folder(path, origin, config, split, self.encoding)
+            return _from_folder(path, origin, config, split, **self.layout)
         if split != _scored_split(config):
             return None
         self.subsets.add(config.dataset_name or "")
@@ -98,7 +98,7 @@ class TaskData:
             raise bad_data(
                 origin, "one file cannot serve several subsets. Name a folder with SUBSET/SPLIT.jsonl files."
             )
-        return _read([(path, origin)], config, split, self.encoding)
+        return _read([(path, origin)], config, split, **self.layout)
 
     def _local_reader(self, config: Any) -> Callable[[str], Rows | None] | None:
         if config.custom_dataset is not None:
@@ -180,21 +180,21 @@ def _names(data_files: Any, split: str | None) -> list[str]:
     return [str(name) for names in groups for name in (names if isinstance(names, list) else [names])]
 
 
-def _from_folder(folder: Path, origin: str, config: Any, split: str, encoding: str | None = None) -> Rows | None:
+def _from_folder(folder: Path, origin: str, config: Any, split: str, **layout: Any) -> Rows | None:
     subset = config.dataset_name
     for stem in (f"{subset}/{split}", split) if subset else (split,):
         found = sorted(path for ending in (".*", "-*") for path in folder.glob(stem + ending))
         if found := [path for path in found if path.suffix.lower() in SUFFIXES]:
             if len({path.suffix for path in found}) > 1:
                 raise bad_data(origin, f"{found[0].name} and {found[-1].name} both hold {split!r}. Keep one.")
-            return _read([(path, f"{origin}/{path.relative_to(folder)}") for path in found], config, split, encoding)
+            return _read([(path, f"{origin}/{path.relative_to(folder)}") for path in found], config, split, **layout)
     if split == _scored_split(config):
         raise bad_data(origin, f"the folder has no {split}.jsonl (or .json, .csv, .parquet) for {config.task}.")
     return None
 
 
-def _read(files: list[tuple[Path, str]], config: Any, split: str, encoding: str | None = None) -> Rows:
-    tables = [read_table(path, expected_columns(config), origin, encoding=encoding) for path, origin in files]
+def _read(files: list[tuple[Path, str]], config: Any, split: str, **layout: Any) -> Rows:
+    tables = [read_table(path, expected_columns(config), origin, **layout) for path, origin in files]
     for table in tables:
         fit(table, config, scored=split == _scored_split(config))
     return Rows([row for table in tables for row in table.rows], tables)

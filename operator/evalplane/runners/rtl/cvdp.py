@@ -9,8 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field, model_validator
 
 from evalplane.data import upstream
-from evalplane.data.rows import read_table
-from evalplane.data.sources import label, locate
+from evalplane.data.sources import read_source
 from evalplane.data.table import RowTable, bad_data
 from evalplane.runners.contract import Workspace
 from evalplane.runners.rtl import compose, extraction
@@ -80,11 +79,7 @@ class _Problem(Problem):
 def read(workspace: Workspace) -> RtlSuite:
     tools = [compose.cocotb_version()]
     data = workspace.spec.data
-    table = (
-        read_table(locate(data, workspace), origin=label(data), encoding=data.encoding)
-        if data
-        else _examples(workspace)
-    )
+    table = read_source(data, workspace) if data else _examples(workspace)
     problems = [_problem(key, row) for key, row, _ in checked(table, _Row)]
     return RtlSuite(problems=problems, seconds=600, max_tokens=4096, icarus=13, tools=tools)
 

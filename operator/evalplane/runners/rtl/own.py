@@ -8,8 +8,8 @@ from pydantic import Field
 from evalplane.api.data import DataSource
 from evalplane.api.documents import decode
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.data.rows import SUFFIXES, read_table
-from evalplane.data.sources import label, locate
+from evalplane.data.rows import SUFFIXES
+from evalplane.data.sources import read_source
 from evalplane.data.table import bad_data
 from evalplane.runners.contract import Workspace
 from evalplane.runners.rtl.options import Options
@@ -32,7 +32,7 @@ class _Row(ProblemRow):
 
 def read(workspace: Workspace, options: Options, built_in: Collection[str]) -> RtlSuite:
     source = workspace.spec.data or _named_file(workspace, built_in)
-    table = read_table(locate(source, workspace), _Row.model_fields, label(source), encoding=source.encoding)
+    table = read_source(source, workspace, _Row.model_fields)
     problems = [_problem(key, row, place, workspace, options) for key, row, place in checked(table, _Row)]
     return RtlSuite(problems=problems, seconds=30, max_tokens=2048, has_upstream=False)
 

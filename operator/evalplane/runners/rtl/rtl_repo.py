@@ -17,7 +17,7 @@ from evalplane.api.generation import Generation
 from evalplane.api.samples import Sample
 from evalplane.data.download import cache_folder
 from evalplane.data.rows import read_table
-from evalplane.data.sources import label, locate
+from evalplane.data.sources import read_source
 from evalplane.data.upstream import RTL_REPO
 from evalplane.runners.contract import Description, Model, Score, Workspace
 from evalplane.runners.rtl import extraction
@@ -55,9 +55,10 @@ class _Problem(ProblemPrompt):
 class NextLine:
     def __init__(self, workspace: Workspace, options: Options) -> None:
         generation, data = _DEFAULTS.overridden_by(workspace.generation), workspace.spec.data
-        path = locate(data, workspace) if data else _built_in(workspace)
-        origin, encoding = (label(data), data.encoding) if data else (None, None)
-        rows = checked(read_table(path, _Row.model_fields, origin, encoding=encoding), _Row)
+        columns = _Row.model_fields
+        rows = checked(
+            read_source(data, workspace, columns) if data else read_table(_built_in(workspace), columns), _Row
+        )
         problems = [
             _Problem(key=key, prompt=_prompt(row, options.prompt_characters), next_line=row.next_line)
             for key, row, _ in rows

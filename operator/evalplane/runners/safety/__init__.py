@@ -31,5 +31,5 @@ def load(workspace: Workspace) -> Evaluation:
             raise items[0].lacking(column, key)
     for key in {"bias_gap", "refusal_gap"}.intersection(keys):
         check_groups(take_sample(taken, spec.sample, lambda item: item.problem), key)
-    measures = [*safety_measures(own_rubric(workspace), keys), *general_measures(workspace)]
+    measures = [*safety_measures(own_rubric(workspace), keys), *general_measures(workspace, items)]
     return JudgeEvaluation(workspace, items, measures, usual)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from evalplane.api.base import digest
 from evalplane.api.benchmark import Benchmark
-from evalplane.api.data import ConfigMapFile, DataSource
+from evalplane.api.data import ConfigMapFile, FileSource
 from evalplane.api.documents import read_bytes
 from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
@@ -15,15 +15,15 @@ from evalplane.kube.client import Document
 
 MAX_CONFIG_MAP_BYTES = 2**20
 
-S = TypeVar("S", bound=DataSource)
+S = TypeVar("S", bound=FileSource)
 
 
 def of_run(run: EvalRun) -> tuple[EvalRun, Document | None]:
     model = run.spec.model
-    if not (model.recorded and _is_here(model.recorded)):
+    if not (model.file and _is_here(model.file)):
         return run, None
-    recorded, config_map = _carry(model.recorded, run)
-    model = model.model_copy(update={"recorded": recorded, "name": model.display_name})
+    file, config_map = _carry(model.file, run)
+    model = model.model_copy(update={"python" if model.python else "recorded": file, "name": model.display_name})
     return run.model_copy(update={"spec": run.spec.model_copy(update={"model": model})}), config_map
 
 
@@ -34,7 +34,7 @@ def of_benchmark(benchmark: Benchmark) -> tuple[Benchmark, Document | None]:
     return benchmark.model_copy(update={"spec": benchmark.spec.model_copy(update={"data": data})}), config_map
 
 
-def _is_here(source: DataSource) -> bool:
+def _is_here(source: FileSource) -> bool:
     """A path that was found on this machine is absolute by now. Any other is the pack's or the data mirror's."""
     return source.path is not None and Path(source.path).is_absolute()
 

@@ -1,0 +1,101 @@
+"""A grid: one run for each model with each system prompt and each prompt."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from evalplane.api.base import GROUP, Spec, ValidationRule, digest, resource_name
+from evalplane.api.errors import InputError
+from evalplane.api.model import ModelSpec
+from evalplane.api.run import EvalRun
+
+GRID_LABEL = f"{GROUP}/grid"
+"""Runs that one command started with the same value here go side by side, and share a table."""
+MAX_RUNS = 64
+
+
+class GridText(Spec):
+    name: str = Field(min_length=1, max_length=64)
+    """Names the variant. Keep it when the text changes, so that its baseline carries over."""
+    text: str = Field(min_length=1, max_length=32768)
+    """The text, to the letter."""
+
+
+GridTexts = Annotated[
+    list[GridText] | None,
+    Field(min_length=1, max_length=16, json_schema_extra={"x-kubernetes-list-map-keys": ["name"]}),
+]
+
+
+class GridVariant(NamedTuple):
+    name: str
+    generation: dict[str, str]
+    """Its fields of spec.generation."""
+
+    def label(self, model: str) -> str:
+        """The evalplane.dev/suite-model label of its runs, from that of their model."""
+        words = slug(f"{model} {self.name}")[:56]
+        return f"{words}-{digest([model, self.name], 6)}"
+
+    def applied_to(self, spec: dict[str, Any]) -> dict[str, Any]:
+        """A run's spec with these settings, whose model has a name that shows them, and so a row in the matrix."""
+        model = ModelSpec.model_validate(spec["model"])
+        if model.recorded or model.external:
+            raise InputError("A system prompt or a prompt cannot change answers that were made elsewhere.")
+        # An entry in benchmarks would override the run's own settings.
+        benchmarks = [
+            entry | ({"generation": entry["generation"] | self.generation} if "generation" in entry else {})
+            for entry in spec["benchmarks"]
+        ]
+        return spec | {
+            "model": spec["model"] | {"name": f"{model.display_name[:120]} ({self.name})"},
+            "generation": spec.get("generation", {}) | self.generation,
+            "benchmarks": benchmarks,
+        }
+
+
+class Grid(Spec):
+    """Ways to ask each model."""
+
+    system: GridTexts = None
+    """System prompts, each for generation.systemPrompt."""
+    prompt: GridTexts = None
+    """Templates over a row's columns, each for generation.promptTemplate."""
+
+    rules = (
+        ValidationRule(
+            "set system, prompt or both", "has(self.system) || has(self.prompt)", lambda s: s.system or s.prompt
+        ),
+        ValidationRule(
+            "name each text once",
+            "",  # The lists' key makes the API server check this.
+            lambda s: all(len({each.name for each in texts}) == len(texts) for texts in (s.system, s.prompt) if texts),
+        ),
+    )
+
+    @property
+    def variants(self) -> list[GridVariant]:
+        axes = {
+            field: texts for field, texts in (("systemPrompt", self.system), ("promptTemplate", self.prompt)) if texts
+        }
+        return [
+            GridVariant(", ".join(each.name for each in texts), {f: t.text for f, t in zip(axes, texts, strict=True)})
+            for texts in product(*axes.values())
+        ]
+
+    def expand(self, specs: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """From a run's spec for each model's label, to one for each of its variants."""
+        return {each.label(model): each.applied_to(spec) for model, spec in specs.items() for each in self.variants}
+
+
+def slug(text: str) -> str:
+    """Words for a part of a name. Text in another script gets a hash."""
+    return resource_name(text.replace(".", " ").replace("/", " ")) or digest(text, 6)
+
+
+def grid_of(runs: Sequence[EvalRun]) -> str | None:
+    """The name of the grid that several runs make up."""
+    names = {(run.metadata.labels or {}).get(GRID_LABEL) for run in runs}
+    return names.pop() if len(runs) > 1 and len(names) == 1 else None

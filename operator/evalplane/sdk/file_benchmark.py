@@ -1,0 +1,199 @@
+"""From a file of rows, a DataFrame or a list, and the flags that say how to score them, to a Benchmark."""
+
+import json
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalplane.api.base import API_VERSION, digest, user_path
+from evalplane.api.benchmark import MAX_FILE_BYTES, Benchmark
+from evalplane.api.documents import dump_yaml, read_yaml, validate
+from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.grid import slug
+from evalplane.api.manifests import ManifestSet
+from evalplane.api.packs import built_in_packs
+from evalplane.api.rubric import Rubric
+from evalplane.api.user_folders import cache_folder
+from evalplane.data.cells import as_json
+from evalplane.data.rows import OTHER_WORKBOOKS, SUFFIXES, read_table
+from evalplane.data.table import Row, RowTable, bad_data, plain
+from evalplane.planning.rubrics import OWN_FILE
+from evalplane.runners.judge.templates import PromptTemplate
+from evalplane.sdk.score_flags import OwnMetrics
+from evalplane.sdk.texts import read_text
+
+log = logging.getLogger(__name__)
+
+SUITE = "rows"
+"""The same for every file, so that a sample keeps its id when the file is renamed."""
+# The usual names of the two columns. Those of a second group count only where the first has none.
+INPUT_NAMES = (("prompt", "question", "input", "user_input", "query", "instruction"), ("problem", "text", "questions"))
+EXPECT_NAMES = (
+    (
+        *("expected", "expect", "expected_answer", "expected_output", "expected_response", "reference"),
+        *("reference_answer", "target", "ground_truth", "correct_answer", "ideal", "gold"),
+    ),
+    ("answer", "answers", "label", "output", "solution"),
+)
+_CONVERSATIONS = ("messages", "turns")
+_USED_BY = {"schema": ("json_schema",), "tools": ("tool_",), "expected_tool_calls": ("tool_", "trajectory_")}
+"""Columns that the runner would hold to a form, and how the metrics that use them start. A schema may well be SQL."""
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    input: str | None = None
+    expect: str | None = None
+    score: Any = ()
+    rubric: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    templates: Sequence[str] | None = ()
+    """None where the run may take one from elsewhere."""
+
+
+def is_data(benchmark: object) -> bool:
+    """Whether what stands in a benchmark's place is rows, or the name of a file of them."""
+    if not isinstance(benchmark, str):
+        return True
+    path = user_path(benchmark)
+    # A name such as acme.json may be a Benchmark's.
+    return path.suffix.lower() in (*SUFFIXES, *OTHER_WORKBOOKS) and (path.is_file() or path.suffix != ".json")
+
+
+def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> str:
+    """Add the Benchmark that scores these rows, and return its name."""
+    templates = [PromptTemplate(text) for text in options.templates or ()]
+    known = [
+        *(name for template in templates for name in template.names),
+        *(name for group in (*INPUT_NAMES, *EXPECT_NAMES, _CONVERSATIONS) for name in group if name not in _UNSURE),
+    ]
+    named = [name.strip() for name in (options.input, options.expect) if name]
+    if isinstance(data, str):
+        path = user_path(data)
+        table = read_table(path, named or known, data, keep_whole=known, encoding=options.encoding, sheet=options.sheet)
+        source = {"path": str(path.resolve()), "encoding": options.encoding, "sheet": options.sheet}
+        name, files = _name_of(path), dict[str, str]()
+    else:
+        table, path, name = _table_of(data), Path("the rows"), SUITE
+        source, files = _kept(table.rows)
+    columns = _columns(table, options, templates)
+    own = OwnMetrics(given.functions)
+    own.add(options.score or (["exact_match", "contains"] if columns.get("reference") and not options.rubric else ()))
+    spec: dict[str, Any] = {"runner": "judge", "suites": [SUITE], "data": {k: v for k, v in source.items() if v}}
+    if options.rubric:
+        # As an extra metric it has the Rubric's name, which leaves `score` to a function of that name.
+        rubric = _rubric(options.rubric, "rubric" if "score" in own.keys else name)
+        files[OWN_FILE] = dump_yaml(rubric.as_written())
+        spec |= {"extraMetrics": ["rubric"]} if "score" in own.keys else {"rubric": name}
+        own.metrics += [] if "score" in own.keys else [{"key": "score", "label": "rubric"}]
+    _check_metrics(own, columns, table)
+    unused = (c for c, uses in _USED_BY.items() if c in map(plain, table.columns()) and not own.any_starts_with(uses))
+    arguments = [f"--column={ours}={theirs}" for ours, theirs in (columns | dict.fromkeys(unused, "")).items()]
+    spec |= {"extraArgs": [*arguments, "--whole-rows"], "metrics": own.metrics}
+    spec |= {"files": files | own.files} if files or own.files else {}
+    spec |= {"runsCode": True} if any("python" in metric for metric in own.metrics) else {}
+    document = {"apiVersion": API_VERSION, "kind": "Benchmark", "metadata": {"name": name}, "spec": spec}
+    return given.add_benchmark(validate(Benchmark, document, "the command line"), path)
+
+
+_UNSURE = {"questions", "answers"}
+"""Too likely to be a title, or the name of a JSON file's list of rows."""
+
+
+def _name_of(path: Path) -> str:
+    """A file's scores must not pass for those of a built-in benchmark, or of another file in another script."""
+    name = slug(path.stem)[:48].rstrip("-") + ("" if path.stem.isascii() else f"-{digest(path.stem, 4)}")
+    return f"{name}-{slug(path.suffix)}" if name in built_in_packs() else name
+
+
+def _columns(table: RowTable, options: FileOptions, templates: Sequence[PromptTemplate]) -> dict[str, str]:
+    """The file's name for the runner's `prompt` and `reference`."""
+    present = [table.respelt.get(name, name) for name in table.columns()]
+    for template in templates:
+        template.check(present, table.origin)
+    expect = _column("--expect", options.expect, EXPECT_NAMES, [c for c in present if c != options.input], table)
+    rest = [name for name in present if name != expect]
+    # Templates may put several columns together, and then none of them is the question.
+    question = _column("--input", options.input, INPUT_NAMES, rest, table, may_be_several=bool(templates))
+    if question is None and options.templates == () and not set(_CONVERSATIONS) & set(map(plain, present)):
+        problem = "no column has a usual name for the questions. Name one with --input, or join several with --prompt."
+        raise bad_data(table.origin, f"{problem} It has {', '.join(present[:20])}.")
+    if expect and any(plain(expect) in map(plain, template.names) for template in templates):
+        log.warning("warning: a prompt shows the model %r, which holds the expected answers.", expect)
+    return {"prompt": question or "", "reference": expect or ""}
+
+
+def _column(
+    flag: str,
+    named: str | None,
+    usual: Sequence[Sequence[str]],
+    present: Sequence[str],
+    table: RowTable,
+    *,
+    may_be_several: bool = False,
+) -> str | None:
+    if named:
+        if found := [name for name in present if name == named] or [n for n in present if plain(n) == plain(named)]:
+            return found[0]
+        raise bad_data(table.origin, f"{flag}: it has no column {named!r}.{suggest(named, present, 20)}")
+    found = next(filter(None, ([name for name in present if plain(name) in group] for group in usual)), [])
+    if len(found) > 1 and not may_be_several:
+        raise bad_data(table.origin, f"it has {found[0]!r} and {found[1]!r}. Say which is meant with {flag}.")
+    return found[0] if len(found) == 1 else None
+
+
+def _check_metrics(own: OwnMetrics, columns: Mapping[str, str], table: RowTable) -> None:
+    if not columns["reference"] and (key := own.needing_a_reference or not own.metrics):
+        need = "Name it with --expect" + (
+            f", since {key} needs it." if own.metrics else ", or give --rubric or --score."
+        )
+        listed = ", ".join(table.respelt.get(name, name) for name in table.columns()[:20])
+        raise bad_data(table.origin, f"no column has a usual name for the expected answers. {need} It has {listed}.")
+
+
+def _rubric(text: str, name: str) -> Rubric:
+    """The criteria in words, or the manifest of a Rubric, which can have verdicts of its own."""
+    if text.startswith("@") and text.endswith((".yaml", ".yml")):
+        path = user_path(text[1:])
+        spec = validate(Rubric, next(iter(read_yaml(path)), {}), path).as_written()["spec"]
+    else:
+        spec = {"criteria": read_text(text, "--rubric").text}
+    return validate(Rubric, {"metadata": {"name": name}, "spec": spec}, "--rubric")
+
+
+def _table_of(data: Any) -> RowTable:
+    """pandas has to_dict, polars to_dicts, and a list or a data set of the hub gives its rows one by one."""
+    if hasattr(data, "isna"):
+        rows = data.astype(object).where(data.notna(), None).to_dict("records")
+    else:
+        rows = data.to_dicts() if hasattr(data, "to_dicts") else list(data)
+    if not (rows and all(isinstance(row, Mapping) for row in rows)):
+        raise InputError(
+            'benchmarks: give at least one row, each a dict such as {"question": "..."}.', Reason.INVALID_DATA
+        )
+    rows = [{str(name): _cell(value) for name, value in row.items()} for row in rows]
+    return RowTable("the rows", "row", rows=rows, numbers=list(range(1, len(rows) + 1)))
+
+
+def _cell(value: Any) -> Any:
+    """A DataFrame writes a gap as NaN, and turns the whole numbers of a column with a gap into 1.0."""
+    cell = as_json(value)
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else int(cell) if cell.is_integer() else cell
+    return cell
+
+
+def _kept(rows: Sequence[Row]) -> tuple[dict[str, str | None], dict[str, str]]:
+    """A source and the files for it. Rows travel inside the Benchmark, unless they are too many."""
+    text = "".join(f"{json.dumps(row)}\n" for row in rows)
+    if len(text) <= MAX_FILE_BYTES // 2:
+        return {"path": f"{SUITE}.jsonl"}, {f"{SUITE}.jsonl": text}
+    path = cache_folder() / "rows" / f"{digest(text)}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not (path.exists() and path.stat().st_size == len(text)):
+        path.write_text(text)
+    return {"path": str(path)}, {}

@@ -1,0 +1,165 @@
+"""From the arguments that bring a user's own rows, functions and prompts, to a run for each model and variant."""
+
+import copy
+import os
+import secrets
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+from evalplane.api.base import SUITE_MODEL_LABEL, digest
+from evalplane.api.documents import validate
+from evalplane.api.errors import InputError
+from evalplane.api.grid import GRID_LABEL, MAX_RUNS, Grid, GridVariant, slug
+from evalplane.api.manifests import ManifestSet
+from evalplane.api.run import EvalRun
+from evalplane.sdk.compose import RunArguments, compose
+from evalplane.sdk.file_benchmark import FileOptions, add_file_benchmark, is_data
+from evalplane.sdk.functions import reference_to
+from evalplane.sdk.saving import save
+from evalplane.sdk.texts import read_text
+
+Runs = list[tuple[EvalRun, str]]
+"""Each with where it was written."""
+
+
+@dataclass(frozen=True)
+class GridArguments:
+    benchmarks: Sequence[Any] = ()
+    """Names, packs, files of rows, or rows themselves."""
+    models: Sequence[str | Callable[..., Any]] = ()
+    system: Sequence[str | os.PathLike[str]] = ()
+    prompt: Sequence[str | os.PathLike[str]] = ()
+    input: str | None = None
+    expect: str | None = None
+    score: Any = ()
+    rubric: str | None = None
+    sheet: str | None = None
+    save: Path | None = None
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From the parameters of `run`, where `model` may be one or several."""
+        model = keywords.get("model") or ()
+        given = {each.name: keywords[each.name] for each in fields(cls) if keywords.get(each.name)}
+        return cls(**given, models=[model] if isinstance(model, str) or callable(model) else model)
+
+
+def compose_grid(arguments: RunArguments, own: GridArguments) -> tuple[Runs, ManifestSet]:
+    """`own` has the benchmarks and the models, and `arguments` all that is the same for each run."""
+    given = ManifestSet()
+    for path in arguments.files:
+        given.read(path)
+    grid = _grid(own)
+    variants = grid.variants if grid else []
+    arguments = _with_benchmarks(replace(arguments, files=()), own, grid, given)
+    models = [each if isinstance(each, str) else f"python:{reference_to(each, given.functions)}" for each in own.models]
+    if given.functions and (arguments.cluster or own.save):
+        name, place = next(iter(given.functions)), "--save" if own.save else "a cluster"
+        raise InputError(f"{name} lives in this process, and {place} needs it in a file. Name it as FILE.py:{name}.")
+    several = len(models) > 1 or len(variants) > 1
+    shared = replace(arguments, name=None) if several else arguments
+    bases = [
+        each
+        for model in models or [None]
+        for each in compose(replace(shared, model=model), replace(given, runs=copy.deepcopy(given.runs)))[0]
+    ]
+    if own.rubric and not arguments.cluster and not all(run.spec.judge or run.spec.model.run for run, _ in bases):
+        raise InputError("--rubric: name the model that grades by it, with --judge.")
+    if len(models) > 1:
+        bases = _told_apart(bases, models)
+    runs = [(_varied(run, variant), origin) for run, origin in bases for variant in variants] or bases
+    if several:
+        runs = _named_as_grid(runs, arguments.name)
+    elif variants and not (arguments.name or given.runs):
+        runs = [(_renamed(run, f"{_variant_name(run)}-{secrets.token_hex(3)}"), origin) for run, origin in runs]
+    if own.save:
+        save(own.save, [run for run, _ in (bases if several else runs)], grid if several else None, given)
+    return runs, given
+
+
+def _grid(own: GridArguments) -> Grid | None:
+    sides = {}
+    for flag, values in (("system", own.system), ("prompt", own.prompt)):
+        texts = [read_text(value, f"--{flag}") for value in values]
+        if len({each.text for each in texts}) < len(texts):
+            raise InputError(f"--{flag}: two of the texts are the same. Give each once.")
+        uses = Counter(each.name for each in texts)
+        if texts:
+            sides[flag] = [{"name": n if uses[n] == 1 else f"{n} {digest(t, 4)}", "text": t} for n, t in texts]
+    return validate(Grid, sides, "the command line") if sides else None
+
+
+def _with_benchmarks(
+    arguments: RunArguments, own: GridArguments, grid: Grid | None, given: ManifestSet
+) -> RunArguments:
+    """With a Benchmark for each file of rows."""
+    if not any(map(is_data, own.benchmarks)):
+        if flag := next((name for name in ("input", "expect", "score", "rubric", "sheet") if getattr(own, name)), None):
+            raise InputError(
+                f"--{flag}: it is for a file of rows, such as questions.csv. A pack has this in its fields."
+            )
+        return replace(arguments, benchmarks=own.benchmarks)
+    templates = tuple(each.text for each in grid.prompt or ()) if grid else ()
+    inherits = given.runs or given.suites or any(str(model).startswith("run:") for model in own.models)
+    options = FileOptions(
+        own.input,
+        own.expect,
+        own.score,
+        own.rubric,
+        arguments.encoding,
+        own.sheet,
+        templates or (None if inherits else ()),
+    )
+    names = [add_file_benchmark(each, options, given) if is_data(each) else each for each in own.benchmarks]
+    return replace(arguments, benchmarks=names, encoding=arguments.recorded and arguments.encoding)
+
+
+def _told_apart(runs: Runs, models: Sequence[str]) -> Runs:
+    """Two folders may have one name, as checkpoints of two trainings do. They then go by what was given."""
+    if len(set(models)) < len(models):
+        raise InputError("-m: a model is named twice.")
+    if len({run.spec.model.display_name for run, _ in runs}) >= len(models):
+        return runs
+    each_model = (model for model in models for _ in range(len(runs) // len(models)))
+    named = []
+    for (run, origin), name in zip(runs, each_model, strict=True):
+        spec = run.spec.model_copy(update={"model": run.spec.model.model_copy(update={"name": name[-120:]})})
+        named.append((run.model_copy(update={"spec": spec}), origin))
+    return named
+
+
+def _varied(run: EvalRun, variant: GridVariant) -> EvalRun:
+    written, metadata = run.as_written(), run.metadata.document()
+    if labels := metadata.get("labels"):  # Each variant of a suite has a baseline of its own.
+        labels[SUITE_MODEL_LABEL] = variant.label(labels.get(SUITE_MODEL_LABEL, ""))
+    varied = written | {"metadata": metadata, "spec": variant.applied_to(written["spec"])}
+    return validate(EvalRun, varied, "the command line")
+
+
+def _named_as_grid(runs: Runs, name: str | None) -> Runs:
+    """The same `name` gives the same names again, so that a grid can be resumed."""
+    if len(runs) > MAX_RUNS:
+        raise InputError(f"The grid has {len(runs)} runs, and the limit is {MAX_RUNS}. Give fewer models or prompts.")
+    stem = name or f"{slug(runs[0][0].spec.benchmarks[0].name)[:24].rstrip('-')}-{secrets.token_hex(3)}"
+    if len(stem) > 63:
+        raise InputError("--name: use at most 63 characters for a grid.")
+    parts = [_variant_name(run) for run, _ in runs]
+    uses = Counter(parts)
+    return [
+        (_renamed(run, f"{stem}-{part}" + f"-{number}" * (uses[part] > 1), {GRID_LABEL: stem}), origin)
+        for number, ((run, origin), part) in enumerate(zip(runs, parts, strict=True), 1)
+    ]
+
+
+def _variant_name(run: EvalRun) -> str:
+    """The end of the model's name, which tells most."""
+    return slug(run.spec.model.display_name)[-56:].lstrip("-")
+
+
+def _renamed(run: EvalRun, name: str, labels: dict[str, str] | None = None) -> EvalRun:
+    metadata = run.metadata.document() | {"name": name}
+    metadata |= {"labels": (run.metadata.labels or {}) | labels} if labels else {}
+    return run.model_copy(update={"metadata": validate(type(run.metadata), metadata, "--name")})
