@@ -1,4 +1,4 @@
-"""A race: finding the best of a suite's models without scoring each in full."""
+"""A race: finding the best of a sweep's checkpoints without scoring each in full."""
 
 from typing import Literal
 
@@ -7,6 +7,7 @@ from evalplane.api.gate import Amount, AmountText
 
 RACE_LABEL = f"{GROUP}/race"
 """Marks a run that goes only as far as its race lets it."""
+MAX_ENTRANTS = 100
 
 
 class Race(Spec):
@@ -30,7 +31,7 @@ class Race(Spec):
 
 class RaceEntry(Record):
     model: str
-    """The model's label, as in status.runs."""
+    """The checkpoint's name."""
     state: Literal["Racing", "Dropped", "Finishing", "Won", "Blocked", "Failed"]
     """Blocked is a run that its gate turned down. It is out of the race, and so is one that failed."""
     problems: int = 0

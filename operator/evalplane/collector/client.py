@@ -125,6 +125,15 @@ class CollectorClient:
     async def finish(self, benchmark: str, outcome: Outcome) -> None:
         await self._call("PUT", f"/benchmarks/{benchmark}/outcome", outcome.encode())
 
+    async def next_round(self, done: int) -> int | None:
+        """Wait until the race lets the runner go beyond `done` problems. Returns how far, or None for to the end."""
+        while not (body := await self._call("GET", f"/race/rounds/{done}")):
+            pass  # The collector has held the reply back for a while.
+        return protocol.RaceRound.decode(body).up_to
+
+    async def stand(self, standing: protocol.RaceStanding) -> None:
+        await self._call("PUT", "/race/standing", standing.encode())
+
     async def baseline(self, benchmark: str) -> Outcome | None:
         body = await self._call("GET", f"/benchmarks/{benchmark}/baseline")
         return Outcome.decode(body) if body else None

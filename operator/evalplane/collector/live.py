@@ -8,12 +8,14 @@ from contextlib import suppress
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.planning.plan import Plan
-from evalplane.planning.protocol import HeartbeatRequest, HeartbeatResponse, Stage
+from evalplane.planning.protocol import HeartbeatRequest, HeartbeatResponse, RaceRound, RaceStanding, Stage
+from evalplane.planning.race_entry import FINISH, RaceDirection
 from evalplane.planning.state import RunState
 from evalplane.planning.trust import AnsweringModels
 
 HEARTBEAT_SECONDS = 1.0
 SILENCE_SECONDS = 30.0
+ROUND_WAIT_SECONDS = 10.0
 _RANK = {stage: rank for rank, stage in enumerate(Stage)}
 
 
@@ -31,6 +33,9 @@ class LiveRun:
         self.spending: dict[str, bool] = {}
         """By attempt, whether it holds a part of the budget that it may give back."""
         self.authorship = AnsweringModels(plan, scored=any(each.result for each in outcomes.values()))
+        self.standing: RaceStanding | None = None
+        self._direction = RaceDirection() if plan.race else FINISH
+        self._directed = asyncio.Event()
         self._wake = wake
         self._failure: Failure | None = None
         self._servers: tuple[str, ...] = ()
@@ -43,7 +48,7 @@ class LiveRun:
     @property
     def state(self) -> RunState:
         facts = (self.identity, self._leading(), dict(self.outcomes), self._failure, self._servers, self._since)
-        return RunState(*facts, warnings=self.authorship.warnings)
+        return RunState(*facts, warnings=self.authorship.warnings, direction=self.direction, standing=self.standing)
 
     @property
     def attempts(self) -> list[str]:
@@ -56,6 +61,33 @@ class LiveRun:
             self._servers = servers
             self._servers_changed.set()
             self._servers_changed = asyncio.Event()
+
+    @property
+    def direction(self) -> RaceDirection:
+        """A run with nothing left to ask ends whole, however its race goes."""
+        complete = self.standing and len(self.standing.scores) == self.standing.total
+        return FINISH if complete and len(self.plan.benchmarks) == 1 else self._direction
+
+    def direct(self, direction: RaceDirection) -> None:
+        if direction != self._direction:
+            self._direction = direction
+            self._directed.set()
+            self._directed = asyncio.Event()
+            self._wake(True)
+
+    def stand(self, standing: RaceStanding) -> None:
+        self.standing = standing
+        self._wake(True)
+
+    async def next_round(self, done: int) -> RaceRound | None:
+        """For a runner that has answered so many problems. None if it may not go on yet, after a wait."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ROUND_WAIT_SECONDS):
+                at_end = self.standing and done >= self.standing.total
+                while (up_to := self.direction.up_to) is not None and (up_to <= done or at_end):
+                    await self._directed.wait()
+                return RaceRound(up_to=up_to)
+        return None
 
     def settle(self, identity: ModelIdentity) -> None:
         self.identity = identity

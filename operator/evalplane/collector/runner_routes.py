@@ -46,6 +46,8 @@ def make_app(collector: Collector) -> web.Application:
         ("POST", "/benchmarks/{benchmark}/report", _report),
         ("PUT", f"/benchmarks/{{benchmark}}/samples/{chunk}", _samples),
         ("PUT", "/benchmarks/{benchmark}/outcome", _finish),
+        ("GET", "/race/rounds/{done:[0-9]{1,10}}", _next_round),
+        ("PUT", "/race/standing", _stand),
         ("GET", "/benchmarks/{benchmark}/baseline", _baseline),
         ("GET", f"/benchmarks/{{benchmark}}/baseline/{chunk}", _baseline_samples),
     ]
@@ -213,6 +215,17 @@ async def _finish(collector: Collector, run: LiveRun, request: web.Request) -> N
 
     # A runner that hangs up must not leave an outcome that is stored but unannounced.
     await asyncio.shield(finish())
+
+
+async def _next_round(_: Collector, run: LiveRun, request: web.Request) -> Record | None:
+    return await run.next_round(int(request.match_info["done"]))
+
+
+async def _stand(collector: Collector, run: LiveRun, request: web.Request) -> None:
+    standing = protocol.RaceStanding.decode(await request.read())
+    if run.plan.race is None or standing.benchmark != run.plan.race.benchmark:
+        raise web.HTTPBadRequest(text="The run is not raced on that benchmark.")
+    await asyncio.shield(collector.stand(run, standing))
 
 
 async def _baseline(collector: Collector, run: LiveRun, request: web.Request) -> Record | None:

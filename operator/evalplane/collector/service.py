@@ -14,6 +14,8 @@ from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
 from evalplane.collector.live_pool import LivePool
 from evalplane.planning.plan import Plan, RunKey
+from evalplane.planning.protocol import RaceStanding
+from evalplane.planning.race_entry import RaceDirection
 from evalplane.planning.spending import BudgetGrant, BudgetRequest
 from evalplane.store.answers import AnswerCache
 from evalplane.store.runs import Store
@@ -43,6 +45,8 @@ class Collector:
         self.has_ended = has_ended
         self.pools: dict[RunKey, LivePool] = {}
         """On a cluster, the warm servers. Each has a key and a token, as a run does."""
+        self.race_listeners: list[Callable[[RunKey], object]] = []
+        """Told when a run that is in a race is opened, and when it has ended a round."""
         self._secret = secret
         self._wake = wake
         self._store_patience = store_patience
@@ -72,8 +76,28 @@ class Collector:
         """Start taking a run's answers, with all that the store already has of it. Safe to repeat."""
         if plan.key not in self._runs:
             identity, outcomes = await asyncio.to_thread(self._recall, plan)
-            self._runs.setdefault(plan.key, LiveRun(plan, identity, outcomes, partial(self._wake, plan.key)))
+            run = LiveRun(plan, identity, outcomes, partial(self._wake, plan.key))
+            if plan.race:
+                run.standing = await asyncio.to_thread(self.store.standing, plan.key)
+            if self._runs.setdefault(plan.key, run) is run and plan.race:
+                self._tell_race(plan.key)
         return self._runs[plan.key]
+
+    async def stand(self, run: LiveRun, standing: RaceStanding) -> None:
+        """Take the end of a round. Scores that were reported stand, also where a later runner has mended an error."""
+        earlier = run.standing.scores if run.standing else []
+        if len(standing.scores) >= len(earlier) and standing.benchmark not in run.outcomes:
+            standing.scores[: len(earlier)] = earlier
+            await self.storing(run, self.store.put_standing, run.plan.key, standing)
+            run.stand(standing)
+            self._tell_race(run.plan.key)
+
+    async def direct(self, run: LiveRun, direction: RaceDirection) -> None:
+        """Say how far a run in a race may go. Safe to repeat."""
+        run.direct(direction)
+        if run.direction.drop and (last := run.standing) and last.benchmark not in run.outcomes:
+            outcome = await self.storing(run, self.store.finish, run.plan.key, last.benchmark, last.outcome)
+            run.finish(last.benchmark, outcome)
 
     def announce(self, key: RunKey, benchmark: str, outcome: Outcome) -> None:
         """Take note of an outcome that was stored by another way. A run that is not open finds it when it opens."""
@@ -126,6 +150,10 @@ class Collector:
             raise
         run.failing_since = None
         return result
+
+    def _tell_race(self, key: RunKey) -> None:
+        for listener in self.race_listeners:
+            listener(key)
 
     def _cache(self, namespace: str, scope: str) -> AnswerCache:
         if (namespace, scope) not in self._caches:

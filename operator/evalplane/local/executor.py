@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -24,13 +25,15 @@ from evalplane.local.environments import Interpreter
 from evalplane.local.inputs import LocalInputs
 from evalplane.local.lease import ServerLease
 from evalplane.local.pool import ServerPool
+from evalplane.local.race import LocalRace
 from evalplane.local.recorder import RunRecorder
 from evalplane.local.servers import LocalServers
 from evalplane.local.slos import with_budgets
 from evalplane.planning import environment, restarts
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Stage, WeightsFingerprint
-from evalplane.planning.state import server_demand, stages
+from evalplane.planning.race_entry import FINISH
+from evalplane.planning.state import server_demand, stages, wanted_runners
 from evalplane.planning.status import SUSPENDED, compute_status
 from evalplane.store.runs import Store
 
@@ -51,6 +54,8 @@ class LocalExecutor:
     interpreters: Mapping[str, Interpreter]
     pool: ServerPool | None = None
     """With one, the run takes its turn on the pool's servers."""
+    race: LocalRace | None = None
+    """Without one, a run that was in a race goes to its end."""
 
     def __post_init__(self) -> None:
         self._recorder = RunRecorder(self.store, self.folder / "logs")
@@ -58,6 +63,7 @@ class LocalExecutor:
         self._interrupted = False
         self._servers: LocalServers | ServerLease | None = None
         self._serving: asyncio.Task[None] | None = None
+        self._runners: dict[str, asyncio.Task[None]] = {}
         self._with_runner: set[str] = set()
         """The benchmarks that have a runner's process now."""
         self._gpu_seconds_before = self.run.status.gpu_seconds or 0
@@ -76,15 +82,12 @@ class LocalExecutor:
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         env = self._runner_environment(f"http://127.0.0.1:{server.addresses[0][1]}")
-        names = [benchmark.name for benchmark in self.plan.benchmarks if benchmark.name not in live.outcomes]
-        runners = [
-            _start(live, self._keep_running(live, name, env), Reason.RUNNER_CRASHED, f"{name}: the runner")
-            for name in names
-        ]
         try:
-            await self._follow(live, on_status)
+            await self._follow(live, env, on_status)
         finally:
-            await cancel(self._serving, *runners)
+            if self.race:
+                self.race.leave(self.plan.model.display_name)
+            await cancel(self._serving, *self._runners.values())
             if isinstance(self._servers, ServerLease):
                 await self._servers.close()
             await server.cleanup()
@@ -95,15 +98,18 @@ class LocalExecutor:
         on_status(self.run)
         return self.run
 
-    async def _follow(self, live: LiveRun, on_status: Callable[[EvalRun], None]) -> None:
+    async def _follow(self, live: LiveRun, env: dict[str, str], on_status: Callable[[EvalRun], None]) -> None:
         deadline, started = self.plan.spec.deadline, time.monotonic()
         while True:
             self._woken.clear()
             if deadline and time.monotonic() - started > seconds(deadline):
                 live.fail(Failure.of(Fault(Reason.DEADLINE_EXCEEDED, f"The run passed its deadline of {deadline}.")))
+            if self.plan.race:
+                await self._follow_race(live)
             self._update(live)
             if self.run.status.finished or self._interrupted:
                 return
+            await self._match_runners(live, env)
             await self._match_demand(live)
             on_status(self.run)
             await asyncio.to_thread(self._recorder.note, self.run)
@@ -121,6 +127,20 @@ class LocalExecutor:
         """Call it on the loop that `execute` runs on."""
         self._interrupted = True
         self._woken.set()
+
+    async def _follow_race(self, live: LiveRun) -> None:
+        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self._woken.set)
+        direction = self.race.report(self.plan.model.display_name, live.standing, wake) if self.race else FINISH
+        with suppress(Fault):  # The collector decides when trouble with the store ends a run.
+            await self._collector.direct(live, direction)
+
+    async def _match_runners(self, live: LiveRun, env: dict[str, str]) -> None:
+        wanted = wanted_runners(self.plan, live.state)
+        for name in wanted:
+            if name not in self._runners:
+                running = self._keep_running(live, name, env)
+                self._runners[name] = _start(live, running, Reason.RUNNER_CRASHED, f"{name}: the runner")
+        await cancel(*map(self._runners.pop, self._runners.keys() - {*wanted, *live.outcomes}))
 
     async def _match_demand(self, live: LiveRun) -> None:
         wanted = server_demand(self.plan, live.state, running=self._serving is not None, now=time.time()).wanted

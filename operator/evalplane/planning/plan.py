@@ -12,13 +12,14 @@ from evalplane.api.benchmark import BenchmarkSettings, BenchmarkSpec
 from evalplane.api.data import DataSource
 from evalplane.api.directions import stated_direction
 from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.api.gate import Baseline, Gate
+from evalplane.api.gate import Baseline, Gate, Objective
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
 from evalplane.api.judged import RUNNERS, is_calibration, is_judged, with_judged_metrics
 from evalplane.api.model import EndpointSpec, ModelSpec, ServerSpec
 from evalplane.api.pod import Pods, PodSettings
 from evalplane.api.providers import ModelOptions, RequestOptions
+from evalplane.api.race import RACE_LABEL
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
 from evalplane.api.scorers import ScorerSettings
@@ -26,6 +27,7 @@ from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.planning.baseline import is_blocked
 from evalplane.planning.gates import check_gate, setting_warnings
+from evalplane.planning.race_entry import race_objective
 from evalplane.planning.rubrics import Rubrics, find_rubrics
 from evalplane.scoring.usage import measures_latency
 
@@ -62,11 +64,13 @@ EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {
 """Fields that a runner can do without. One of 0.2.0 is not sent them."""
 BLOCKED_BASELINE = "blockedBaseline"
 """The feature that `Plan.baseline_blocked` requires."""
+RACE = "race"
+"""The feature that `Plan.race` requires."""
 
 
 def features() -> set[str]:
     """What this version can do, of all that a plan may require."""
-    return {*RUNNER_FIELDS.values(), BLOCKED_BASELINE}
+    return {*RUNNER_FIELDS.values(), BLOCKED_BASELINE, RACE}
 
 
 class RunKey(NamedTuple):
@@ -140,6 +144,8 @@ class Plan(Record):
     """Set when a maxRegression rule would rest on a run that its own gate turned down."""
     warnings: list[str] | None = None
     """What planning found to warn of."""
+    race: Objective | None = None
+    """What the run is raced on, if it is in a race."""
 
     @property
     def key(self) -> RunKey:
@@ -292,6 +298,9 @@ def make_plan(
         requires=sorted({*_features_used([spec, benchmarks]), *[BLOCKED_BASELINE] * blocked}) or None,
         baseline_blocked=blocked or None,
     )
+    if RACE_LABEL in (run.metadata.labels or {}):
+        plan.race = race_objective(spec, {each.name: each.spec.metrics for each in benchmarks})
+        plan.requires = sorted([*(plan.requires or ()), RACE])
     if baseline_plan:
         plan.warnings = list(setting_warnings(gate, plan.generations, baseline_plan.generations)) or None
     return plan

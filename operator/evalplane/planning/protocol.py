@@ -8,6 +8,7 @@ from pydantic import Field
 
 from evalplane.api.answers import Answer
 from evalplane.api.base import Record
+from evalplane.api.samples import Outcome
 
 PREFIX = "/v1"
 FEATURES_HEADER = "Evalplane-Features"
@@ -101,3 +102,24 @@ class ReplicaReport(Record):
 class ReplicaDirections(Record):
     runs: dict[str, str]
     """The token of each run that uses the server, by the run's UID."""
+
+
+class RaceStanding(Record):
+    """How far a run has come in its race, as of the end of its last round."""
+
+    benchmark: str
+    metric: str
+    lower: bool
+    """Whether a lower score is the better."""
+    order: str
+    """A hash of all the problems, in their order."""
+    total: int
+    scores: list[Annotated[float, Field(ge=0, le=1)] | None]
+    """Of the first problems in that order. One with an error, or with no score, has None."""
+    outcome: Outcome
+    """The partial result that stands if the run is dropped here, so that it needs no runner for that."""
+
+
+class RaceRound(Record):
+    up_to: int | None = None
+    """The problems that a runner is to have answered next. Without it, all, and the run then ends."""

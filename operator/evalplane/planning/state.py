@@ -10,7 +10,8 @@ from evalplane.api.samples import Outcome
 from evalplane.api.slo import EvalSLOStatus
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.planning.plan import Plan
-from evalplane.planning.protocol import HeartbeatRequest, Stage
+from evalplane.planning.protocol import HeartbeatRequest, RaceStanding, Stage
+from evalplane.planning.race_entry import FINISH, RaceDirection
 
 STRAGGLER_SECONDS = 300
 """How long asking runners wait for the rest. One that cannot be scheduled until they finish must not block them."""
@@ -33,6 +34,9 @@ class RunState:
     """The EvalSLOs by name. The executor adds them once the run `awaits_budgets`."""
     warnings: tuple[str, ...] = ()
     """The collector's own."""
+    direction: RaceDirection = FINISH
+    """How far its race lets it go."""
+    standing: RaceStanding | None = None
 
 
 class ServerDemand(NamedTuple):
@@ -41,16 +45,33 @@ class ServerDemand(NamedTuple):
     """Seconds after which the answer changes, if nothing else does."""
 
 
+def is_waiting(state: RunState) -> bool:
+    """Whether a run has answered all that its race allows for now."""
+    up_to, standing = state.direction.up_to, state.standing
+    return up_to is not None and up_to <= (len(standing.scores) if standing else 0)
+
+
+def wanted_runners(plan: Plan, state: RunState) -> list[str]:
+    """The benchmarks that need a runner now. Until a run has won its race, that is at most the one that is raced on."""
+    names = [each.name for each in plan.benchmarks if each.name not in state.outcomes]
+    if plan.race is None or state.direction.up_to is None:
+        return names
+    rests = is_waiting(state) and not state.direction.stand_by
+    return [name for name in names if name == plan.race.benchmark and not rests]
+
+
 def stages(plan: Plan, state: RunState) -> set[Stage]:
-    """The stages of the benchmarks that have not ended. One that stops early ends them all, unless it passed."""
+    """The stages of the benchmarks that have not ended. One that stops early ends them all, unless it passed.
+
+    One that a race holds back counts as scoring, since it needs no model.
+    """
     results = (outcome.result for outcome in state.outcomes.values() if outcome.result)
     if any(result.partial and not result.passed_early for result in results):
         return set()
-    return {
-        state.reports[benchmark.name].stage if benchmark.name in state.reports else Stage.PREPARING
-        for benchmark in plan.benchmarks
-        if benchmark.name not in state.outcomes
-    }
+    wanted = wanted_runners(plan, state)
+    found = {state.reports[name].stage if name in state.reports else Stage.PREPARING for name in wanted}
+    held_back = any(each.name not in wanted and each.name not in state.outcomes for each in plan.benchmarks)
+    return found | {Stage.SCORING} if held_back else found
 
 
 def failure_of(plan: Plan, state: RunState) -> Failure | None:
@@ -59,7 +80,7 @@ def failure_of(plan: Plan, state: RunState) -> Failure | None:
         return state.failure
     for name, outcome in state.outcomes.items():
         failure = outcome.failure
-        if failure and (failure.bad_input or failure.reason in _SHARED_TROUBLE or not stages(plan, state)):
+        if failure and (failure.bad_input or failure.reason in _SHARED_TROUBLE or plan.race or not stages(plan, state)):
             return failure.model_copy(update={"message": f"{name}: {failure.message}"})
     return None
 

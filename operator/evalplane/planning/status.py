@@ -25,7 +25,7 @@ from evalplane.planning.card_limits import cards_last
 from evalplane.planning.conditions import PAUSED, READY, STALLED, WORKING, conditions
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Stage
-from evalplane.planning.state import RunState, failure_of, stages
+from evalplane.planning.state import RunState, failure_of, is_waiting, stages
 from evalplane.scoring.fitness import limit_warnings
 from evalplane.scoring.freeze import evaluate_slo_rules
 from evalplane.scoring.health import with_card_targets
@@ -70,6 +70,7 @@ def compute_status(
         standing = PhaseReason(Phase.FAILED, failure.reason, failure.message)
     elif plan and not stages(plan, state):
         standing, verdict, gate = _judged(plan, state, now)
+        standing = _dropped(state) or standing
     else:
         standing = held or _working(plan, state)
     generation = run.metadata.generation or 1
@@ -153,6 +154,13 @@ def _judged(plan: Plan, state: RunState, now: datetime) -> tuple[PhaseReason, Ve
     return PhaseReason(Phase.SUCCEEDED, f"Gate{verdict}", message), verdict, gate
 
 
+def _dropped(state: RunState) -> PhaseReason | None:
+    if (last := state.standing) is None or state.outcomes.get(last.benchmark) != last.outcome:
+        return None
+    message = f"It was dropped from its race with {len(last.scores):,} of {last.total:,} problems answered."
+    return PhaseReason(Phase.SUCCEEDED, Reason.DROPPED, message)
+
+
 def _declared(plan: Plan) -> Declared:
     return {each.name: each.spec.metrics for each in plan.benchmarks}
 
@@ -177,7 +185,10 @@ def _working(plan: Plan | None, state: RunState) -> PhaseReason:
     if batched := sum(each.batched or 0 for name, each in state.reports.items() if name not in state.outcomes):
         message = f"{batched:,} requests are waiting in the service's batches, which may take 24 hours."
         return PhaseReason(Phase.RUNNING, Reason.WAITING_FOR_BATCH, message)
-    current = stages(plan, state)
+    current, direction = stages(plan, state), state.direction
+    # Short rounds get one reason, which would else change many times a minute.
+    if direction.up_to is not None and (state.standing if direction.stand_by else is_waiting(state)):
+        return PhaseReason(Phase.RUNNING, Reason.RACING, "The run is in a race, and goes only as far as that needs.")
     if Stage.ASKING in current and (state.servers or plan.model.source is None):
         return PhaseReason(Phase.RUNNING, Reason.ASKING, "The model is answering.")
     if Stage.PREPARING in current:

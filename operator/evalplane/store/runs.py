@@ -27,7 +27,7 @@ from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, Provenance
 from evalplane.planning.plan import Plan, ReferencedRun, RunKey
-from evalplane.planning.protocol import SubmittedBatch, WeightsFingerprint
+from evalplane.planning.protocol import RaceStanding, SubmittedBatch, WeightsFingerprint
 from evalplane.planning.retention import expired
 from evalplane.planning.slo_events import EventCount, PruningRecord
 from evalplane.planning.spending import Spending
@@ -178,6 +178,12 @@ class Store:
     def put_spending(self, key: RunKey, spending: Spending) -> None:
         self.objects.put(_file(key, "spending.json"), spending.encode())
 
+    def standing(self, key: RunKey) -> RaceStanding | None:
+        return self._read(RaceStanding, _file(key, "race.json"))
+
+    def put_standing(self, key: RunKey, standing: RaceStanding) -> None:
+        self.objects.put(_file(key, "race.json"), standing.encode())
+
     def put_samples(self, key: RunKey, benchmark: str, attempt: str, index: int, chunk: bytes) -> None:
         self.objects.put(_chunk(key, benchmark, attempt, index), chunk)
 
@@ -200,10 +206,11 @@ class Store:
     def reopen(self, plan: Plan) -> None:
         """Go on with a run under a plan that measures the same, and forget the outcomes that may no longer hold."""
         self.objects.put(_file(plan.key, "plan.json"), plan.encode())
+        standing = self.standing(plan.key)
         for name, outcome in self.outcomes(plan).items():
-            result = outcome.result
+            result, dropped = outcome.result, standing is not None and outcome == standing.outcome
             # A file of answers may have been written anew, and maxErrorRate may now allow fewer errors.
-            if result is None or plan.model.recorded or (result.errors and not result.external):
+            if result is None or plan.model.recorded or (result.errors and not result.external) or dropped:
                 self.objects.delete([_file(plan.key, f"benchmarks/{name}/outcome.json")])
 
     def samples(self, key: RunKey, benchmark: str) -> Iterator[Sample]:

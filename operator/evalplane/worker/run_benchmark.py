@@ -11,11 +11,12 @@ from evalplane.api.errors import Fault, Reason
 from evalplane.api.providers import RequestOptions
 from evalplane.api.redaction import register_secret
 from evalplane.api.samples import Outcome
-from evalplane.api.status import Failure
+from evalplane.api.status import BenchmarkResult, Failure
+from evalplane.api.verdict import RuleResult
 from evalplane.models.client import ClientConfig
 from evalplane.planning import environment
 from evalplane.planning.plan import Plan, PlannedBenchmark
-from evalplane.runners.contract import Model
+from evalplane.runners.contract import Evaluation, Model
 from evalplane.runners.judge.client import JudgeClient
 from evalplane.runners.registry import load_evaluation
 from evalplane.runners.result_builder import ResultBuilder
@@ -29,6 +30,7 @@ from evalplane.worker.early_stopping import EarlyStopper
 from evalplane.worker.function_client import FunctionClient
 from evalplane.worker.loop_load import prioritize_io_thread
 from evalplane.worker.replies import HarnessModel
+from evalplane.worker.rounds import RacedEvaluation
 from evalplane.worker.session import WorkerSession
 
 log = logging.getLogger(__name__)
@@ -92,35 +94,42 @@ def _measure(
     stopper = EarlyStopper(plan, benchmark, about, comparable, tally)
     session.warn(stopper.warnings)
     prioritize_io_thread()
-    for sample in stopper.samples(evaluation, model):
-        session.record(sample)
-        tally.add(sample)
+
+    def score(part: Evaluation) -> bool:
+        for sample in stopper.samples(part, model):
+            session.record(sample)
+            tally.add(sample)
+        return not stopper.failure
+
+    def outcome_of(result: BenchmarkResult, rules: list[RuleResult]) -> Outcome:
+        result.unsandboxed = workspace.unsandboxed or None
+        result.judge = judge.usage.model_copy() if judge and result.reproducibility_class else None
+        warnings = [*served.warnings(), *(judge.served.warnings() if judge else ()), *(result.warnings or ())]
+        result.warnings = warnings or None
+        headline = f": {result.headline.name} is {result.headline.value:.4g}" if result.headline else ""
+        log.info("Scored %d samples%s.", result.samples, headline)
+        return Outcome(
+            attempt=session.attempt,
+            result=result,
+            slices=tally.slices(),
+            census=sample_stats(result, tally.sheet),
+            rules=rules,
+            served=served.summary,
+            judge_served=judge.served.summary if judge else None,
+        )
+
+    if plan.race and plan.race.benchmark == benchmark.name:
+        raced = RacedEvaluation(evaluation, benchmark, plan.race)
+        raced.race(session, score, tally.sheet, lambda: outcome_of(tally.partial_result(prices), []))
+    else:
+        score(evaluation)
     if stopper.failure or stopper.passed:
         session.stop_asking()
-        result, rules = tally.partial_result(prices), [stopper.failure] if stopper.failure else stopper.passed
+        result = tally.partial_result(prices)
         result.passed_early = bool(stopper.passed) or None
-    else:
-        result = tally.result(evaluation.scores(), prices)
-        rules = compare_and_gate(ScoredResult(result, tally.sheet, prices), base, gate)
-    result.unsandboxed = workspace.unsandboxed or None
-    result.judge = judge.usage.model_copy() if judge and result.reproducibility_class else None
-    result.warnings = [
-        *served.warnings(),
-        *(judge.served.warnings() if judge else ()),
-        *(result.warnings or ()),
-    ] or None
-    headline = f": {result.headline.name} is {result.headline.value:.4g}" if result.headline else ""
-    log.info("Scored %d samples%s.", result.samples, headline)
-    census = sample_stats(result, tally.sheet)
-    return Outcome(
-        attempt=session.attempt,
-        result=result,
-        slices=tally.slices(),
-        census=census,
-        rules=rules,
-        served=served.summary,
-        judge_served=judge.served.summary if judge else None,
-    )
+        return outcome_of(result, [stopper.failure] if stopper.failure else stopper.passed)
+    result = tally.result(evaluation.scores(), prices)
+    return outcome_of(result, compare_and_gate(ScoredResult(result, tally.sheet, prices), base, gate))
 
 
 def _take(variable: str) -> str | None:

@@ -20,7 +20,7 @@ from evalplane.models.batch.client import BatchClient
 from evalplane.models.client import ClientConfig, ModelClient
 from evalplane.models.judge.context import JudgeContext
 from evalplane.planning.plan import Plan
-from evalplane.planning.protocol import HeartbeatResponse, Stage
+from evalplane.planning.protocol import HeartbeatResponse, RaceStanding, Stage
 from evalplane.planning.trust import borrows_answers
 from evalplane.scoring.score_table import ScoredResult, ScoreTable
 from evalplane.serving.identity import identify
@@ -151,10 +151,16 @@ class WorkerSession:
     def finish(self, outcome: Outcome) -> None:
         """Return once every answer, every sample and the outcome are durable."""
         self.stop_asking()
-        self._send_rows()
-        if self._upload:
-            self._upload.result()
+        self._flush_rows()
         self._start(self._link.finish(self._benchmark, outcome)).result()
+
+    def next_round(self, done: int) -> int | None:
+        return self._start(self._link.next_round(done)).result()
+
+    def end_round(self, standing: RaceStanding) -> None:
+        """The samples go first, since the run may be dropped with them at any time from now on."""
+        self._flush_rows()
+        self._start(self._link.stand(standing)).result()
 
     def stop_asking(self) -> None:
         """Drop the requests in flight, and try to store the answers that have arrived."""
@@ -169,6 +175,11 @@ class WorkerSession:
                 self._upload.result()  # One chunk at a time bounds memory while the collector is away.
             self._upload = self._start(self._link.put_samples(self._benchmark, self.attempt, self._chunks, self._rows))
             self._rows, self._row_bytes, self._chunks = [], 0, self._chunks + 1
+
+    def _flush_rows(self) -> None:
+        self._send_rows()
+        if self._upload:
+            self._upload.result()
 
     async def _beat(self) -> None:
         try:

@@ -135,7 +135,7 @@ class Sandbox:
                 raise
 
     def close(self) -> None:
-        """Kill whatever is running. Every later call of `run` fails."""
+        """Kill whatever is running. Later calls of `run` fail."""
         with self._lock:
             self._closed = True
         for supervisor in self._all:
@@ -148,6 +148,9 @@ class Sandbox:
             supervisor.wait()
 
     def __enter__(self) -> Self:
+        """A sandbox that was closed opens again, as for each round of a race."""
+        if self._closed:
+            self._idle, self._all, self._closed = [], [], False
         return self
 
     def __exit__(self, *_: object) -> None:
