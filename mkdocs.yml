@@ -38,6 +38,7 @@ nav:
       - guides/low-scores.md
       - guides/matrix.md
       - guides/gates.md
+      - guides/sweeps.md
       - guides/gitops.md
       - guides/slos.md
       - guides/governance.md

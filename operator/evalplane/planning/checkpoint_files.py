@@ -60,7 +60,9 @@ class CheckpointFiles:
     def check(self) -> None:
         """Raise CheckpointError unless the config and all the weights are there, to their last byte."""
         if not self.has_config:
-            raise CheckpointError(f"It has neither config.json nor {ADAPTER_CONFIG}.")
+            holds_some = any(name.startswith("checkpoint-") for name in self._files)
+            hint = " For the checkpoints inside it, add /checkpoint-* to its path." * holds_some
+            raise CheckpointError(f"It has neither config.json nor {ADAPTER_CONFIG}.{hint}")
         self._json(ADAPTER_CONFIG if self.is_adapter else "config.json")
         if not (weights := sorted(filter(_WEIGHTS.fullmatch, self._files))):
             raise CheckpointError(f"It has no weights, such as {'adapter_' * self.is_adapter}model.safetensors.")

@@ -46,6 +46,13 @@ _TICK_SECONDS = 0.1
 OnStatus = Callable[[EvalRun], None]
 
 
+def stand_in_run(suite: EvalSuite, origin: str) -> EvalRun:
+    """What all of a sweep's runs are like. Planning it finds bad input before there is any checkpoint."""
+    spec = rules.run_spec(suite.spec, Checkpoint(name="checkpoint", series="sweep", source=STAND_IN))
+    metadata = {"name": f"{suite.metadata.name}-checkpoint", "namespace": suite.metadata.namespace}
+    return validate(EvalRun, {"metadata": metadata, "spec": spec}, origin or "the command line")
+
+
 class LocalSweep:
     """It is carried out as a RunBatch is. Its only state is its runs, so the same sweep goes on after any crash."""
 
@@ -59,10 +66,7 @@ class LocalSweep:
         self._given = given
         self._origin = origin
         self._revision = ""
-        served = self._spec.shared.endpoint
-        stand_in = Checkpoint(name="checkpoint", series="sweep", source=self._spec.sources[0] if served else STAND_IN)
-        self.first = self._run_of(stand_in)
-        """What all its runs are like."""
+        self.first = stand_in_run(suite, origin)
         plan = backend.plan(compared_with(self.first, None), given)
         self._finder = CheckpointFinder(self._spec, {**os.environ, **gather(plan, given).server_env})
         self._found = self._first_look()
@@ -198,6 +202,7 @@ class LocalSweep:
             self._look()
 
     def _look(self) -> None:
+        before = self._due(self._checkpoints())
         try:
             self._found = self._finder.find(watching=True)
         except InputError:
@@ -206,6 +211,8 @@ class LocalSweep:
             self._say_once(f"The sweep will look again. {fault.message}")
         self._looked_at = time.monotonic()
         self._warn(self._found)
+        for source in sorted({each.source for each in before} - {each.source for each in self._found}):
+            self._say_once(f"Evaluation is falling behind training: {source} was deleted before its turn came.")
 
     def _checkpoints(self) -> list[Checkpoint]:
         """Those that are there now, each as far as it has come."""

@@ -123,7 +123,7 @@ class ClusterBackend:
         log.info("The status of %s is the operator's to write, so it does not show this export.", run.metadata.name)
 
     def plan(self, run: EvalRun, given: ManifestSet) -> Plan:
-        submission = self._submission(run, given, dry_run=True)
+        submission = self.submission(run, given, dry_run=True)
         checked = self._operators_plan(submission, with_own_token=True)
         submission.send(plan := checked or self._own_plan(submission))
         if not checked:
@@ -135,15 +135,19 @@ class ClusterBackend:
     ) -> EvalRun:
         if run.spec.suspend:
             raise InputError("spec.suspend: it is true, so nothing would run. Add --set suspend=false.")
-        submission = self._submission(run, given, dry_run=False)
-        plan = self._operators_plan(submission, with_own_token=False) or self._own_plan(submission)
+        submission = self.submission(run, given, dry_run=False)
+        plan = self.checked_plan(submission)
         return following.start_and_follow(self._api, lambda: submission.send(plan), on_status, on_stop)
+
+    def checked_plan(self, submission: Submission) -> Plan:
+        """Raises InputError for a run that the operator would refuse, or wait for."""
+        return self._operators_plan(submission, with_own_token=False) or self._own_plan(submission)
 
     def _stored(self, kind: type[R], run: EvalRun, route: str, body: Record | None = None) -> Iterator[R]:
         key = RunKey.of(run)
         return self.store.records(kind, key.namespace, f"runs/{key.uid}/{route}", body)
 
-    def _submission(self, run: EvalRun, given: ManifestSet, *, dry_run: bool) -> Submission:
+    def submission(self, run: EvalRun, given: ManifestSet, *, dry_run: bool) -> Submission:
         for name, (_, path) in given.slos.items():  # Else a release could bring an easier objective with it.
             log.info("%s: the EvalSLO %s is not applied. A gate uses the cluster's own.", path, name)
         metadata = run.metadata.model_copy(update={"namespace": run.metadata.namespace or self._namespace})

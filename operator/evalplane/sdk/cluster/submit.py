@@ -1,6 +1,7 @@
 """Putting a run, what came with it, and the files that they own, on the cluster."""
 
 import logging
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.rubric import Rubric
 from evalplane.api.run import EvalRun
+from evalplane.api.suite import RUN_NOW, EvalSuite
 from evalplane.kube.client import Document, KubeClient, path_of
 from evalplane.planning.plan import CatalogEntry, Plan, RunKey
 from evalplane.sdk.cluster import uploads
@@ -58,12 +60,12 @@ class ResourceWriter:
             reference = {key: owner[key] for key in ("apiVersion", "kind")}
             self._apply(file, ownerReferences=[reference | {key: owner["metadata"][key] for key in ("name", "uid")}])
 
-    def _apply(self, document: Document, **more: object) -> None:
+    def _apply(self, document: Document, **more: object) -> Document:
         metadata = {
             key: value for key, value in document["metadata"].items() if key in ("name", "labels", "annotations")
         }
         path = self._path(document["kind"], metadata["name"])
-        self._api.patch(
+        return self._api.patch(
             path, "apply-patch+yaml", document | {"metadata": metadata | more}, force="true", **self._params
         )
 
@@ -109,12 +111,7 @@ class Submission(ResourceWriter):
         last = parse_run(found) if found else None
         if last:
             self._check_against(last, plan)
-        for document in self._objects:
-            self._apply(document)
-        for rubric in self._rubrics:
-            self._put(rubric)
-        for benchmark, file, _ in self._benchmarks:
-            self.put_benchmark(benchmark, file)
+        self._send_definitions()
         if last and not last.status.finished:
             return self._resume(last)
         if self._file:
@@ -126,6 +123,29 @@ class Submission(ResourceWriter):
         created = self._create(self.run, _OURS)
         self._give(self._file, created)
         return parse_run(created)
+
+    def send_suite(self, suite: EvalSuite) -> EvalSuite:
+        """A sweep, in place of the run that stands for its runs. One that is there already is asked to look again."""
+        name, document = suite.metadata.name, suite.as_written()
+        found = self._api.find(self._path("EvalSuite", name))
+        if found and not _OURS.items() <= found["metadata"].get("annotations", {}).items():
+            raise InputError(
+                f"There is an EvalSuite {name!r} that this command did not make. Have it look for checkpoints with "
+                f"`evalplane trigger {name} --cluster`, or choose another --name."
+            )
+        self._send_definitions()
+        document["spec"]["suspend"] = False
+        request = {RUN_NOW: str(uuid.uuid4())} if found else {}
+        stored = self._apply(document, annotations=_OURS | request)
+        return validate(EvalSuite, stored, f"The EvalSuite {name}", ignore_unknown=True)
+
+    def _send_definitions(self) -> None:
+        for document in self._objects:
+            self._apply(document)
+        for rubric in self._rubrics:
+            self._put(rubric)
+        for benchmark, file, _ in self._benchmarks:
+            self.put_benchmark(benchmark, file)
 
     def _check_against(self, last: EvalRun, plan: Plan) -> None:
         name = last.metadata.name

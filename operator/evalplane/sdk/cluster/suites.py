@@ -26,6 +26,15 @@ class LiveSuite:
             )
         return validate(EvalSuite, document, f"The EvalSuite {self._name}", ignore_unknown=True)
 
+    @staticmethod
+    def is_current(suite: EvalSuite) -> bool:
+        """Whether its status answers its present spec, and the last request."""
+        request, status = (suite.metadata.annotations or {}).get(RUN_NOW), suite.status
+        return status.observed_generation == suite.metadata.generation and request in (None, status.last_request)
+
+    def suspend(self) -> None:
+        self._api.patch(self._path, "merge-patch+json", {"spec": {"suspend": True}})
+
     def trigger(self) -> EvalSuite:
         """Ask for a run. An annotation leaves the generation alone, so return only once the old verdict is gone."""
         if self.read().spec.suspend:
