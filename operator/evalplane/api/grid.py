@@ -57,7 +57,7 @@ class GridVariant(NamedTuple):
 
 
 class Grid(Spec):
-    """Ways to ask each model."""
+    """Ways to ask each model. With neither field, the models alone are compared."""
 
     system: GridTexts = None
     """System prompts, each for generation.systemPrompt."""
@@ -65,9 +65,6 @@ class Grid(Spec):
     """Templates over a row's columns, each for generation.promptTemplate."""
 
     rules = (
-        ValidationRule(
-            "set system, prompt or both", "has(self.system) || has(self.prompt)", lambda s: s.system or s.prompt
-        ),
         ValidationRule(
             "name each text once",
             "",  # The lists' key makes the API server check this.
@@ -83,11 +80,13 @@ class Grid(Spec):
         return [
             GridVariant(", ".join(each.name for each in texts), {f: t.text for f, t in zip(axes, texts, strict=True)})
             for texts in product(*axes.values())
+            if texts
         ]
 
     def expand(self, specs: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """From a run's spec for each model's label, to one for each of its variants."""
-        return {each.label(model): each.applied_to(spec) for model, spec in specs.items() for each in self.variants}
+        varied = {each.label(model): each.applied_to(spec) for model, spec in specs.items() for each in self.variants}
+        return varied or specs
 
 
 def slug(text: str) -> str:

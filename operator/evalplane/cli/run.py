@@ -22,11 +22,16 @@ if TYPE_CHECKING:
 
 def run(
     benchmarks: Annotated[
-        list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="Benchmarks by name, or packs by folder.")
+        list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="Benchmarks by name, packs, or files of rows.")
     ] = None,
     model: Annotated[
-        str | None,
-        typer.Option("--model", "-m", help="A hub name, a folder, an adapter, run:NAME, or with --endpoint its name."),
+        list[str] | None,
+        typer.Option(
+            "--model",
+            "-m",
+            help="A hub name, a folder, an adapter, run:NAME, python:FILE:FUNCTION, or with --endpoint its name. "
+            "Several make a grid.",
+        ),
     ] = None,
     files: Annotated[list[Path] | None, typer.Option("--file", "-f", help="A manifest, or a folder of them.")] = None,
     suite: Annotated[
@@ -92,6 +97,29 @@ def run(
         str | None,
         typer.Option(metavar="MODEL", help="A model to compare with, written as for -m. It is scored first."),
     ] = None,
+    input: Annotated[str | None, typer.Option(metavar="COLUMN", help="A file's column of questions.")] = None,
+    expect: Annotated[str | None, typer.Option(metavar="COLUMN", help="A file's column of expected answers.")] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet to read, of a workbook.")] = None,
+    score: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SCORERS",
+            help="For a file: exact_match, contains, regex:PATTERN, number, choice, json, FILE.py:FUNCTION and more.",
+        ),
+    ] = None,
+    rubric: Annotated[
+        str | None, typer.Option(metavar="TEXT|@FILE", help="For a file: what --judge grades by.")
+    ] = None,
+    system: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT|@FILE", help="A system prompt. Several make a grid.")
+    ] = None,
+    prompt: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT|@FILE", help="A template with {{column}} in it. Several make a grid."),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the pack and the manifest that do the same.")
+    ] = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
     execute(dict(locals()))
@@ -122,7 +150,7 @@ def execute_runs(
     summary: Path | None = None,
     junit: Path | None = None,
 ) -> NoReturn:
-    """Run each in turn, print what came of it, and exit with the worst status."""
+    """Carry out the runs, print what came of it, and exit with the worst status."""
     from evalplane.sdk.batch import RunBatch
     from evalplane.views import runs as views
 
@@ -131,9 +159,10 @@ def execute_runs(
 
     def on_end(each: "EvalRun") -> None:
         ended.append(each)
-        if output == OutputFormat.TABLE:
-            views.show_run(each)
-        explain(each)
+        if not batch.grid:
+            if output == OutputFormat.TABLE:
+                views.show_run(each)
+            explain(each)
 
     try:
         if dry_run:
@@ -144,6 +173,8 @@ def execute_runs(
             on_stop = partial(stopping_on_signals, cluster=cluster)
             batch.execute(watching=views.progress_bar, on_stop=on_stop, on_end=on_end, summary=summary, junit=junit)
     finally:
+        if ended and batch.grid and not dry_run:
+            _end_grid(backend, batch.grid, ended, output)
         if ended and output != OutputFormat.TABLE:
             documents = [each.document() for each in ended]
             print_data(documents[0] if len(runs) == 1 else documents, output)
@@ -166,6 +197,20 @@ def _execute_sweep(
     runs = sweep.execute(watching=views.progress_bar, on_stop=on_stop, on_end=show_ending, **reports)
     print_result(sweep.suite, lambda suite: show_sweep(suite, runs), output)
     raise typer.Exit(sweep_status(sweep.suite, runs))
+
+
+def _end_grid(backend: Backend, name: str, ended: "list[EvalRun]", output: OutputFormat) -> None:
+    from evalplane.results.grid import compare_grid
+    from evalplane.results.reader import ResultsReader
+    from evalplane.views.grid import show_grid
+
+    if output == OutputFormat.TABLE:
+        show_grid(compare_grid(ResultsReader(backend), ended))
+    # A mistake in the rows fails every run alike.
+    for each in {str(run.status.failure): run for run in ended if run.status.failure}.values():
+        explain(each)
+    if not all(run.status.finished for run in ended):
+        err.print(plain(f"Stopped. To go on, run the same command with --name {name}"))
 
 
 def _show_plan(plan: "Plan", data_dir: Path | None, output: OutputFormat, *, cluster: bool) -> None:

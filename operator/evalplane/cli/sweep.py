@@ -10,7 +10,7 @@ from evalplane.sdk.signatures import with_parameters_of
 _SWEEP = "Sweep"
 
 
-@with_parameters_of(run, "recorded")
+@with_parameters_of(run, "recorded", "save")
 def sweep(
     model: Annotated[
         list[str] | None,

@@ -1,11 +1,10 @@
 """The runs that one call or one command asks for, and carrying them out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 from evalplane.api.errors import InputError
 from evalplane.api.grid import grid_of
@@ -13,11 +12,8 @@ from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.planning.plan import Plan
 from evalplane.results.exporters.reports import write_reports
-from evalplane.results.run_file import named_file
-from evalplane.sdk.backend import Backend, OnStop, open_backend
-from evalplane.sdk.compose import RunArguments
+from evalplane.sdk.backend import Backend, OnStop
 from evalplane.sdk.exit_status import INTERRUPTED, exit_status
-from evalplane.sdk.grid import GridArguments, compose_grid
 from evalplane.sdk.side_by_side import can_share, side_by_side
 
 OnStatus = Callable[[EvalRun], None]
@@ -29,24 +25,6 @@ class RunBatch(NamedTuple):
     runs: list[tuple[EvalRun, str]]
     """Each with where it was written."""
     given: ManifestSet
-
-    @classmethod
-    def prepare(cls, keywords: Mapping[str, Any]) -> Self:
-        """From the parameters of `run`. Each that is a field of RunArguments is passed on by its name."""
-        cluster, namespace, suite = keywords["cluster"], keywords["namespace"], keywords["suite"]
-        if suite:
-            from evalplane.sdk.cluster.suites import LiveSuite
-
-            if not cluster:
-                raise InputError(
-                    "--suite: it names an EvalSuite on a cluster. Add --cluster, or give the suite's file with -f."
-                )
-            suite = LiveSuite(suite, namespace).read()
-        same = {field.name: keywords[field.name] for field in fields(RunArguments) if field.name in keywords}
-        backend = open_backend(keywords["store"], cluster, namespace, keywords["data_dir"])
-        baseline = baseline_name(backend, keywords["baseline"])
-        arguments = RunArguments(**same | {"suite": suite, "baseline": baseline, "model": None})
-        return cls(backend, *compose_grid(arguments, GridArguments.of(keywords)))
 
     @property
     def grid(self) -> str | None:
@@ -100,14 +78,6 @@ class RunBatch(NamedTuple):
     def _carry_out(self, run: EvalRun, origin: str, on_status: OnStatus, on_stop: OnStop) -> EvalRun:
         with _naming(origin):
             return self.backend.run(run, self.given, on_status, on_stop)
-
-
-def baseline_name(backend: Backend, baseline: str | None) -> str | None:
-    """What `spec.baseline.run` must say for --baseline, which may name a file."""
-    if baseline and (file := named_file(backend, baseline)):
-        backend.offer_baseline(file)
-        return file.plan.uid
-    return baseline
 
 
 @contextmanager

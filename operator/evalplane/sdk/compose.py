@@ -1,6 +1,7 @@
 """From the arguments of `evalplane run` to EvalRuns."""
 
 import copy
+import hashlib
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.manifests import ManifestSet, anchored, read_gate
 from evalplane.api.packs import is_pack
 from evalplane.api.run import EvalRun
+from evalplane.api.scorers import IN_MEMORY, split_function
 from evalplane.api.suite import EvalSuite, run_labels
 from evalplane.planning.checkpoints import has_wildcard
 from evalplane.sdk.assignments import Assignment, parts_of, read_assignment
@@ -134,6 +136,8 @@ def _run(document: Document, names: Sequence[str], arguments: RunArguments, fold
         _assign(document, *read_assignment(assignment))
     if arguments.provider:
         add_default_address(_at(document, "spec", "model", "endpoint"), "url", "--endpoint", cluster=arguments.cluster)
+    if arguments.judge:
+        _share_endpoint(_at(document, "spec", "model", "endpoint"), _at(document, "spec", "judge"))
     if arguments.judge_provider:
         add_default_address(_at(document, "spec", "judge"), "endpoint", "--judge-endpoint", cluster=arguments.cluster)
     if arguments.baseline_model and isinstance(assigned := _at(document, "spec", "baseline", "model"), dict):
@@ -203,6 +207,11 @@ def _model(arguments: RunArguments) -> Document | None:
         return {"recorded": {"path": str(arguments.recorded)}} | ({"name": text} if text else {})
     if text is None:
         return None
+    if text.startswith("python:"):
+        file, function = split_function(text.removeprefix("python:"))
+        if not (file.startswith(IN_MEMORY) or user_path(file).is_file()):
+            raise InputError(f"-m {text}: write python:FILE.py:FUNCTION, with a file that exists.")
+        return {"python": {"path": file, "function": function}}
     if arguments.endpoint or arguments.provider:
         return {"endpoint": {"model": text}}
     if text.startswith("run:"):
@@ -227,6 +236,13 @@ def _baseline_model(text: str, model: Document) -> Document:
     return own | {field: model[field] for field in alike if field in model}
 
 
+def _share_endpoint(endpoint: Any, judge: Any) -> None:
+    """A judge that has no address is at the model's. Only then does it get the model's key."""
+    if isinstance(endpoint, dict) and isinstance(judge, dict) and judge.keys().isdisjoint(("endpoint", "provider")):
+        names = ("provider", "credentialsRef", "headers", "query")
+        judge.update({name: endpoint[name] for name in names if name in endpoint} | judge, endpoint=endpoint.get("url"))
+
+
 def _looks_like_path(text: str) -> bool:
     return text.startswith((".", "/", "~"))
 
@@ -239,9 +255,13 @@ def _anchor_models(document: Document, folder: Path) -> list[Document]:
     found = (_at(document, "spec", "model"), _at(document, "spec", "baseline", "model"))
     models = [model for model in found if isinstance(model, dict)]
     for model in models:
-        for holder, field in ((model, "source"), (model, "adapter"), (model.get("recorded"), "path")):
+        code: Any = model.get("python")
+        for holder, field in ((model, "source"), (model, "adapter"), (model.get("recorded"), "path"), (code, "path")):
             if isinstance(text := _at(holder, field), str) and "://" not in text:
                 holder[field] = anchored(text, folder)
+        # Edited code is another model, whose answers must not join those of a run that it resumes.
+        if isinstance(path := _at(code, "path"), str) and Path(path).is_file():
+            code.setdefault("sha256", hashlib.sha256(Path(path).read_bytes()).hexdigest())
         if "adapter" not in model and _is_adapter_folder(model.get("source")):
             model["adapter"] = model.pop("source")
     return models

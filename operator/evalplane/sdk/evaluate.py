@@ -19,13 +19,24 @@ from evalplane.sdk.signatures import with_parameters_of
 from evalplane.views.console import OutputFormat
 
 StrPath = str | os.PathLike[str]
+Rows = Iterable[Any]
+"""A DataFrame, or dicts."""
+Function = Callable[..., Any]
 _Keywords = ParamSpec("_Keywords")
 
 
 def run(
-    benchmarks: StrPath | Sequence[StrPath] = (),
+    benchmarks: StrPath | Rows | Sequence[StrPath | Rows] = (),
     *,
-    model: StrPath | None = None,
+    model: StrPath | Function | Sequence[StrPath | Function] | None = None,
+    input: str | None = None,
+    expect: str | None = None,
+    sheet: str | None = None,
+    score: str | Function | Sequence[str | Function] | Mapping[str, str | Function] = (),
+    rubric: str | None = None,
+    system: StrPath | Sequence[StrPath] = (),
+    prompt: StrPath | Sequence[StrPath] = (),
+    save: StrPath | None = None,
     file: StrPath | Sequence[StrPath] = (),
     suite: str | None = None,
     name: str | None = None,
@@ -70,8 +81,17 @@ def run(
     on, and the same `name` then resumes the run from its stored answers.
 
     Args:
-        benchmarks: Benchmarks by name, or packs by folder.
-        model: A hub name, a folder of weights or of an adapter, `run:NAME`, or with `endpoint` the served name.
+        benchmarks: Benchmarks by name, packs by folder, files of rows, or rows as a DataFrame or a list of dicts.
+        model: A hub name, a folder of weights or of an adapter, `run:NAME`, a function, or with `endpoint` the
+            served name. Several make a grid.
+        input: The rows' column of questions, unless it has a usual name.
+        expect: Their column of expected answers.
+        sheet: The sheet to read, of a workbook.
+        score: For rows, scorers such as `contains`, or functions `fn(answer, row)`. A dict gives each its key.
+        rubric: For rows, what `judge` grades by, as text or as `@FILE`.
+        system: A system prompt, as text, `@FILE` or a Path. Several make a grid.
+        prompt: A template with `{{column}}` in it, given as `system` is. Several make a grid.
+        save: Also write the pack and the manifest that do the same to this folder.
         file: Manifests, or folders of them. The other keywords override their fields.
         suite: With `cluster`, start from this EvalSuite's template.
         name: The run's name. The same name resumes an unfinished run.
@@ -79,7 +99,7 @@ def run(
         credentials: The API key or hub token, as `env:NAME` or `secret:name/key`.
         revision: Names the weights, so that later runs reuse the answers.
         recorded: Score this file of answers that were made elsewhere.
-        encoding: That of the `recorded` file, if it is not UTF-8.
+        encoding: That of a file of rows or the `recorded` one, if it is not UTF-8.
         limit: Take the first problems of each suite, for a trial.
         sample: Take this many problems of each benchmark at random, the same for every model.
         num_fewshot: Solved examples before each problem.
@@ -120,9 +140,9 @@ def run(
     return _evaluate(dict(locals()))
 
 
-@with_parameters_of(run, "recorded")
+@with_parameters_of(run, "recorded", "save")
 def sweep(
-    benchmarks: StrPath | Sequence[StrPath] = (),
+    benchmarks: StrPath | Rows | Sequence[StrPath | Rows] = (),
     *,
     model: StrPath | Iterable[StrPath] = (),
     watch: bool = False,
@@ -134,7 +154,7 @@ def sweep(
     A KeyboardInterrupt suspends the sweep, and the same call then goes on from the runs that it has made.
 
     Args:
-        benchmarks: Benchmarks by name, or packs by folder.
+        benchmarks: Benchmarks by name, packs by folder, files of rows, or rows as a DataFrame or a list of dicts.
         model: One or several: folders such as `out/checkpoint-*`, a prefix in S3, a hub name, or with `endpoint` a
             served name.
         watch: Follow a training job, and return once its last checkpoint is scored.
@@ -210,8 +230,9 @@ def _prepare(keywords: Mapping[str, Any]) -> Work:
         raise InputError(f"output: write one of {', '.join(OutputFormat)}.")
     assignments = keywords["set"]
     converted = {
-        "benchmarks": [_name_or_path(each) for each in as_list(keywords["benchmarks"])],
-        "model": _name_or_path(keywords["model"]),
+        "benchmarks": [_name_or_path(each) for each in _as_benchmarks(keywords["benchmarks"])],
+        "model": [_name_or_path(each) for each in as_list(keywords["model"])],
+        **{name: as_list(keywords[name]) for name in ("system", "prompt")},
         "files": [as_path(each) for each in as_list(keywords["file"])],
         "assignments": list(assignments.items()) if isinstance(assignments, Mapping) else as_list(assignments),
         "baseline": _name_or_path(keywords["baseline"]),
@@ -219,7 +240,7 @@ def _prepare(keywords: Mapping[str, Any]) -> Work:
         "log_to": as_list(keywords["log_to"]),
         "store": store_of(keywords["store"]),
         "data_dir": data_dir_of(keywords["data_dir"]),
-        **_paths(keywords, "recorded", "gate"),
+        **_paths(keywords, "recorded", "gate", "save"),
     }
     return prepare({**keywords, **converted})
 
@@ -236,7 +257,15 @@ def _dry_run(keywords: Mapping[str, Any]) -> RunResult:
 
 
 def _paths(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: as_path(keywords[name]) if keywords[name] else None for name in names}
+    return {name: as_path(keywords[name]) if keywords.get(name) else None for name in names}
+
+
+def _as_benchmarks(value: Any) -> list[Any]:
+    """A DataFrame, or a list of dicts, is one benchmark."""
+    if hasattr(value, "columns"):
+        return [value]
+    listed = as_list(value)
+    return [listed] if listed and isinstance(listed[0], Mapping) else listed
 
 
 def _name_or_path(value: Any) -> Any:
@@ -251,7 +280,7 @@ def as_path(value: StrPath) -> Path:
 
 def as_list(value: Any) -> list[Any]:
     """One item may stand for a list of it."""
-    return [value] if isinstance(value, str | os.PathLike | Mapping | EvalRun) else list(value or ())
+    return [value] if isinstance(value, str | os.PathLike | Mapping | EvalRun) or callable(value) else list(value or ())
 
 
 def store_of(value: StrPath | None) -> str | None:

@@ -47,24 +47,18 @@ class GridArguments:
         return cls(**given, models=[model] if isinstance(model, str) or callable(model) else model)
 
 
-def compose_grid(arguments: RunArguments, own: GridArguments) -> tuple[Runs, ManifestSet]:
-    """`own` has the benchmarks and the models, and `arguments` all that is the same for each run."""
-    given = ManifestSet()
-    for path in arguments.files:
-        given.read(path)
+def compose_grid(arguments: RunArguments, own: GridArguments, given: ManifestSet) -> tuple[Runs, ManifestSet]:
+    """`own` has the benchmarks and the models, `arguments` all that is the same for each run, and `given` the files."""
     grid = _grid(own)
     variants = grid.variants if grid else []
-    arguments = _with_benchmarks(replace(arguments, files=()), own, grid, given)
     models = [each if isinstance(each, str) else f"python:{reference_to(each, given.functions)}" for each in own.models]
-    if given.functions and (arguments.cluster or own.save):
-        name, place = next(iter(given.functions)), "--save" if own.save else "a cluster"
-        raise InputError(f"{name} lives in this process, and {place} needs it in a file. Name it as FILE.py:{name}.")
+    arguments = _with_benchmarks(arguments, own, grid, given)
     several = len(models) > 1 or len(variants) > 1
     shared = replace(arguments, name=None) if several else arguments
     bases = [
         each
         for model in models or [None]
-        for each in compose(replace(shared, model=model), replace(given, runs=copy.deepcopy(given.runs)))[0]
+        for each in compose(_with_model(shared, model), replace(given, runs=copy.deepcopy(given.runs)))[0]
     ]
     if own.rubric and not arguments.cluster and not all(run.spec.judge or run.spec.model.run for run, _ in bases):
         raise InputError("--rubric: name the model that grades by it, with --judge.")
@@ -76,8 +70,32 @@ def compose_grid(arguments: RunArguments, own: GridArguments) -> tuple[Runs, Man
     elif variants and not (arguments.name or given.runs):
         runs = [(_renamed(run, f"{_variant_name(run)}-{secrets.token_hex(3)}"), origin) for run, origin in runs]
     if own.save:
-        save(own.save, [run for run, _ in (bases if several else runs)], grid if several else None, given)
+        save(own.save, [run for run, _ in (bases if several else runs)], (grid or Grid()) if several else None, given)
     return runs, given
+
+
+def for_one_variant(arguments: RunArguments, own: GridArguments, given: ManifestSet) -> RunArguments:
+    """For a sweep, whose checkpoints are all asked in one way."""
+    grid = _grid(own)
+    variants = grid.variants if grid else []
+    if len(variants) > 1 or own.save:
+        raise InputError("A sweep takes one --system and one --prompt, and no --save. Its checkpoints are what varies.")
+    settings = [(f"generation.{field}", text) for each in variants for field, text in each.generation.items()]
+    return replace(_with_benchmarks(arguments, own, grid, given), assignments=[*settings, *arguments.assignments])
+
+
+def _with_model(arguments: RunArguments, model: str | None) -> RunArguments:
+    """A function has no address, so beside one, --endpoint is that of the other models and of the judge."""
+    if not (model and model.startswith("python:") and (arguments.endpoint or arguments.provider)):
+        return replace(arguments, model=model)
+    if arguments.judge and not (arguments.judge_endpoint or arguments.judge_provider):
+        arguments = replace(
+            arguments,
+            judge_endpoint=arguments.endpoint,
+            judge_provider=arguments.provider,
+            judge_credentials=arguments.judge_credentials or arguments.credentials,
+        )
+    return replace(arguments, model=model, endpoint=None, provider=None, credentials=None)
 
 
 def _grid(own: GridArguments) -> Grid | None:
@@ -96,12 +114,10 @@ def _with_benchmarks(
     arguments: RunArguments, own: GridArguments, grid: Grid | None, given: ManifestSet
 ) -> RunArguments:
     """With a Benchmark for each file of rows."""
-    if not any(map(is_data, own.benchmarks)):
-        if flag := next((name for name in ("input", "expect", "score", "rubric", "sheet") if getattr(own, name)), None):
-            raise InputError(
-                f"--{flag}: it is for a file of rows, such as questions.csv. A pack has this in its fields."
-            )
-        return replace(arguments, benchmarks=own.benchmarks)
+    has_rows = any(map(is_data, own.benchmarks))
+    flag = next((name for name in ("input", "expect", "score", "rubric", "sheet") if getattr(own, name)), None)
+    if flag and not has_rows:
+        raise InputError(f"--{flag}: it is for a file of rows, such as questions.csv. A pack has this in its fields.")
     templates = tuple(each.text for each in grid.prompt or ()) if grid else ()
     inherits = given.runs or given.suites or any(str(model).startswith("run:") for model in own.models)
     options = FileOptions(
@@ -114,7 +130,11 @@ def _with_benchmarks(
         templates or (None if inherits else ()),
     )
     names = [add_file_benchmark(each, options, given) if is_data(each) else each for each in own.benchmarks]
-    return replace(arguments, benchmarks=names, encoding=arguments.recorded and arguments.encoding)
+    if given.functions and (arguments.cluster or own.save):
+        name, place = next(iter(given.functions)), "--save" if own.save else "a cluster"
+        raise InputError(f"{name} lives in this process, and {place} needs it in a file. Name it as FILE.py:{name}.")
+    encoding = None if has_rows and not arguments.recorded else arguments.encoding
+    return replace(arguments, benchmarks=names, encoding=encoding)
 
 
 def _told_apart(runs: Runs, models: Sequence[str]) -> Runs:
@@ -133,7 +153,7 @@ def _told_apart(runs: Runs, models: Sequence[str]) -> Runs:
 
 def _varied(run: EvalRun, variant: GridVariant) -> EvalRun:
     written, metadata = run.as_written(), run.metadata.document()
-    if labels := metadata.get("labels"):  # Each variant of a suite has a baseline of its own.
+    if (labels := metadata.get("labels")) is not None:  # Each variant of a suite has a baseline of its own.
         labels[SUITE_MODEL_LABEL] = variant.label(labels.get(SUITE_MODEL_LABEL, ""))
     varied = written | {"metadata": metadata, "spec": variant.applied_to(written["spec"])}
     return validate(EvalRun, varied, "the command line")

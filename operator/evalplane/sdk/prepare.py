@@ -9,8 +9,9 @@ from evalplane.api.manifests import ManifestSet
 from evalplane.results.run_file import named_file
 from evalplane.sdk.backend import Backend, open_backend
 from evalplane.sdk.batch import RunBatch
-from evalplane.sdk.compose import RunArguments, compose
+from evalplane.sdk.compose import RunArguments
 from evalplane.sdk.compose_sweep import SweepArguments, compose_sweep
+from evalplane.sdk.grid import GridArguments, compose_grid, for_one_variant
 
 if TYPE_CHECKING:
     from evalplane.sdk.cluster.sweep import ClusterSweep
@@ -22,7 +23,7 @@ Work: TypeAlias = "RunBatch | Sweep"
 
 
 def prepare(keywords: Mapping[str, Any]) -> Work:
-    """Each keyword that is a field of RunArguments is passed on by its name. A sweep's own are under `sweep`."""
+    """Each keyword that is a field of RunArguments or GridArguments is passed on. A sweep's own are under `sweep`."""
     cluster, namespace, suite = keywords["cluster"], keywords["namespace"], keywords["suite"]
     if suite:
         from evalplane.sdk.cluster.suites import LiveSuite
@@ -34,21 +35,29 @@ def prepare(keywords: Mapping[str, Any]) -> Work:
         suite = LiveSuite(suite, namespace).read()
     same = {field.name: keywords[field.name] for field in fields(RunArguments) if field.name in keywords}
     backend = open_backend(keywords["store"], cluster, namespace, keywords["data_dir"])
-    arguments = RunArguments(**same | {"suite": suite, "baseline": _baseline_name(backend, keywords["baseline"])})
+    baseline = _baseline_name(backend, keywords["baseline"])
+    arguments = RunArguments(**same | {"suite": suite, "baseline": baseline, "model": None, "benchmarks": ()})
     given = ManifestSet()
     for path in arguments.files:
         given.read(path)
-    return prepare_manifests(backend, replace(arguments, files=()), given, keywords.get("sweep"))
+    return prepare_manifests(
+        backend, replace(arguments, files=()), given, GridArguments.of(keywords), keywords.get("sweep")
+    )
 
 
 def prepare_manifests(
-    backend: Backend, arguments: RunArguments, given: ManifestSet, sweep: SweepArguments | None = None
+    backend: Backend,
+    arguments: RunArguments,
+    given: ManifestSet,
+    own: GridArguments | None = None,
+    sweep: SweepArguments | None = None,
 ) -> Work:
     """An EvalSuite with checkpoints is a sweep, unless a model is named in their place."""
+    own = own or GridArguments()
     suites = filter(None, [arguments.suite, *(suite for suite, _ in given.suites)])
-    if not sweep and (arguments.model or arguments.recorded or not any(each.spec.checkpoints for each in suites)):
-        return RunBatch(backend, *compose(arguments, given))
-    suite, origin = compose_sweep(arguments, sweep or SweepArguments(), given)
+    if not sweep and (own.models or arguments.recorded or not any(each.spec.checkpoints for each in suites)):
+        return RunBatch(backend, *compose_grid(arguments, own, given))
+    suite, origin = compose_sweep(for_one_variant(arguments, own, given), sweep or SweepArguments(), given)
     from evalplane.sdk.laptop import LocalBackend
 
     if isinstance(backend, LocalBackend):

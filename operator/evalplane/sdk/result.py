@@ -1,10 +1,12 @@
 """What the Python interface returns. Each displays as the command prints it, and can become a DataFrame."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evalplane.api.checkpoints import BestCheckpoint
 from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.grid import grid_of
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.suite import EvalSuite
@@ -13,6 +15,7 @@ from evalplane.planning.plan import Plan
 from evalplane.results.compare import RunComparison
 from evalplane.results.exporters.markdown import markdown
 from evalplane.results.formatting import in_view
+from evalplane.results.grid import GridComparison, compare_grid
 from evalplane.results.matrix.records import Matrix
 from evalplane.results.reader import ResultsReader
 from evalplane.results.samples import SampleRow, select_samples
@@ -21,6 +24,7 @@ from evalplane.views import matrix as matrix_views
 from evalplane.views import runs as run_views
 from evalplane.views import verdicts as verdict_views
 from evalplane.views.console import OutputFormat, data_text, text_of
+from evalplane.views.grid import show_grid
 from evalplane.views.sweep import show_sweep
 
 if TYPE_CHECKING:
@@ -48,6 +52,10 @@ class RunResult:
         self._output = OutputFormat(output)
         self.runs = [reader.restore(run) for run in runs]
         self.plans = list(plans)
+
+    @cached_property
+    def _grid(self) -> GridComparison | None:
+        return compare_grid(self._reader, self.runs) if grid_of(self.runs) and not self.plans else None
 
     @property
     def run(self) -> EvalRun:
@@ -88,15 +96,17 @@ class RunResult:
 
     def scores(self) -> list[Row]:
         """The rows of `to_pandas`, as dicts."""
+        in_grid = self._grid.deltas if self._grid else {}
         rows = (
             (
                 *(run.metadata.name, run.status.model or run.spec.model.display_name, run.spec.model.step),
                 *(result.benchmark, metric.name, metric.value, metric.low, metric.high),
-                *((metric.delta.value, metric.delta.p_value) if metric.delta else (None, None)),
+                *((delta.value, delta.p_value) if delta else (None, None)),
             )
             for run in self.runs
             for result in run.status.results
             for metric in in_view(result)
+            for delta in [metric.delta or in_grid.get((run.metadata.name, result.benchmark, metric.name))]
         )
         return [dict(zip(_SCORE_COLUMNS, row, strict=True)) for row in rows]
 
@@ -106,6 +116,7 @@ class RunResult:
         Returns:
             The columns run, model, step, benchmark, metric, value, low, high, delta and p_value. `low` and `high` are
             the 95% interval. `delta` and `p_value` are of the change from the baseline, and missing without one.
+            In a grid with no baseline they are from the first run, and allow for the number of comparisons.
 
         Raises:
             ImportError: pandas is not installed.
@@ -134,13 +145,15 @@ class RunResult:
         if self._output != OutputFormat.TABLE:
             documents = [run.document() for run in self.runs]
             return data_text(documents[0] if len(documents) == 1 else documents, self._output).rstrip()
+        if self._grid:
+            return text_of(show_grid, self._grid)
         plans = (text_of(run_views.show_plan, plan) for plan in self.plans)
         return "\n\n".join(plans if self.plans else (text_of(run_views.show_state, run) for run in self.runs))
 
     def _repr_html_(self) -> str | None:
         from markdown_it import MarkdownIt
 
-        if self.plans or self._output != OutputFormat.TABLE:
+        if self.plans or self._grid or self._output != OutputFormat.TABLE:
             return None
         body = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown(self.runs))
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # A $ in a message starts no formula.

@@ -110,19 +110,26 @@ def _schema(path: Path) -> dict[str, Any]:
     raise InputError(f'{path}: write one JSON schema, such as {{"type": "object"}}.')
 
 
+class _ModulesBeside(ModuleFinder):
+    def find_module(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().find_module(*arguments, **keywords)
+        except AttributeError as error:  # It trips over a folder with no __init__.py, such as one of data.
+            raise ImportError from error
+
+
 def _with_its_modules(path: Path) -> Iterator[tuple[str, str]]:
     """A Python file and those beside it that it imports, by their paths from its folder. Nothing is run."""
     yield path.name, _source(path)
-    finder = ModuleFinder(path=[str(path.parent)])
+    folder = path.parent.absolute()
+    finder = _ModulesBeside(path=[str(folder)])
     try:
         finder.run_script(str(path))
     except SyntaxError as error:
         raise InputError(f"{error.filename}, line {error.lineno}: not valid Python: {error.msg}.") from None
-    except AttributeError:  # The finder trips over a folder with no __init__.py that has a module's name.
-        raise InputError(f"{path}: it imports a folder beside it that has no __init__.py. Add one.") from None
     for module in finder.modules.values():
         if (file := getattr(module, "__file__", None)) and file.endswith(".py"):
-            yield Path(file).relative_to(path.parent).as_posix(), _source(Path(file))
+            yield Path(file).absolute().relative_to(folder).as_posix(), _source(Path(file))
 
 
 def _source(path: Path) -> str:
