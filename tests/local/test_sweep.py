@@ -154,12 +154,20 @@ def test_a_glob_that_the_shell_has_expanded_still_works(pack):
     assert suite["spec"]["checkpoints"]["sources"] == [str(each.resolve()) for each in folders]
 
 
+def test_brackets_in_the_current_folders_name_are_no_wildcard(pack, monkeypatch):
+    monkeypatch.chdir(write_checkpoint(Path("runs [old]/out/checkpoint-1")).parents[1])
+    for model in ("out/checkpoint-*", "out/checkpoint-1"):
+        assert [each.spec.model.step for each in sweep(pack, model=model, dry_run=True).runs] == [1]
+
+
 @pytest.mark.parametrize(
     ("keywords", "problem"),
     [
         ({}, "Name the checkpoints with -m"),
         ({"model": "out/ckpt-*"}, r"No checkpoint matches .*/out/ckpt-\*\. .*/out holds checkpoint-1\."),
         ({"model": "out/*"}, r"No checkpoint can be scored.\n.*checkpoint-1: It has neither config\.json"),
+        ({"model": "out/checkpoint-2"}, "No checkpoint matches"),
+        ({"model": "out"}, "No checkpoint can be scored"),
         ({"model": "pvc://runs/checkpoint-*"}, "a laptop has no volumes"),
         ({"model": "sft-*", "endpoint": "http://llm.invalid/v1"}, "name each served model"),
         ({"model": "run:old"}, "A sweep asks its models"),

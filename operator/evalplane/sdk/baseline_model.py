@@ -3,7 +3,9 @@
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.gate import Baseline
 from evalplane.api.run import EvalRun, EvalRunSpec
+from evalplane.api.status import Phase
 from evalplane.planning.baseline import baseline_model_spec
+from evalplane.results.reader import ResultsSource
 
 
 def baseline_run(run: EvalRun) -> EvalRun | None:
@@ -14,6 +16,18 @@ def baseline_run(run: EvalRun) -> EvalRun | None:
     name = f"{run.metadata.name[:244].rstrip('-.')}-baseline"
     metadata = run.metadata.model_copy(update={"name": name, "labels": None, "annotations": None})
     return EvalRun(metadata=metadata, spec=spec)
+
+
+def earlier_baseline(source: ResultsSource, run: EvalRun, baseline: EvalRun) -> EvalRun | None:
+    """The one that an unfinished run of this name began with. With any other, it could not resume."""
+    try:
+        last, earlier = source.get(run.metadata.name), source.get(baseline.metadata.name)
+    except InputError as error:
+        if error.reason != Reason.RUN_NOT_FOUND:
+            raise
+        return None
+    is_same = earlier.status.phase == Phase.SUCCEEDED and earlier.spec == baseline.spec
+    return earlier if is_same and last.status.phase != Phase.SUCCEEDED else None
 
 
 def compared_with(run: EvalRun, baseline: EvalRun | None) -> EvalRun:

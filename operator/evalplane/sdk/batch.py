@@ -13,6 +13,7 @@ from evalplane.api.run import EvalRun
 from evalplane.planning.plan import Plan
 from evalplane.results.exporters.reports import write_reports
 from evalplane.sdk.backend import Backend, OnStop
+from evalplane.sdk.baseline_model import baseline_run, compared_with, earlier_baseline
 from evalplane.sdk.exit_status import INTERRUPTED, exit_status
 from evalplane.sdk.side_by_side import can_share, side_by_side
 
@@ -33,7 +34,9 @@ class RunBatch(NamedTuple):
     def plans(self) -> Iterator[tuple[EvalRun, Plan]]:
         for run, origin in self.runs:
             with _naming(origin):
-                plan = self.backend.plan(run, self.given)
+                if baseline := baseline_run(run):
+                    self.backend.plan(baseline, self.given)
+                plan = self.backend.plan(compared_with(run, None), self.given)
             yield run, plan
 
     def execute(
@@ -48,13 +51,31 @@ class RunBatch(NamedTuple):
         """Run each until one is stopped. `watching` gives what hears of the status, and is left before `on_end`."""
         ended: list[EvalRun] = []
         try:
-            for run in (self._side_by_side if self._can_share else self._in_turn)(watching, on_stop):
+            for run in self._endings(watching, on_stop):
                 ended.append(run)
                 on_end(run)
         finally:
             if ended:
                 write_reports(ended, summary, junit, self.backend)
         return ended
+
+    def _endings(self, watching: Watching, on_stop: OnStop) -> Iterator[EvalRun]:
+        """Baseline models come first, once for all the runs that ask for the same."""
+        if any(baseline_run(run) for run, _ in self.runs):
+            list(self.plans())  # Bad input must show before a baseline is paid for.
+        scored: dict[bytes, EvalRun] = {}
+        runs = []
+        for run, origin in self.runs:
+            if (baseline := baseline_run(run)) and (key := baseline.spec.encode()) not in scored:
+                with watching() as on_status:
+                    kept = earlier_baseline(self.backend, run, baseline)
+                    scored[key] = kept or self._carry_out(baseline, origin, on_status, on_stop)
+                if exit_status(scored[key]) == INTERRUPTED:
+                    yield run  # It has not begun, and its name is the one to go on with.
+                    return
+            runs.append((compared_with(run, baseline and scored[key]), origin))
+        batch = self._replace(runs=runs)
+        yield from (batch._side_by_side if batch._can_share else batch._in_turn)(watching, on_stop)
 
     @property
     def _can_share(self) -> bool:

@@ -1,5 +1,6 @@
 """From the arguments of `evalplane sweep` to an EvalSuite. The flags that `run` has mean what they mean there."""
 
+import glob
 import os
 import secrets
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def compose_sweep(arguments: RunArguments, own: SweepArguments, given: ManifestS
     """The suite, and where it was written. `given` holds what the files did, and gets the benchmarks' packs."""
     if arguments.recorded or any(text.startswith("run:") for text in own.models):
         raise InputError("A sweep asks its models. `evalplane gate` picks the best of runs that have been scored.")
+    if any(text.startswith("python:") for text in own.models):
+        raise InputError("A function is no checkpoint. `evalplane run` compares several, each given with -m.")
     # A shell expands an unquoted -m out/checkpoint-*, and all but the first folder arrive as arguments.
     strays = [text for text in arguments.benchmarks if own.models and _is_checkpoint(user_path(text))]
     models = [*own.models, *strays]
@@ -101,9 +104,12 @@ def _source(text: str, folder: Path, *, flag: bool) -> str:
         raise InputError("-m: give an address with --endpoint, and with -m the names that it serves the models under.")
     if "://" in text:
         return text
-    path = folder / user_path(text)
-    is_path = text.startswith((".", "/", "~")) or has_wildcard(text) or os.path.exists(path)  # noqa: PTH110
-    return os.path.abspath(path) if is_path or not flag else f"hf://{text}"  # noqa: PTH100 - A link keeps its name.
+    path = user_path(text)
+    is_path = text.startswith((".", "/", "~")) or path.name.startswith("checkpoint-") or has_wildcard(text)
+    if flag and not (is_path or os.path.exists(path)):  # noqa: PTH110
+        return f"hf://{text}"
+    start = str(folder.absolute())
+    return os.path.normpath(Path(glob.escape(start) if has_wildcard(text) else start, path))  # A link keeps its name.
 
 
 def _name(suite: EvalSuite, written: str | None, *, cluster: bool) -> str:

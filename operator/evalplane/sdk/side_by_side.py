@@ -16,8 +16,7 @@ def can_share(run: EvalRun) -> bool:
     model, judge = run.spec.model, run.spec.judge
     limits = [model.max_concurrency, model.live and model.live.requests_per_minute]
     limits += [judge.max_concurrency, judge.requests_per_minute] if judge else []
-    shares_a_baseline = run.spec.baseline and run.spec.baseline.model  # The first run scores it for them all.
-    return model.live is not None and not any(limits) and not shares_a_baseline
+    return model.live is not None and not any(limits)
 
 
 class StopSwitch:
