@@ -26,6 +26,7 @@ from tests.performance import (
     scrape,
     simulation,
     slots,
+    sweep,
 )
 from tests.performance.bench import LATER, Bench
 from tests.performance.figures import row
@@ -44,6 +45,7 @@ BENCHMARKS = {
     "lookup": lookup.measure,
     "scrape": scrape.measure,
     "vllm": on_vllm.measure,
+    "sweep": sweep.measure,
     "gpu": gpu.measure,
     "scale": scale.measure,
     "reaction": reaction.measure,

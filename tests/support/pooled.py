@@ -18,8 +18,8 @@ from tests.support.model_plans import plan_for
 class PooledRun:
     """Entering it asks for a server, and leaving it ends the run."""
 
-    def __init__(self, pool, folder, spec=None, **model):
-        plan = plan_for(spec=spec, **model)
+    def __init__(self, pool, folder, /, **model):
+        plan = plan_for(**model)
         self.plan = with_pool(plan.model_copy(update={"engine": choose_engine(plan.model)}))
         self.urls, self.key, self.in_use = [], pool.key, False
         self.logs = Path(tempfile.mkdtemp(dir=folder))
