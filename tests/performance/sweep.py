@@ -69,8 +69,7 @@ def sweep(bench, out):
     server = {"engine": "vllm", "args": [*args, "--max-model-len", str(real_vllm.CONTEXT)]}
     flags = ["-m", out / "checkpoint-*", "--set", f"model.server={json.dumps(server)}", "-o", "json"]
     suite = json.loads(evalplane("sweep", pack, *flags, timeout=None).stdout)
-    runs = sorted(suite["status"]["runs"], key=lambda run: run["step"])
-    return evalplane, [run["name"] for run in runs]
+    return evalplane, [checkpoint["run"] for checkpoint in suite["status"]["checkpoints"]]
 
 
 def _samples(evalplane, run):

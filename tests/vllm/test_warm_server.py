@@ -139,7 +139,7 @@ async def test_swapped_weights_answer_as_a_new_server_does_and_never_fill_in_for
             assert await statuses_without_the_key(checkpoint, "/collective_rpc", "/sleep") == {401}
         assert pool.starts == starts
 
-    write_model(tmp_path / "partial", 9, without="layers.1.mlp")
+    write_model(tmp_path / "partial", 9, without="layers.1.")
     async with run(tmp_path / "partial", **SWAP) as partial:
         with pytest.raises(Fault, match="not initialized from checkpoint"):
             await partial.ready()

@@ -165,7 +165,8 @@ class LocalExecutor:
             return any(report.servers and name in self._with_runner for name, report in live.state.reports.items())
 
         def is_done() -> bool:
-            return stages(self.plan, live.state) <= {Stage.SCORING}
+            is_racing = live.state.direction.up_to is not None  # Between rounds it counts as scoring.
+            return not is_racing and stages(self.plan, live.state) <= {Stage.SCORING}
 
         own = LocalServers(
             self.plan,
