@@ -17,7 +17,7 @@ from evalplane.models.client.failures import FILTERED
 from evalplane.models.judge.budget import BudgetLimiter
 from evalplane.models.judge.calls import ProviderCaller
 from evalplane.models.judge.embeddings import Embedder
-from evalplane.models.judge.provider import JudgePrompt, load_provider
+from evalplane.models.judge.provider import JudgeError, JudgePrompt, load_provider
 from evalplane.models.providers.registry import BUILT_IN
 from evalplane.planning.spending import BudgetGrant
 from evalplane.testing.scripted_server import ScriptedServer, error
@@ -312,6 +312,25 @@ async def test_headers_a_query_and_extra_fields_reach_the_service(asker):
     body, headers = server.log[-1]["body"], server.last.headers
     assert (headers["X-Team"], headers.getall("Authorization")) == ("qa", ["T sesame"])
     assert (dict(server.last.query), body["provider"], "seed" in body) == (OPTIONS["query"], {"order": ["x"]}, False)
+
+
+async def test_an_embeddings_service_gets_the_clients_retries_and_the_judges_errors():
+    vectors = {"data": [{"embedding": [1, 0]}, {"index": 1, "embedding": [0, 1]}]}
+    replies = [error(503, "Busy."), web.json_response({"data": []}), web.json_response(vectors)]
+    replies += [error(400, "Too long."), error(401, f"{KEY} is wrong.")]
+
+    class Embeddings(ScriptedServer):
+        async def handle(self, _):
+            return replies.pop(0)
+
+    with Embeddings() as server:
+        embedder = Embedder(EmbeddingsSpec(model="m", endpoint=server.url), KEY)
+        assert await embedder.cosines("a", ["b"]) == [0]
+        with pytest.raises(JudgeError, match="refuses these texts"):
+            await embedder.cosines("a", ["b"])
+        with pytest.raises(Fault, match=r"answered 401\. Check judge\.embeddings"):
+            await embedder.cosines("a", ["b"])
+        await embedder.close()
 
 
 async def test_extra_fields_are_merged_into_nested_settings():

@@ -1,18 +1,13 @@
 """The built-in providers, and what a spec may add to each of its requests."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field
 
 from evalplane.api.base import LongStr, Spec, ValidationRule
-from evalplane.api.service import _SECRET_PARAMETER as SECRET_PARAMETER
-from evalplane.api.service import Header
-
-
-def stated_headers(headers: Iterable[Header]) -> dict[str, str]:
-    return {header.name.lower(): header.value for header in headers if header.value is not None}
+from evalplane.api.service import SECRET_PARAMETER, Header, stated_headers
 
 
 class HostedApi(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -18,7 +18,7 @@ PLACEHOLDERS = ("prompt", "messages", "history", "maxTokens", "temperature")
 
 _PLACEHOLDER = re.compile(r"\{\{ *([\w.]+) *\}\}")
 _SECRET_HEADER = "(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$"
-_SECRET_PARAMETER = "(?i)[?&](key|code|sig|[-_a-z]*(api[-_]?key|token|secret|password))="
+SECRET_PARAMETER = "(?i)[?&](key|code|sig|[-_a-z]*(api[-_]?key|token|secret|password))="
 _FRAMING_HEADER = "(?i)^(connection|content-length|transfer-encoding)$"
 
 JsonPath = Annotated[str, Field(max_length=253, pattern=PATH_PATTERN)]
@@ -93,8 +93,8 @@ class ServiceSpec(Spec):
         ),
         ValidationRule(
             "url cannot hold a credential: send it in a header, with credentialsRef",
-            f"!self.url.matches('{_SECRET_PARAMETER}')",
-            lambda s: not re.search(_SECRET_PARAMETER, s.url),
+            f"!self.url.matches('{SECRET_PARAMETER}')",
+            lambda s: not re.search(SECRET_PARAMETER, s.url),
         ),
     )
 
@@ -106,10 +106,14 @@ class ServiceSpec(Spec):
 
     @property
     def behaviour(self) -> dict[str, Any]:
-        """All that can change an answer. A header may choose a tenant or a version, but a key is only a key."""
-        stated = {header.name.lower(): header.value for header in self.headers if header.value is not None}
+        """All that can change an answer."""
         fields = self.model_dump(exclude={"headers", "requests_per_minute"}, exclude_none=True)
-        return fields | {"headers": stated}
+        return fields | {"headers": stated_headers(self.headers)}
+
+
+def stated_headers(headers: Iterable[Header]) -> dict[str, str]:
+    """Those that can change an answer. A header may choose a tenant or a version, but a key is only a key."""
+    return {header.name.lower(): header.value for header in headers if header.value is not None}
 
 
 def fill(template: Any, values: Mapping[str, Any]) -> Any:

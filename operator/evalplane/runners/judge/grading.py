@@ -102,7 +102,7 @@ class Grader:
         parts = {m.keys[0]: m.definition() if callable(m.definition) else m.definition for m in measures}
         if self._judge and any(measure.by_judge for measure in measures):
             embeddings = self._judge.spec.embeddings if self.wanting("embeddings") else None
-            place = embeddings and [embeddings.endpoint.rstrip("/"), embeddings.model]
+            place = embeddings and embeddings.identity
             return {"measures": parts, "judge": [prompts.FRAME, prompts.CLOSING, self._judge.definition, place]}
         return {"measures": parts}
 
