@@ -64,7 +64,6 @@ def test_served_models_get_a_table_a_curve_and_a_pick_against_a_baseline_model(p
     models = [word for name in ("step-300", "step-100", "step-200") for word in ("-m", name)]
     command = ["sweep", pack, *models, "--endpoint", server.url, "--baseline-model", "base", "--gate", "gate.yaml"]
     shown = invoke(*command, "--name", "sft")
-    print(shown)
     rows = [line.split() for line in shown.splitlines() if line.startswith("step-")]
     assert [(row[1], row[2], row[-1] in ("best", "tie") and row[-1]) for row in rows] == [
         ("100", "20.0%", False),
@@ -130,6 +129,26 @@ def test_watching_waits_for_whole_checkpoints_skips_when_behind_and_ends_with_th
     assert states(result) == {"checkpoint-1": "Scored", "checkpoint-2": "Skipped", "checkpoint-3": "Scored"}
     assert len(Client().list()) == 2
     assert "falling behind training, so checkpoint-2 is skipped" in caplog.text and "left out" not in caplog.text
+
+
+@pytest.mark.slow
+def test_a_watch_that_falls_behind_says_so_and_a_run_that_fails_does_not_end_it(pack, caplog):
+    out, once = Path("out"), threading.Lock()
+    write_checkpoint(out / "checkpoint-1", step=1, steps=5)
+    (write_checkpoint(Path("broken"), step=2, steps=5) / "unloadable").touch()
+
+    def train(_):
+        if once.acquire(blocking=False):
+            Path("broken").rename(out / "checkpoint-2")
+            for step in (3, 4, 5):
+                write_checkpoint(out / f"checkpoint-{step}", step=step, steps=5, seed=step)
+
+    command = ["sh", "-c", 'test ! -e "$0/unloadable" && exec "$@"', "$(MODEL_PATH)", *SCRIPTED]
+    settings = {"model.server": {"command": command, "maxRestarts": 0}}
+    result = sweep(pack, model="out/*", watch=True, set=settings, on_status=train)
+    assert list(states(result).values()) == ["Scored", "Failed", "Scored", "Scored", "Scored"]
+    assert result.exit_status == 0 and "`evalplane logs out-" in repr(result)
+    assert "new checkpoints wait their turn" in caplog.text
 
 
 def test_an_adapters_folder_is_a_model_for_run_too(pack):

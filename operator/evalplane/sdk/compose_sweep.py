@@ -115,13 +115,15 @@ def _source(text: str, folder: Path, *, flag: bool) -> str:
 def _name(suite: EvalSuite, written: str | None, *, cluster: bool) -> str:
     """The same command gets the same name, and so goes on from the runs that it has made.
 
-    Not so if other weights may be behind the same address by then, or if stored answers are not wanted.
+    Not so if other weights may be behind the same address by then, if stored answers are not wanted, or if the
+    verdicts rest on an error budget, which changes.
     """
     checkpoints = suite.spec.checkpoints
     assert checkpoints
     shared = checkpoints.shared
     moving = (shared.endpoint or (each.startswith("hf://") and "@" not in each) for each in checkpoints.sources)
-    lasting = suite.spec.template.cache and (shared.revision or not any(moving))
+    template = suite.spec.template
+    lasting = template.cache and not (template.gate and template.gate.slos) and (shared.revision or not any(moving))
     if written and (lasting or cluster):
         return written
     stem = written or shared.series or fixed_part(checkpoints.sources[0]).rstrip("/").rpartition("/")[2]

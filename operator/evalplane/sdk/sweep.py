@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -31,6 +31,7 @@ from evalplane.sdk.baseline_model import baseline_run, compared_with
 from evalplane.sdk.compose_sweep import STAND_IN
 from evalplane.sdk.export import export_runs
 from evalplane.sdk.laptop import LocalBackend
+from evalplane.sdk.side_by_side import StopSwitch
 from evalplane.serving.checkpoints import CheckpointFinder
 from evalplane.serving.weights.folder import quick_fingerprint
 
@@ -74,8 +75,7 @@ class LocalSweep:
         self._ended: dict[str, EvalRun] = {}
         """By name, oldest first. One that failed in an earlier command is not here, so it is tried again."""
         self._running: dict[Future[EvalRun], str] = {}
-        self._stops: list[Callable[[], object]] = []
-        self._stopping = False
+        self._switch = StopSwitch()
         self._said: set[str] = set()
         self._backlog = {each.source for each in self._found}
         self._most_behind = 1
@@ -96,7 +96,7 @@ class LocalSweep:
         junit: Path | None = None,
     ) -> list[EvalRun]:
         """The checkpoints' runs in the order of training, once all have ended or the sweep is stopped."""
-        with on_stop(self._stop), self.backend.sharing_servers(), watching() as on_status:
+        with on_stop(self._switch.stop), self.backend.sharing_servers(), watching() as on_status:
             self._warn(self._found)
             self._score_baseline(on_status, on_end)
             if self._baseline is None or self._baseline.status.finished:
@@ -130,7 +130,7 @@ class LocalSweep:
         if earlier and earlier.status.phase == Phase.SUCCEEDED:
             self._baseline = earlier
         else:
-            self._baseline = self.backend.run(run, self._given, on_status, self._stoppable)
+            self._baseline = self.backend.run(run, self._given, on_status, self._switch.on_stop)
             on_end(self._baseline)
 
     def _recall(self) -> None:
@@ -163,16 +163,16 @@ class LocalSweep:
     def _score_checkpoints(self, on_status: OnStatus, on_end: OnStatus) -> None:
         with ThreadPoolExecutor(ADAPTERS_AT_ONCE, "evalplane-sweep") as threads:
             try:
-                while self._running or not (self._stopping or self._is_over()):
-                    due = [] if self._stopping else self._due(self._checkpoints())
+                while self._running or not (self._switch.stopped or self._is_over()):
+                    due = [] if self._switch.stopped else self._due(self._checkpoints())
                     while due and len(self._running) < self._at_once(due[0]):
                         run = compared_with(self._run_of(due.pop(0)), self._baseline)
-                        started = threads.submit(self.backend.run, run, self._given, on_status, self._stoppable)
+                        started = threads.submit(self.backend.run, run, self._given, on_status, self._switch.on_stop)
                         self._running[started] = run.metadata.name
                     self._say_if_behind(due)
                     self._wait(on_end)
             except BaseException:
-                self._stop()
+                self._switch.stop()
                 raise
 
     def _at_once(self, checkpoint: Checkpoint) -> int:
@@ -191,7 +191,7 @@ class LocalSweep:
         in_bucket = any(source.startswith("s3://") for source in self._spec.sources)
         next_look = self._looked_at + (BUCKET_LOOK_SECONDS if in_bucket else LOOK_SECONDS)
         while not any(each.done() for each in self._running):
-            if (self._stopping and not self._running) or (self._spec.watch and time.monotonic() > next_look):
+            if (self._switch.stopped and not self._running) or (self._spec.watch and time.monotonic() > next_look):
                 break
             time.sleep(_TICK_SECONDS)
         for done in [each for each in self._running if each.done()]:
@@ -279,7 +279,7 @@ class LocalSweep:
     def _warn(self, found: list[Checkpoint]) -> None:
         for each in found:
             if each.state == CheckpointState.DAMAGED:
-                self._say_once(f"{each.source} is left out. {each.message}")
+                self._say_once(f"{each.source} is left out{' for now' * bool(self._spec.watch)}. {each.message}")
         if mixed := rules.mixed_bases(found):
             self._say_once(mixed)
 
@@ -302,20 +302,3 @@ class LocalSweep:
             for each in self._checkpoints():
                 if each.state == CheckpointState.SKIPPED and each.source not in self._backlog:
                     self._say_once(f"Evaluation is falling behind training, so {each.name} is skipped.")
-
-    def _stop(self) -> None:
-        """A signal's handler calls this, so it takes no lock."""
-        self._stopping = True
-        for stop in list(self._stops):
-            with suppress(RuntimeError):  # That run's event loop has just closed.
-                stop()
-
-    @contextmanager
-    def _stoppable(self, stop: Callable[[], object]) -> Iterator[None]:
-        self._stops.append(stop)
-        try:
-            if self._stopping:
-                stop()
-            yield
-        finally:
-            self._stops.remove(stop)

@@ -1,13 +1,13 @@
 """A sweep, for people: a table, a curve and the pick."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointState
 from evalplane.api.run import EvalRun
 from evalplane.api.status import MetricResult
 from evalplane.api.suite import EvalSuite
-from evalplane.results.formatting import change, number
+from evalplane.results.formatting import number
 from evalplane.results.reader import result_of
 from evalplane.scoring.pick import ranking_gate
 from evalplane.scoring.verdicts import find
@@ -47,8 +47,8 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
             marked = next((each.step for each in whole if each.series == series and _role(each, best) == "best"), None)
             _show_curve(series or "", points, marked)
     for each in checkpoints:
-        if each.message and each.state != CheckpointState.SKIPPED:
-            out.print(plain(f"{each.name}: {each.message}", "yellow"))
+        for note in _notes(each, its_run.get(each.name), _role(each, best) == "best"):
+            out.print(plain(f"{each.name}: {note}", "yellow"))
     exports = (each for run in runs for each in run.status.destinations or () if each.state == "Exported")
     for name, location in {each.name: each.location for each in exports}.items():
         out.print(plain(f"Exported to {name}: {location or ''}"), soft_wrap=True)
@@ -62,12 +62,9 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
     names = [ref.name for ref in suite.spec.template.benchmarks]
     title = " ".join(filter(None, (objective.benchmark, next((each.name for each in ranked.values()), "score"))))
     others = [name for name in names if name != objective.benchmark and len(names) > 1]
-    baseline = next(
-        filter(None, (run.status.provenance and run.status.provenance.baseline for run in its_run.values())), None
-    )
-    against = ["Change from the baseline"] if baseline else []
+    against = ["From baseline"] if any(each.delta for each in ranked.values()) else []
     gate = ["Gate"] if any(run.status.verdict for run in its_run.values()) else []
-    columns = ("Checkpoint", "Step", title, "95% interval", *against, *others, *gate, "Run", "")
+    columns = ("Checkpoint", "Step", title, "95% interval", *against, *others, *gate, "")
     rows = table(*columns, right=("Step", title, *others))
     for each in suite.status.checkpoints or ():
         run, metric = its_run.get(each.name), ranked.get(each.name)
@@ -75,13 +72,13 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
             metric and metric.low is not None and f"{_score(metric, metric.low)} to {_score(metric, metric.high)}"
         )
         cells = [each.name, each.step, metric and _score(metric, metric.value), interval or None]
-        cells += [metric and change(metric.delta, metric.ratio)] if baseline else []
+        cells += [metric and _change(metric)] if against else []
         headlines = ((result := result_of(run, name)) and result.headline for name in others)
         cells += [headline and _score(headline, headline.value) for headline in headlines]
         cells += [each.verdict] if gate else []
         role = _role(each, suite.status.best)
         note = "partial" if run and _is_partial(run) else "" if each.state == CheckpointState.SCORED else each.state
-        rows.add_row(*cells, each.run, role or note.lower(), style="bold" * (role == "best"))
+        rows.add_row(*cells, role or note.lower(), style="bold" * (role == "best"))
     out.print(rows)
     out.print()
 
@@ -114,19 +111,37 @@ def _show_curve(series: str, points: Mapping[int, MetricResult], best: int | Non
     out.print(plain(f"{'':{margin}} └{'─' * _WIDTH}\n{'':{margin}}  {first:<{_WIDTH // 2}}{last:>{_WIDTH // 2}}\n"))
 
 
+def _notes(checkpoint: Checkpoint, run: EvalRun | None, is_best: bool) -> Iterator[str]:
+    """Why it has no score, or why that is in doubt. The pick gets all its warnings."""
+    if checkpoint.message and checkpoint.state != CheckpointState.SKIPPED:
+        logs = f" `evalplane logs {checkpoint.run}` has more." * (checkpoint.state == CheckpointState.FAILED)
+        yield checkpoint.message + logs
+    for result in run.status.results if run else ():
+        for warning in (result.warnings or [])[: None if is_best else int(bool(result.doubtful))]:
+            yield f"{result.benchmark}: {warning}"
+
+
 def _conclusion(suite: EvalSuite, ranked: Mapping[str, MetricResult]) -> str:
     if (best := suite.status.best) is None:
         if suite.status.verdict:
-            return "No checkpoint passes the gate. `evalplane get RUN` says why."
+            last = [each.run for each in suite.status.checkpoints or () if each.verdict][-1]
+            return f"No checkpoint passes the gate. `evalplane get {last}` says why the last does not."
         return "No checkpoint has a score to be picked by."
     so_far = " so far" * any(each.state in _UNFINISHED for each in suite.status.checkpoints or ())
     value = number(best.value, best.model in ranked and ranked[best.model].ratio)
-    text = f"The best{so_far} is {best.model}, with {value} on {best.benchmark} {best.metric}."
+    text = f"The best{so_far} is {best.model}, with {value} on {best.benchmark} {best.metric}. Its run is {best.run}."
     return text + (f"\nTied with it, as not significantly worse: {', '.join(best.ties)}." if best.ties else "")
 
 
 def _role(checkpoint: Checkpoint, best: BestCheckpoint | None) -> str:
     return "" if best is None else "best" if checkpoint.name == best.model else "tie" * (checkpoint.name in best.ties)
+
+
+def _change(metric: MetricResult) -> str:
+    if (delta := metric.delta) is None:
+        return ""
+    p_value = "" if delta.p_value is None else " (p<0.001)" if delta.p_value < 0.001 else f" (p={delta.p_value:.2g})"
+    return number(delta.value, metric.ratio, "+") + p_value
 
 
 def _score(metric: MetricResult, value: float | None) -> str:
