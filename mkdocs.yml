@@ -14,6 +14,7 @@ not_in_nav: /alerts.md
 nav:
   - index.md
   - Start:
+      - start/own-questions.md
       - start/first-evaluation.md
       - start/first-gate.md
       - start/first-cluster-run.md
@@ -25,6 +26,8 @@ nav:
       - guides/hosted-models.md
       - guides/services.md
       - guides/recorded.md
+      - guides/files.md
+      - guides/functions.md
       - guides/benchmarks.md
       - guides/data.md
       - guides/evalscope.md

@@ -8,7 +8,7 @@ from evalplane.testing import ScriptedServer
 from tests.support import needs, small_model
 from tests.support.tutorials import follow
 
-WITH_A_MODEL = pytest.mark.parametrize(("page", "commands"), [("README.md", 1), ("docs/start/first-evaluation.md", 2)])
+WITH_A_MODEL = pytest.mark.parametrize(("page", "commands"), [("README.md", 2), ("docs/start/first-evaluation.md", 2)])
 MISTAKES = {"yellow": "red", "Mercury": "Venus", "nitrogen": "oxygen", "June": "October", "swam": "swim"}
 
 
@@ -37,6 +37,10 @@ def test_a_first_evaluation_with_a_scripted_model(page, commands, tmp_path):
 def test_a_first_evaluation_with_the_real_model(page, commands, tmp_path):
     small_model.folder()
     assert follow(page, tmp_path) == commands
+
+
+def test_your_own_questions(tmp_path):
+    assert follow("docs/start/own-questions.md", tmp_path) == 3
 
 
 def test_a_first_gate(tmp_path):

@@ -41,7 +41,13 @@ def against_inspect(bench):
     program = plain_install(bench.folder())
     with server() as model:
         ours = [program, "run", "support.csv", *model.flags, "--system", "Be brief.", "--score", "contains,exact_match"]
-        theirs = [needs.TOOLS / "inspect/venv/bin/inspect", "eval", "support.py", "--model", "openai-api/local/scripted"]
+        theirs = [
+            needs.TOOLS / "inspect/venv/bin/inspect",
+            "eval",
+            "support.py",
+            "--model",
+            "openai-api/local/scripted",
+        ]
         theirs += ["--display", "plain"]
         # Neither has reason to leave this machine. If one tried, it would get no further than the scripted server.
         proxies = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), model.url.removesuffix("/v1")) | {

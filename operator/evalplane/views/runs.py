@@ -15,6 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from evalplane.api.answers import prompt_text
 from evalplane.api.base import now
 from evalplane.api.destination import DestinationStatus
 from evalplane.api.errors import Reason
@@ -180,14 +181,20 @@ def show_plan(plan: Plan) -> None:
 
 
 def show_samples(samples: Iterable[tuple[str, Sample, float | None]]) -> None:
-    rows = table("Benchmark", "Sample", "Score", "Target", "Answer", right=("Score",))
+    """A plain prompt is a harness's own layout, whose end says little, so only a chat's question is shown."""
+    samples = list(samples)
+    in_chat = any(not isinstance(sample.prompt, str) for _, sample, _ in samples)
+    rows = table("Benchmark", "Sample", "Score", *["Question"] * in_chat, "Target", "Answer", right=("Score",))
     for benchmark, sample, score in samples:
         answer = f"error: {sample.error.message}" if sample.error else sample.answer or ""
         note = " (truncated)" if sample.truncated else " (empty)" if sample.empty else ""
         name = sample.id + (f" #{sample.repeat}" if sample.repeat else "")
         points = ("" if score is None else f"{score:.3g}") + (f" ({sample.failure})" if sample.failure else "")
         target = _brief((sample.target or "").strip().rpartition("\n")[2], 30)
-        rows.add_row(benchmark, name, points, target, plain(_brief(answer, 80) + note, "red" if sample.error else ""))
+        asked = [_brief(prompt_text(sample.prompt[-1:]) if isinstance(sample.prompt, list) else "", 50)] * in_chat
+        rows.add_row(
+            benchmark, name, points, *asked, target, plain(_brief(answer, 80) + note, "red" if sample.error else "")
+        )
     out.print(rows)
 
 

@@ -171,7 +171,7 @@ class JudgeRows:
 
     def content(self, index: int) -> dict[str, str]:
         """Those others, the same from a file of any format."""
-        return {plain(name): as_text(cell) for name, cell in self.others(index).items()}
+        return {plain(name): as_text(cell).strip() for name, cell in self.others(index).items()}
 
     def _check_agreement(self, place: str, row: Row) -> None:
         """Only one of a column's spellings is read, so another may not hold text that this one lacks."""
