@@ -15,7 +15,7 @@ from tests.support.in_process import invoke, invoke_json
 from tests.support.judging import asked, values, verdict
 from tests.support.workbooks import Formula, write_workbook
 
-BRIEF, POLICY = "You are the #1 agent: be brief.\n\n  - no refunds  ", "Policy: see #2\nand #3"
+BRIEF, POLICY = "You are the #1 agent: be brief.\n\n  - no refunds  \n", "Policy: see #2\nand #3"
 KNOWN = {f"What is {n} + {n}?": str(2 * n) for n in range(10)} | {"When?": "2026-03-01", "=A1, what is it?": "=A1"}
 
 
@@ -40,7 +40,7 @@ def test_a_workbook_two_models_and_two_prompts_give_one_table(evalplane):
     sums = [[f"What is {n} + {n}?", Formula(f"={n}+{n}", 2 * n) if n % 2 else 2 * n, "ops"] for n in range(10)]
     others = [[], ["When?", date(2026, 3, 1)], ["=A1, what is it?", "=A1"]]
     write_workbook(Path("support.xlsx"), [["Support"], [], ["Question", "Expected Answer", "Team"], *sums, *others])
-    Path("brief.txt").write_text(BRIEF + "\n")
+    Path("brief.txt").write_text(BRIEF)
     Path("policy.txt").write_text(POLICY)
     with ScriptedServer(support_agent) as server:
         table = evalplane(

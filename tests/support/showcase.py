@@ -31,10 +31,10 @@ class Shelf:
         self.store.publish(Benchmark(metadata={"name": name}, spec=spec))
         self._catalogue[name] = CatalogEntry(spec, "published")
 
-    def add(self, name, benchmarks, *, model=None, baseline=None, namespace="team"):
+    def add(self, name, benchmarks, *, model=None, baseline=None, namespace="team", **spec):
         """Each benchmark is a list of marks or samples, or a dict with those as `marks`, and fields of the result."""
         model = {"source": "hf://org/model", "name": name} | (model or {})
-        run = a_run(name, f"u{len(self.runs)}", namespace, benchmarks, model=model)
+        run = a_run(name, f"u{len(self.runs)}", namespace, benchmarks, model=model, **spec)
         run.metadata.creation_timestamp = NOON + timedelta(hours=19 * len(self.runs))
         for each in benchmarks.keys() - self._catalogue.keys():
             self.publish(each)

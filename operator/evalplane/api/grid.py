@@ -14,13 +14,14 @@ from evalplane.api.run import EvalRun
 GRID_LABEL = f"{GROUP}/grid"
 """Runs that one command started with the same value here go side by side, and share a table."""
 MAX_RUNS = 64
+_NAME_LENGTH = 24
 
 
 class GridText(Spec):
     name: str = Field(min_length=1, max_length=64)
     """Names the variant. Keep it when the text changes, so that its baseline carries over."""
-    text: str = Field(min_length=1, max_length=32768)
-    """The text, to the letter."""
+    text: str = Field(max_length=32768)
+    """The text, to the letter. An empty system prompt is none."""
 
 
 GridTexts = Annotated[
@@ -66,6 +67,11 @@ class Grid(Spec):
 
     rules = (
         ValidationRule(
+            "a prompt needs a text",
+            "!has(self.prompt) || self.prompt.all(each, each.text != '')",
+            lambda s: all(each.text for each in s.prompt or ()),
+        ),
+        ValidationRule(
             "name each text once",
             "",  # The lists' key makes the API server check this.
             lambda s: all(len({each.name for each in texts}) == len(texts) for texts in (s.system, s.prompt) if texts),
@@ -87,6 +93,14 @@ class Grid(Spec):
         """From a run's spec for each model's label, to one for each of its variants."""
         varied = {each.label(model): each.applied_to(spec) for model, spec in specs.items() for each in self.variants}
         return varied or specs
+
+
+def first_words(text: str) -> str:
+    """A name for a text. A hash tells apart the texts that start alike, also those of different commands."""
+    line = " ".join(text.split())
+    if line == text and len(line) <= _NAME_LENGTH:
+        return line or "none"
+    return f"{line[:_NAME_LENGTH].rsplit(' ', 1)[0]}… {digest(text, 4)}"
 
 
 def slug(text: str) -> str:

@@ -48,8 +48,8 @@ class _Workbook:
     def __init__(self, raw: bytes) -> None:
         self._raw = raw
         self._written = self._load(results=False)
-        self.sheets = [sheet.title for sheet in self._written.worksheets]
-        self.visible = [sheet.title for sheet in self._written.worksheets if sheet.sheet_state == "visible"]
+        self.sheets: list[str] = [sheet.title for sheet in self._written.worksheets]
+        self.visible: list[str] = [sheet.title for sheet in self._written.worksheets if sheet.sheet_state == "visible"]
 
     def records(self, sheet: str) -> Iterator[Record]:
         """The rows that are not blank. The library gives formulas or their results, so a formula takes two readings."""

@@ -10,7 +10,8 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -52,7 +53,9 @@ class LoadedFunction:
 
     def answer(self, messages: Messages) -> str:
         """A first parameter that is named `messages` gets them. Any other gets their text."""
-        takes_messages = next(iter(inspect.signature(self._function).parameters), None) == "messages"
+        takes_messages = False
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            takes_messages = next(iter(inspect.signature(self._function).parameters), None) == "messages"
         value = self._call([dict(each) for each in messages] if takes_messages else transcript(messages))
         if not isinstance(value, str | int | float):
             raise FunctionError(f"{self._name} returned {value!r:.80}, and an answer is text.")
@@ -63,8 +66,10 @@ class LoadedFunction:
 
     def _call(self, *arguments: Any) -> Any:
         try:
-            value = self._function(*arguments)
-            return asyncio.run_coroutine_threadsafe(value, _loop()).result() if inspect.iscoroutine(value) else value
+            with _exit_as_error():
+                value = self._function(*arguments)
+            is_async = inspect.iscoroutine(value)
+            return asyncio.run_coroutine_threadsafe(_awaited(value), _loop()).result() if is_async else value
         except Exception as error:
             code = getattr(inspect.unwrap(self._function), "__code__", None)
             raise FunctionError(f"{self._name} raised {_with_line(error, code and code.co_filename)}") from error
@@ -119,10 +124,27 @@ def _module(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        with _exit_as_error():
+            spec.loader.exec_module(module)
     except Exception as error:
         raise InputError(f"{path.name}: importing it raised {_with_line(error, str(path))}.") from error
     return module
+
+
+@contextmanager
+def _exit_as_error() -> Iterator[None]:
+    """sys.exit() would end a thread that others wait for. A subclass is the runner's own, when it is told to stop."""
+    try:
+        yield
+    except SystemExit as error:
+        if type(error) is not SystemExit:
+            raise
+        raise RuntimeError(f"it called sys.exit({error.code!r})").with_traceback(error.__traceback__) from None
+
+
+async def _awaited(work: Coroutine[Any, Any, Any]) -> Any:
+    with _exit_as_error():
+        return await work
 
 
 @cache

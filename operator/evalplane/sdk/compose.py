@@ -255,8 +255,8 @@ def _anchor_models(document: Document, folder: Path) -> list[Document]:
     found = (_at(document, "spec", "model"), _at(document, "spec", "baseline", "model"))
     models = [model for model in found if isinstance(model, dict)]
     for model in models:
-        code: Any = model.get("python")
-        for holder, field in ((model, "source"), (model, "adapter"), (model.get("recorded"), "path"), (code, "path")):
+        code = _at(model, "python")
+        for holder, field in ((model, "source"), (model, "adapter"), (_at(model, "recorded"), "path"), (code, "path")):
             if isinstance(text := _at(holder, field), str) and "://" not in text:
                 holder[field] = anchored(text, folder)
         # Edited code is another model, whose answers must not join those of a run that it resumes.

@@ -38,6 +38,8 @@ EXPECT_NAMES = (
     ),
     ("answer", "answers", "label", "output", "solution"),
 )
+_UNSURE = {"questions", "answers"}
+"""Too likely to be a title, or the name of a JSON file's list of rows."""
 _CONVERSATIONS = ("messages", "turns")
 _USED_BY = {"schema": ("json_schema",), "tools": ("tool_",), "expected_tool_calls": ("tool_", "trajectory_")}
 """Columns that the runner would hold to a form, and how the metrics that use them start. A schema may well be SQL."""
@@ -60,8 +62,9 @@ def is_data(benchmark: object) -> bool:
     if not isinstance(benchmark, str):
         return True
     path = user_path(benchmark)
-    # A name such as acme.json may be a Benchmark's.
-    return path.suffix.lower() in (*SUFFIXES, *OTHER_WORKBOOKS) and (path.is_file() or path.suffix != ".json")
+    # With no such file, a name such as acme.json or acme.numbers is more likely a Benchmark's.
+    endings = (*SUFFIXES, *OTHER_WORKBOOKS) if path.is_file() else (".csv", ".jsonl", ".parquet", ".xlsx")
+    return path.suffix.lower() in endings and not path.is_dir()
 
 
 def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> str:
@@ -98,10 +101,6 @@ def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> s
     spec |= {"runsCode": True} if any("python" in metric for metric in own.metrics) else {}
     document = {"apiVersion": API_VERSION, "kind": "Benchmark", "metadata": {"name": name}, "spec": spec}
     return given.add_benchmark(validate(Benchmark, document, "the command line"), path)
-
-
-_UNSURE = {"questions", "answers"}
-"""Too likely to be a title, or the name of a JSON file's list of rows."""
 
 
 def _name_of(path: Path) -> str:

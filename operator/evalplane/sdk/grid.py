@@ -57,7 +57,7 @@ def compose_grid(arguments: RunArguments, own: GridArguments, given: ManifestSet
     shared = replace(arguments, name=None) if several else arguments
     bases = [
         each
-        for model in models or [None]
+        for model in models or [""]
         for each in compose(_with_model(shared, model), replace(given, runs=copy.deepcopy(given.runs)))[0]
     ]
     if own.rubric and not arguments.cluster and not all(run.spec.judge or run.spec.model.run for run, _ in bases):
@@ -84,10 +84,10 @@ def for_one_variant(arguments: RunArguments, own: GridArguments, given: Manifest
     return replace(_with_benchmarks(arguments, own, grid, given), assignments=[*settings, *arguments.assignments])
 
 
-def _with_model(arguments: RunArguments, model: str | None) -> RunArguments:
+def _with_model(arguments: RunArguments, model: str) -> RunArguments:
     """A function has no address, so beside one, --endpoint is that of the other models and of the judge."""
-    if not (model and model.startswith("python:") and (arguments.endpoint or arguments.provider)):
-        return replace(arguments, model=model)
+    if not (model.startswith("python:") and (arguments.endpoint or arguments.provider)):
+        return replace(arguments, model=model or None)
     if arguments.judge and not (arguments.judge_endpoint or arguments.judge_provider):
         arguments = replace(
             arguments,

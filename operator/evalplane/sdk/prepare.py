@@ -35,8 +35,8 @@ def prepare(keywords: Mapping[str, Any]) -> Work:
         suite = LiveSuite(suite, namespace).read()
     same = {field.name: keywords[field.name] for field in fields(RunArguments) if field.name in keywords}
     backend = open_backend(keywords["store"], cluster, namespace, keywords["data_dir"])
-    baseline = _baseline_name(backend, keywords["baseline"])
-    arguments = RunArguments(**same | {"suite": suite, "baseline": baseline, "model": None, "benchmarks": ()})
+    same |= {"suite": suite, "baseline": _baseline_name(backend, keywords["baseline"]), "model": None, "benchmarks": ()}
+    arguments = RunArguments(**same)
     given = ManifestSet()
     for path in arguments.files:
         given.read(path)

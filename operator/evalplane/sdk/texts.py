@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from evalplane.api.base import digest, user_path
+from evalplane.api.base import user_path
 from evalplane.api.documents import decode, read_bytes
 from evalplane.api.errors import InputError
+from evalplane.api.grid import first_words
 
 MAX_CHARACTERS = 32768
-_NAME_LENGTH = 24
 
 
 class FlagText(NamedTuple):
@@ -20,26 +20,19 @@ class FlagText(NamedTuple):
 
 
 def read_text(value: str | os.PathLike[str], flag: str) -> FlagText:
-    """A text is taken to the letter, but for the line break that ends a file. @@ starts a text with one @."""
+    """A text is taken to the letter. @@ starts a text with one @."""
     if isinstance(value, str) and (not value.startswith("@") or value.startswith("@@")):
         if re.search(r"[\ud800-\udfff]", value):
             raise InputError(f"{flag}: the text has bytes that are no text. Give it as UTF-8.")
-        found = FlagText(_first_words(value), value.removeprefix("@"))
+        found = FlagText(first_words(value), value.removeprefix("@"))
     else:
         path = user_path(value[1:]) if isinstance(value, str) else Path(value)
         try:
             text = decode(read_bytes(path, 4 * MAX_CHARACTERS + 4), str(path))
         except InputError as error:
             raise InputError(f"{flag}: {error.message}") from None
-        found = FlagText(path.stem[:48], text.removesuffix("\n"))
-    if not found.text.strip() or len(found.text) > MAX_CHARACTERS:
+        found = FlagText(path.stem[:48], text)
+    asks_for_none = flag == "--system" and value == ""
+    if not (found.text.strip() or asks_for_none) or len(found.text) > MAX_CHARACTERS:
         raise InputError(f"{flag} {value!s:.60}: write from 1 to {MAX_CHARACTERS:,} characters.")
     return found
-
-
-def _first_words(text: str) -> str:
-    """A hash tells apart the texts that start alike, also those of different commands."""
-    line = " ".join(text.split())
-    if line == text and len(line) <= _NAME_LENGTH:
-        return line
-    return f"{line[:_NAME_LENGTH].rsplit(' ', 1)[0]}… {digest(text, 4)}"

@@ -36,7 +36,7 @@ def _show_scores(grid: GridComparison, benchmark: str) -> None:
     scores = table(benchmark, *map(label_of, metrics.values()), "Samples")
     for run, result in zip(grid.runs, results, strict=True):
         cells = (
-            _cell(result and result.metric(name), grid.deltas.get((run.metadata.name, benchmark, name)))
+            _cell(result.metric(name) if result else None, grid.deltas.get((run.metadata.name, benchmark, name)))
             for name in metrics
         )
         scores.add_row(plain(_model(run), "bold"), *cells, sample_counts(result) if result else run.status.phase)

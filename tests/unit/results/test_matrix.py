@@ -44,6 +44,14 @@ def cells(shelf, baseline=None, benchmark="a"):
     return {row.name: row.cells.get(benchmark) for row in matrix.models}
 
 
+def test_a_models_system_prompts_do_not_hide_each_other(shelf):
+    endpoint = {"source": None, "name": None, "endpoint": {"url": "http://llm/v1", "model": "m"}}
+    for run, prompt in {"bare": None, "brief": "Be brief.", "kind": "Be kind.", "again": "Be kind."}.items():
+        shelf.add(run, {"a": marks(10)}, model=endpoint, generation={"systemPrompt": prompt})
+    shown = {name: cell.run for name, cell in cells(shelf).items()}
+    assert shown == {"m": "bare", "m (Be brief.)": "brief", "m (Be kind.)": "again"}
+
+
 def test_a_cell_is_the_newest_full_score_and_never_a_limited_or_partial_one(shelf):
     for run, result in {
         "old": marks(10),

@@ -1,5 +1,7 @@
 """The scorers that check one thing of an answer, and prompts over a row's columns."""
 
+import sys
+
 import pytest
 
 from evalplane.api.benchmark import Metric
@@ -99,6 +101,17 @@ def test_a_template_must_name_columns_that_exist():
 def test_a_function_that_returns_no_number_gives_no_score(value):
     with pytest.raises(FunctionError, match=r"fn returned .* a score is a number"):
         LoadedFunction(lambda answer, row: value, "fn").score("x", {})
+
+
+async def _leaves_later(question):
+    sys.exit(3)
+
+
+@pytest.mark.parametrize("function", [lambda question: sys.exit(3), _leaves_later])
+def test_a_function_that_exits_is_an_error_and_ends_no_thread(function):
+    for _ in range(2):
+        with pytest.raises(FunctionError, match=r"sys\.exit\(3\), at test_checks\.py, line"):
+            LoadedFunction(function, "chat").answer([{"role": "user", "content": "Why?"}])
 
 
 def test_a_model_gets_messages_or_their_text_as_its_parameter_says():

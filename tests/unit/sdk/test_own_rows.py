@@ -152,6 +152,7 @@ def test_variants_have_names_of_their_own_also_across_commands():
     ]
     alike = (planned(system=f"You are a support agent who is {how}.")[0].model.name for how in ("kind", "rude"))
     assert len(set(alike)) == 2
+    assert [plan.model.name for plan in planned(system=["", "Hi"])] == ["small (none)", "small (Hi)"]
 
 
 def test_a_function_in_memory_is_known_by_its_code_and_what_it_encloses():

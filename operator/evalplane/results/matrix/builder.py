@@ -1,11 +1,14 @@
 """From the ledger to the matrix. No sample is read."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from evalplane.api.base import SUITE_LABEL
 from evalplane.api.benchmark import BenchmarkSpec
+from evalplane.api.generation import Generation
+from evalplane.api.grid import first_words
 from evalplane.api.run import EvalRun
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.planning.plan import RunKey
@@ -94,16 +97,32 @@ def _place(row: MatrixRow) -> tuple[bool, str, int, str]:
     return row.series is not None, row.series or "", row.step or 0, natural(row.name.casefold())
 
 
+def _names(runs: Sequence[EvalRun]) -> dict[RunKey, str]:
+    """With their prompts, where a model that was given no name has had several. A suite's prompt replaces its last."""
+    prompts: dict[RunKey, str] = {}
+    by_run_name: dict[tuple[str, str | None], str] = {}
+    for run in runs:
+        key, asked = RunKey.of(run), run.spec.generation or Generation()
+        own = ", ".join(first_words(text) for text in (asked.system_prompt, asked.prompt_template) if text)
+        is_named = run.spec.model.name or SUITE_LABEL in (run.metadata.labels or {})
+        prompts[key] = "" if is_named else own or by_run_name.get((key.namespace, run.spec.model.run), "")
+        by_run_name[key.namespace, run.metadata.name] = prompts[key]
+    names = {RunKey.of(run): run.status.model or run.spec.model.display_name for run in runs}
+    ways = Counter(name for name, _ in {(names[key], prompts[key]) for key in names})
+    return {key: f"{name} ({prompts[key]})" if prompts[key] and ways[name] > 1 else name for key, name in names.items()}
+
+
 def _rows(runs: Sequence[EvalRun]) -> dict[RunKey, MatrixRow]:
-    """A row for each name, unless checkpoints or namespaces share it."""
+    """A row for each name, unless checkpoints, prompts or namespaces share it."""
     models: dict[RunKey, _Model] = {}
     by_run_name: dict[tuple[str, str | None], _Model] = {}
     checkpoints: dict[tuple[str, str], set[_Model]] = defaultdict(set)
+    names = _names(runs)
     for run in runs:
         key, spec = RunKey.of(run), run.spec.model
         earlier = by_run_name.get((key.namespace, spec.run))
         series, step = (earlier.series, earlier.step) if earlier and not spec.series else (spec.series, spec.step)
-        model = _Model(key.namespace, run.status.model or spec.display_name, series, step)
+        model = _Model(key.namespace, names[key], series, step)
         models[key] = by_run_name[key.namespace, run.metadata.name] = model
         if series:
             checkpoints[model[:2]].add(model)
