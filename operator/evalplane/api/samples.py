@@ -62,6 +62,8 @@ class Sample(Record):
     """Set when the token limit came inside reasoning that the prompt had opened, so that no tag shows it."""
     columns: dict[str, Any] | None = None
     """The row's other columns, which are neither its prompt nor its reference."""
+    row_digest: str | None = None
+    """A hash of all in the row that can affect its score. It pairs samples once a benchmark's rows have changed."""
 
     @classmethod
     def of(cls, replies: Sequence[Reply], request: Request | None = None, **fields: Any) -> Self:

@@ -172,6 +172,8 @@ class BenchmarkResult(Record):
     """With limit or sample, the problems in the whole benchmark. Each turn of a conversation counts as one."""
     doubtful: bool | None = None
     """Set when truncated, empty or unparsed answers decide the primary metric. The first warning says which."""
+    method_version: str | None = None
+    """A hash of what version covers, but for the rows. Runs that share it are paired on the rows that they share."""
     passed_early: bool | None = None
     """Set when the result is partial because the gate's rules on this benchmark were surely met."""
 

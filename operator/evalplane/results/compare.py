@@ -16,6 +16,7 @@ from evalplane.scoring.comparison import Comparison, compare
 from evalplane.scoring.expectations import Expectation, ExpectedChange, TradeOff, Way, check_expectations
 from evalplane.scoring.lifecycle import is_retired
 from evalplane.scoring.score_table import ScoredResult
+from evalplane.scoring.shared_rows import SharedRows, shared_rows
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +104,9 @@ def _compare(
         for run, result in zip(runs, results, strict=True)
     )
     changed = list(changes(old, new))
+    sides = ScoredResult(old.result, old.sheet), ScoredResult(new.result, new.sheet)
+    if (shared := shared_rows(*sides)) and (on_shared := shared.metric(focus.key)):
+        return _of_shared_rows(shared, on_shared, changed)
     other_version = old.result.version != new.result.version and not only_reordered(old, new)
     if other_version and not across_versions:
         raise InputError(
@@ -110,7 +114,7 @@ def _compare(
             f"scores measure different things. What differs: {', '.join(changed)}. "
             "--across-versions compares them anyway."
         )
-    found = compare(ScoredResult(old.result, old.sheet), ScoredResult(new.result, new.sheet), focus)
+    found = compare(*sides, focus)
     found.changed = changed
     cautions = {
         "The runs are of different versions of the benchmark.": other_version,
@@ -122,6 +126,16 @@ def _compare(
         ),
     }
     found.warnings += [caution for caution, applies in cautions.items() if applies]
+    return found
+
+
+def _of_shared_rows(shared: SharedRows, focus: MetricResult, changed: list[str]) -> Comparison:
+    """Every figure is of the rows that both runs have, so the others' coming and going is no cause of a change."""
+    found = compare(shared.base_of_shared_rows(), shared.candidate, focus)
+    found.changed = [each for each in changed if each in ("judge", "model", "generation settings")]
+    several = ["More than one thing differs, so the change cannot be put down to any one."] * (len(found.changed) > 1)
+    found.changed.append("rows")
+    found.warnings += [shared.warning, *several]
     return found
 
 

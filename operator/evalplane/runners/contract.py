@@ -103,6 +103,8 @@ class Description:
     """How many problems the whole data has."""
     lower_keys: Collection[str] = ()
     """Those of `mean_keys` that are better when lower. Early stopping must know that before there is a Score."""
+    method: Mapping[str, object] | None = None
+    """`definition` without the rows, if each sample has a `row_digest`. A baseline then outlasts a change of rows."""
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,9 @@ class ResultBuilder:
         return BenchmarkResult(
             benchmark=self._name,
             version=self.version,
+            method_version=None
+            if about.method is None
+            else digest([self._spec.runner, about.harness, about.method], 8),
             **self.sheet.counts(primary.key if primary else None)._asdict(),
             cached=self._counts["cached"],
             limit=about.limit,

@@ -15,6 +15,7 @@ from evalplane.scoring.intervals import interval_of
 from evalplane.scoring.paired import NORMAL, ONE_SIDED_Z, PairedDifferences, boundary, unpaired_error
 from evalplane.scoring.scales import Scale, known_scale, largest_change
 from evalplane.scoring.score_table import ScoreColumn, ScoredResult, ScoreTable, mean
+from evalplane.scoring.shared_rows import SharedRows, shared_rows
 
 OF_EVERY_BENCHMARK = (*usage.NAMES, *RATES)
 """What a rule can name besides a benchmark's own metrics."""
@@ -42,7 +43,7 @@ def passing_z(gate: Gate) -> float:
 
 def evaluate_rules(gate: Gate, candidate: ScoredResult, base: ScoredResult | None) -> list[RuleResult]:
     """The rules that concern a benchmark. A drop is only a failure once `verdicts.settle` has corrected its p-value."""
-    results = []
+    results, shared = [], shared_rows(base, candidate)
     for index, rule in enumerate(gate.required):
         metric = candidate.result.metric(rule.metric)
         # A rule that names no benchmark may be meant for another one, unless its metric is one that all have.
@@ -50,7 +51,10 @@ def evaluate_rules(gate: Gate, candidate: ScoredResult, base: ScoredResult | Non
             metric or rule.benchmark or rule.metric in OF_EVERY_BENCHMARK or candidate.result.why_skipped(rule.metric)
         )
         if concerns(rule, candidate.result.benchmark) and meant:
-            found = _judge(rule, metric, candidate, base, passing_z(gate))
+            if shared and metric and rule.max_regression is not None:
+                found = _judge_shared(rule, metric, candidate, shared, passing_z(gate))
+            else:
+                found = _judge(rule, metric, candidate, base, passing_z(gate))
             results.append(result_of(index, rule, candidate.result.benchmark, metric, **found))
     return results
 
@@ -149,6 +153,26 @@ def _judge(
         return found
     except _MissingError as missing:
         return {"verdict": Verdict.INCONCLUSIVE, "missing": missing.what, "message": missing.message}
+
+
+def _judge_shared(
+    rule: GateRule, metric: MetricResult, whole: ScoredResult, shared: SharedRows, bar: float
+) -> dict[str, Any]:
+    """A row that only the baseline has counts as an error, so a change cannot pass by dropping what it broke."""
+    on_shared, rerun = shared.metric(metric.key), "Run the baseline's model on this version, without this rule."
+    if unfit := why_unfit(rule, metric, whole, shared.base):
+        return {"verdict": Verdict.INCONCLUSIVE, "missing": unfit.missing, "message": unfit.message}
+    if on_shared is None or (rule.category and not shared.candidate.sheet.within(rule.category).categories):
+        why = "the runs have no totals of the same rows" if on_shared is None else "no shared row is in that category"
+        return {"verdict": Verdict.INCONCLUSIVE, "missing": "Baseline", "message": f"{why}. {shared.summary} {rerun}"}
+    found = _judge(rule, on_shared, shared.candidate, shared.base, bar)
+    notes = [found["message"], shared.summary]
+    if shared.gone:
+        notes.append("Each that was changed or removed counts with the worst score.")
+        if found.get("missing") == "Samples" and not shared.candidate.result.errors:
+            found["missing"] = "Baseline"
+            notes.append(rerun)
+    return found | {"message": " ".join(notes)}
 
 
 def _threshold(rule: GateRule, metric: MetricResult, side: ScoredResult) -> dict[str, Any]:

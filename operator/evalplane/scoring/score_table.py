@@ -88,6 +88,7 @@ class ScoreTable:
         self._members: dict[str, list[str]] = defaultdict(list)
         self._questions: dict[str, int] = {}
         """A hash of what each problem asks, by its id. Outside scores may not say."""
+        self.row_digests: dict[str, str] = {}
         self.usage: list[SampleUsage] = []
         self.flawed: list[FlawedAnswer] = []
         for sample in samples:
@@ -97,6 +98,8 @@ class ScoreTable:
         self._categorize(sample.id, (sample.category or "").strip())
         if sample.repeat == 0 and (sample.prompt or sample.choices):
             self._questions[sample.id] = hash(repr((sample.prompt, sample.choices, sample.target)))
+        if sample.row_digest:
+            self.row_digests[sample.id] = sample.row_digest
         if sample.error:
             self.errors[sample.id] += 1
             return
@@ -175,14 +178,20 @@ class ScoreTable:
     def within(self, category: str | None) -> Self:
         if category is None:
             return self
+        return self.renamed({id: id for id, its in self.categories.items() if same_category(its, category)})
+
+    def renamed(self, ids: Mapping[str, str]) -> Self:
+        """Only these problems, each under the id that it is mapped to."""
+
+        def kept(by_id: Mapping[str, T]) -> dict[str, T]:
+            return {new: by_id[old] for old, new in ids.items() if old in by_id}
+
         part = type(self)()
-        part.categories = {problem: its for problem, its in self.categories.items() if same_category(its, category)}
-        part.errors.update({problem: count for problem, count in self.errors.items() if problem in part.categories})
-        part._questions = self._questions
-        part.usage = [usage for usage in self.usage if usage.id in part.categories]
-        part.flawed = [each for each in self.flawed if each.id in part.categories]
-        for key, scores in self.scores.items():
-            part.scores[key] = {problem: scores[problem] for problem in part.categories if problem in scores}
+        part.categories, part.errors = kept(self.categories), Counter(kept(self.errors))
+        part._questions, part.row_digests = kept(self._questions), kept(self.row_digests)
+        part.scores.update({key: kept(scores) for key, scores in self.scores.items()})
+        part.usage = [each._replace(id=ids[each.id]) for each in self.usage if each.id in ids]
+        part.flawed = [each._replace(id=ids[each.id]) for each in self.flawed if each.id in ids]
         return part
 
 

@@ -10,6 +10,7 @@ from evalplane.api.verdict import Verdict
 from evalplane.results.reader import ResultsReader, result_of
 from evalplane.scoring.paired import differences
 from evalplane.scoring.score_table import ScoredResult, ScoreTable
+from evalplane.scoring.shared_rows import shared_rows
 
 
 class WorseSample(NamedTuple):
@@ -28,12 +29,15 @@ def worse_samples(reader: ResultsReader, run: EvalRun) -> Iterator[tuple[str, Me
             continue
         olds, news = (list(reader.source.samples(each, result.benchmark)) for each in (base, run))
         old_side, new_side = ScoredResult(earlier, ScoreTable(olds)), ScoredResult(result, ScoreTable(news))
-        if not ((old := old_side.column(before)) and (new := new_side.column(metric))):
+        shared = shared_rows(old_side, new_side)
+        if not ((old := (shared.base if shared else old_side).column(before)) and (new := new_side.column(metric))):
             continue
         sign = -1 if metric.direction == "lower" else 1
         losses = sorted((sign * change, id) for id, change in differences(old, new).items() if sign * change < 0)
         # Of a problem's repeats, the baseline's best is shown beside the run's worst.
         best, worst = _by_id(olds, metric, sign), _by_id(news, metric, -sign)
+        if shared:
+            best = {id: best[own] for id, own in shared.base_ids.items() if own in best}
         old_means, new_means = old.means, new.means
         yield (
             result.benchmark,

@@ -1,5 +1,6 @@
 """A benchmark of the judge or safety runner: the model answers rows, and measures score the answers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -46,10 +47,13 @@ class JudgeEvaluation:
         # With nothing to score, the answers would only be paid for.
         self._items = [] if all(grader.skipped.get(key) == NO_JUDGE for key in keys) else taken
         has_function = any(metric.python for metric in spec.metrics)
-        content = digest(sorted((_definition(item, has_function) for item in items), key=lambda each: each["id"]))
+        definitions = sorted((_definition(item, has_function) for item in items), key=lambda each: each["id"])
+        self._row_digests = _row_digests(definitions, with_ids=has_function)
+        method = {"prompt": WITH_PASSAGES} | grader.definition
         self.description = Description(
             harness=HARNESS,
-            definition={"rows": content, "prompt": WITH_PASSAGES} | grader.definition,
+            definition={"rows": digest(definitions)} | method,
+            method=method,
             total=len(self._items) * asker.repeats,
             metric_keys=grader.keys,
             seeds={"generation": asker.seed},
@@ -74,10 +78,14 @@ class JudgeEvaluation:
             answers = list(answers)  # They are free, and a bad row is then found before the judge is paid.
         if rivals:
             answers = ((sample, case and rivals.facing(case, sample.repeat)) for sample, case in answers)
-        return self._grader.graded(answers)
+        return map(self._with_row_digest, self._grader.graded(answers))
 
     def scores(self) -> Mapping[str, Score]:
         return self._grader.scores()
+
+    def _with_row_digest(self, sample: Sample) -> Sample:
+        sample.row_digest = self._row_digests[sample.id]
+        return sample
 
     def _check_columns(self, key: str, items: Sequence[Item]) -> None:
         measure, model = self._grader.measure(key), self._workspace.model
@@ -111,6 +119,14 @@ def _definition(item: Item, has_function: bool) -> dict[str, Any]:
     """A function may score by any of a row's columns."""
     others = item.rows.content(item.row) if item.rows and (has_function or item.rows.options.whole_rows) else None
     return item.definition | ({"columns": others} if others else {})
+
+
+def _row_digests(definitions: Sequence[dict[str, Any]], *, with_ids: bool) -> dict[str, str]:
+    """By each item's id. A turn's covers its whole conversation. Only a function can score by an id."""
+    turns = defaultdict(list)
+    for each in definitions:
+        turns[each["problem"]].append(each if with_ids else each | {"id": None, "problem": None})
+    return {each["id"]: digest([turns[each["problem"]], each.get("turn")], 12) for each in definitions}
 
 
 def _shown_by_the_system(workspace: Workspace) -> set[str]:

@@ -36,6 +36,7 @@ class WithExtras:
         self.description = replace(
             about,
             definition={**about.definition, "extras": grader.definition} if is_measured else about.definition,
+            method=about.method and {**about.method, "extras": grader.definition} if is_measured else about.method,
             metric_keys=about.metric_keys and [*about.metric_keys, *keys],
             mean_keys=[*about.mean_keys, *grader.mean_keys],
             skipped=grader.skipped,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval.api.group import Group
+from lm_eval.api.samplers import FirstNSampler
 
 from evalplane.api.base import digest
 from evalplane.data.table import Row
@@ -26,6 +27,12 @@ def task_definition(task: Any, docs: Sequence[Row]) -> dict[str, object]:
         "data": _rows_digest(docs),
         "examples": _rows_digest(examples),
     }
+
+
+def row_digest(task: Any, doc: Row, index: int) -> str:
+    """Where solved examples are drawn at random, those that a row gets depend on its place."""
+    drawn = task.config.num_fewshot and type(getattr(task, "sampler", None)) is not FirstNSampler
+    return _rows_digest([doc, {"task": task.task_name, "place": index if drawn else None}])[:12]
 
 
 def structure(node: Any) -> object:

@@ -31,7 +31,7 @@ class LmEvaluation:
         self.options = options = read_options(workspace)
         self.suites = suites = load_suites(workspace, options)
         self.tally = Aggregator(suites, [metric.key for metric in workspace.spec.metrics])
-        tasks: dict[str, object] = {}
+        tasks: dict[str, dict[str, object]] = {}
         problems: list[tuple[int, Problem]] = []
         whole = longest = 0
         for name, task in suites.tasks.items():
@@ -58,16 +58,18 @@ class LmEvaluation:
         repeats = (options.generation.repeats or 1) if first else 1
         if first and repeats > 1 and first.temperature == 0:
             log.warning("At temperature 0, repeats give much the same answer. Set generation.temperature.")
+        method = {
+            "suites": [definition.structure(node) for node in sorted(suites.roots, key=name_of)],
+            "tasks": {name: its | {"data": None} for name, its in tasks.items()},
+            "code": definition.code_digests(workspace.files),
+            "flags": {name: repr(value) for name, value in options.flags.items() if name != "seed"},
+            "seeds": options.seeds,
+            **suites.checkers.definition,
+        }
         self.description = Description(
             harness=f"lm-eval {harness.VERSION}",
-            definition={
-                "suites": [definition.structure(node) for node in sorted(suites.roots, key=name_of)],
-                "tasks": tasks,
-                "code": definition.code_digests(workspace.files),
-                "flags": {name: repr(value) for name, value in options.flags.items() if name != "seed"},
-                "seeds": options.seeds,
-                **suites.checkers.definition,
-            },
+            definition=method | {"tasks": tasks},
+            method=method,
             total=len(attempts),
             metric_keys=self.tally.expected_keys(),
             seeds=options.seeds | ({"generation": first.seed} if first and first.seed is not None else {}),

@@ -9,6 +9,7 @@ from lm_eval.api.task import ConfigurableTask
 
 from evalplane.api.errors import InputError
 from evalplane.data.table import Row, bad_data
+from evalplane.runners.lmeval.definition import row_digest
 from evalplane.runners.lmeval.options import Options
 from evalplane.runners.lmeval.suites import explained
 from evalplane.runners.lmeval.task_data import Rows
@@ -27,6 +28,7 @@ class Problem:
     """lm-eval's request type."""
     arguments: tuple[tuple[Any, ...], ...]
     """Those of each of lm-eval's requests for this document."""
+    row_digest: str | None = None
 
     @property
     def generates(self) -> bool:
@@ -62,7 +64,8 @@ def build_problems(task: Any, docs: Sequence[Row], options: Options) -> list[Pro
         if problems and requests[0].request_type == "generate_until":
             shared = problems[-1].arguments[0][1]
             arguments = tuple((prompt, shared if own == shared else own) for prompt, own in arguments)
-        problems.append(Problem(task, index, f"{name}/{key}", doc, requests[0].request_type, arguments))
+        kind = requests[0].request_type
+        problems.append(Problem(task, index, f"{name}/{key}", doc, kind, arguments, row_digest(task, doc, index)))
     return problems
 
 

@@ -92,6 +92,7 @@ class SampleScorer:
             "repeat": attempt.repeat,
             "category": next((name.strip() for name in categories if isinstance(name, str) and name.strip()), None),
             "prompt": request.prompt,
+            "row_digest": problem.row_digest,
         }
         if isinstance(request, Choices) and request.rolling:
             return fields | {"prompt": request.continuations[0], "choices": []}
