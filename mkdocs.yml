@@ -41,6 +41,8 @@ nav:
       - guides/low-scores.md
       - guides/matrix.md
       - guides/gates.md
+      - guides/ci.md
+      - guides/exports.md
       - guides/sweeps.md
       - guides/gitops.md
       - guides/slos.md

@@ -2888,6 +2888,10 @@ spec:
                       type: boolean
                       description: Set when truncated, empty or unparsed answers decide the primary metric. The first warning
                         says which.
+                    methodVersion:
+                      type: string
+                      description: A hash of what version covers, but for the rows. Runs that share it are paired on the rows
+                        that they share.
                     passedEarly:
                       type: boolean
                       description: Set when the result is partial because the gate's rules on this benchmark were surely met.

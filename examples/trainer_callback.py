@@ -1,8 +1,8 @@
 """Scores each checkpoint that a Hugging Face Trainer saves, while training goes on.
 
-    scoring = EvalplaneCallback(["gsm8k"], sample=500, log_to="wandb")
-    Trainer(..., callbacks=[scoring]).train()
-    results = scoring.wait()
+scoring = EvalplaneCallback(["gsm8k"], sample=500, log_to="wandb")
+Trainer(..., callbacks=[scoring]).train()
+results = scoring.wait()
 """
 
 from concurrent.futures import ThreadPoolExecutor

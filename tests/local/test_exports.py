@@ -36,7 +36,7 @@ def test_a_failed_export_leaves_the_verdict_and_can_be_repeated(place, offline_w
 
     (place.folder / "reports").unlink()
     monkeypatch.chdir(place.store)
-    assert [(each["name"], each["state"]) for each in invoke_json("export", "first")] == [("markdown", "Exported")]
+    assert [(each["name"], each["state"]) for each in invoke_json("export", "f*")] == [("markdown", "Exported")]
     assert "gate passed" in (place.folder / "reports/first.md").read_text()
     after = invoke_json("get", "first")["status"]
     assert [each["state"] for each in after.pop("destinations")] == ["Exported", "Exported"]

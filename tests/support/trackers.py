@@ -53,7 +53,7 @@ def serving_mlflow(folder, host="127.0.0.1"):
     """It takes about ten CPU seconds to start, and only the slow tier installs it."""
     program = needs.TOOLS / "mlflow" / "bin" / "mlflow"
     if not program.exists():
-        needs.missing("MLflow is not installed: run scripts/setup-tools mlflow")
+        needs.missing("MLflow is not installed: run scripts/test full")
     command = [program, "server", "--host", host, "--port", "0", "--workers", "1", "--allowed-hosts", f"{host}:*"]
     with (log := folder / "mlflow.log").open("w") as output:
         process = subprocess.Popen(

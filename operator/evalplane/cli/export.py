@@ -12,7 +12,9 @@ from evalplane.views.console import OutputFormat, out, plain, print_data
 
 
 def export(
-    names: Annotated[list[str], typer.Argument(metavar="RUN...", help="Runs that have ended.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Runs that have ended. Wildcards work: 'sft-*'.")
+    ],
     log_to: options.LogTo = None,
     file: Annotated[
         Path | None,

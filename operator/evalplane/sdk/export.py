@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from evalplane.api.base import user_path
 from evalplane.api.destination import Destination, DestinationStatus
 from evalplane.api.documents import validate
-from evalplane.api.errors import InputError
+from evalplane.api.errors import InputError, Reason
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.local.inputs import destination_credential
@@ -52,7 +53,8 @@ def export_runs(
     backend: Backend, names: Sequence[str], log_to: Sequence[LogTo] = (), file: Path | None = None
 ) -> list[tuple[EvalRun, list[DestinationStatus]]]:
     """Send runs to these destinations or, with none, to those of their own that have not got them."""
-    runs = [ResultsReader(backend).run(name) for name in names]
+    found = {run.metadata.uid: run for name in names for run in _named(backend, name)}
+    runs = [ResultsReader(backend).restore(run) for run in found.values()]
     if unfinished := next((run for run in runs if not run.status.finished), None):
         raise InputError(f"{unfinished.metadata.name} is {unfinished.status.phase}. Export it once it has ended.")
     if file and (unfit := next((run for run in runs if not find_exporter("run-file")({}).takes(run)), None)):
@@ -74,6 +76,16 @@ def export_runs(
         if news := [each for each in statuses[id(run)] if each.name in own]:
             backend.record_exports(run, news)
     return [(run, statuses[id(run)]) for run in runs]
+
+
+def _named(backend: Backend, name: str) -> list[EvalRun]:
+    """A wildcard stands for the newest run of each name that it matches, if that has ended."""
+    if not re.search(r"[*?\[]", name):
+        return [backend.get(name)]
+    newest = {run.metadata.name: run for run in backend.runs() if fnmatchcase(run.metadata.name, name)}
+    if not (ended := [run for run in newest.values() if run.status.finished]):
+        raise InputError(f"No run that has ended matches {name!r}.", Reason.RUN_NOT_FOUND)
+    return ended
 
 
 def _parse(text: str) -> dict[str, Any]:

@@ -34,9 +34,9 @@ def tracked_values(run: EvalRun, *, in_trainers_run: bool) -> dict[str, float]:
     prefix = PREFIX
     if in_trainers_run and run.spec.model.step is None:
         prefix += f"/{resource_name(model_name(run))[:64] or run.metadata.name[:64]}"
-    values = {}
+    values: dict[str, float] = {}
     for result in run.status.results:
-        marks = filter(None, (result.subset, result.partial and "partial"))
+        marks = filter(None, (result.subset, "partial" if result.partial else None))
         benchmark = " ".join((result.benchmark, *marks)).replace(" ", "_")
         for metric in in_view(result):
             delta = metric.delta and metric.delta.value

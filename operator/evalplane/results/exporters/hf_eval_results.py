@@ -63,7 +63,7 @@ class HubResultsExporter(FileExporter):
         """The format has no field for a metric's name or its interval, so the notes have them."""
         metric, finished = result.primary, run.status.finished_at
         low, high = (number(end, metric.ratio) for end in (metric.low, metric.high))
-        facts = [metric.name, metric.aggregate, low and f"95% interval {low} to {high}", result.harness]
+        facts: list[object] = [metric.name, metric.aggregate, low and f"95% interval {low} to {high}", result.harness]
         facts += [result.samples and f"{result.samples} samples", result.errors and f"{result.errors} errors"]
         return EvalResultEntry(
             dataset_id=dataset,

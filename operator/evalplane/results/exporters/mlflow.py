@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -21,12 +22,6 @@ from evalplane.results.reader import ResultsSource
 _KEY_TAG = f"{PREFIX}.key"
 _METRICS_A_REQUEST = 1000
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
-
-
-class MlflowRefusal(Fault):
-    def __init__(self, code: object, message: str) -> None:
-        super().__init__(Reason.REQUEST_FAILED, message)
-        self.code = code
 
 
 class MlflowExporter(Exporter):
@@ -91,23 +86,14 @@ class MlflowExporter(Exporter):
         name = self.options.get("experiment") or os.environ.get("MLFLOW_EXPERIMENT_NAME")
         if not name and (given := os.environ.get("MLFLOW_EXPERIMENT_ID")):
             return given
-        try:
-            return await self._experiment_named(name or PREFIX)
-        except MlflowRefusal as refusal:
-            if refusal.code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-        try:
-            return str((await self._call("POST", "experiments/create", name=name or PREFIX))["experiment_id"])
-        except MlflowRefusal as refusal:
-            if refusal.code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        return await self._experiment_named(name or PREFIX)
+        find = partial(self._call, "GET", "experiments/get-by-name", experiment_name=name or PREFIX)
+        if not (found := await find(unless="RESOURCE_DOES_NOT_EXIST")):
+            await self._call("POST", "experiments/create", unless="RESOURCE_ALREADY_EXISTS", name=name or PREFIX)
+            found = await find()
+        return str(found["experiment"]["experiment_id"])
 
-    async def _experiment_named(self, name: str) -> str:
-        reply = await self._call("GET", "experiments/get-by-name", experiment_name=name)
-        return str(reply["experiment"]["experiment_id"])
-
-    async def _call(self, method: str, route: str, **fields: Any) -> Any:
+    async def _call(self, method: str, route: str, *, unless: str = "", **fields: Any) -> Any:
+        """The reply, or None for the error code `unless`."""
         arguments: Any = {"params" if method == "GET" else "json": fields}
         body = None
         try:
@@ -121,9 +107,11 @@ class MlflowExporter(Exporter):
         if reply.ok and isinstance(body, dict):
             return body
         said = body if isinstance(body, dict) else {}
+        if said.get("error_code") == unless:
+            return None
         fix = "Check the credential." if reply.status in (401, 403) else "Check that it is a tracking server's address."
         message = f"MLflow at {self._url} answered {route} with {reply.status}. {said.get('message') or fix}"
-        raise MlflowRefusal(said.get("error_code"), message)
+        raise Fault(Reason.REQUEST_FAILED, message)
 
     def _authorization(self) -> dict[str, str]:
         """As MLflow's own client finds it, unless there is a credential: a token, or USER:PASSWORD."""
