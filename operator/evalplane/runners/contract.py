@@ -103,6 +103,9 @@ class Description:
     """How many problems the whole data has."""
     lower_keys: Collection[str] = ()
     """Those of `mean_keys` that are better when lower. Early stopping must know that before there is a Score."""
+    takes_rounds: bool = False
+    """Whether `samples` may be called again and again, with a model that each time answers only some of the problems,
+    and then yields just those. A race needs that."""
     method: Mapping[str, object] | None = None
     """`definition` without the rows, if each sample has a `row_digest`. A baseline then outlasts a change of rows."""
 

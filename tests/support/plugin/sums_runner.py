@@ -26,6 +26,7 @@ class Sums:
             repeats=self.repeats,
             streams=self.suite != "slow",
             mean_keys=["right"],
+            takes_rounds=True,
         )
 
     def samples(self, model):

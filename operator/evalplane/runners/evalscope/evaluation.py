@@ -73,6 +73,7 @@ class ScopeEvaluation:
             available=len(whole),
             repeats=options.repeats,
             streams=True,
+            takes_rounds=True,
             mean_keys=means,
             lower_keys=list(filter(self._tally.is_lower_better, means)),
         )

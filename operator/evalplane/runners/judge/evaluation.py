@@ -61,6 +61,7 @@ class JudgeEvaluation:
             sample=spec.sample and len(taken),
             available=len(items),
             repeats=asker.repeats,
+            takes_rounds=True,
             streams=not any(item.turn > 1 for item in taken),
             mean_keys=[key for key in grader.mean_keys if grader.measure(key).applies is None],
             skipped=grader.skipped,

@@ -78,6 +78,7 @@ class LmEvaluation:
             available=whole,
             repeats=repeats,
             streams=True,
+            takes_rounds=True,
             mean_keys=self.tally.mean_keys(),
             lower_keys=self.tally.lower_keys(),
         )

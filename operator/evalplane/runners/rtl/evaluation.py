@@ -66,6 +66,7 @@ class SimulationEvaluation:
             pass_at=options.pass_at,
             unscorable=self._unscorable,
             streams=True,
+            takes_rounds=True,
             mean_keys=[FUNCTION, SYNTAX],
         )
 

@@ -82,6 +82,7 @@ class NextLine:
             repeats=self._asker.repeats,
             pass_at=options.pass_at,
             streams=True,
+            takes_rounds=True,
             mean_keys=[EXACT, SIMILARITY],
         )
 
