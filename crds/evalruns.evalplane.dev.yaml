@@ -1161,8 +1161,7 @@ spec:
                     - true
                   model:
                     type: object
-                    description: A model, which is first scored in a run of its own. For an EvalSuite's template, and for
-                      `evalplane run`.
+                    description: A model, which is first scored in a run of its own, with the same benchmarks and settings.
                     x-kubernetes-validations:
                     - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run),
                         has(self.external), has(self.judge), has(self.python)].exists_one(given, given)'
@@ -3131,16 +3130,17 @@ spec:
                     state:
                       type: string
                       description: Skipped when the run has nothing that the destination takes. `evalplane export` repeats
-                        one that failed.
+                        one that failed. Pending while a cluster's Job is at work.
                       enum:
                       - Exported
                       - Skipped
                       - Failed
+                      - Pending
                     location:
                       type: string
                       description: The address or path of what was written.
                     message:
                       type: string
-                      description: Why it failed, or what was left out.
+                      description: Why it failed or waits, or what was left out.
             default:
               observedGeneration: -1

@@ -1145,8 +1145,7 @@ spec:
                         - true
                       model:
                         type: object
-                        description: A model, which is first scored in a run of its own. For an EvalSuite's template, and
-                          for `evalplane run`.
+                        description: A model, which is first scored in a run of its own, with the same benchmarks and settings.
                         x-kubernetes-validations:
                         - rule: '[has(self.source), has(self.endpoint), has(self.service), has(self.recorded), has(self.run),
                             has(self.external), has(self.judge), has(self.python)].exists_one(given, given)'
@@ -3464,6 +3463,12 @@ spec:
                       last file. Default: 10s.'
                     pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
                     maxLength: 16
+                  parallelism:
+                    type: integer
+                    description: On a cluster, how many are scored at once. By default 4 that share a warm server or an endpoint,
+                      and else 1.
+                    minimum: 1
+                    maximum: 500
           status:
             type: object
             properties:
@@ -3668,6 +3673,9 @@ spec:
                     run:
                       type: string
                       description: The name of its EvalRun.
+                    uid:
+                      type: string
+                      description: On a cluster, that run's UID.
                     score:
                       type: string
                       description: The first benchmark's primary metric, as text.
@@ -3712,5 +3720,14 @@ spec:
                     description: The other checkpoints that pass the gate and are not significantly worse, best first.
                     items:
                       type: string
+              search:
+                type: string
+                description: On a cluster, a hash of the sources, the revision, the last request and the last tick.
+              listed:
+                type: string
+                description: The search that the checkpoints were last found by.
+              ranked:
+                type: string
+                description: A hash of the runs that the best was picked from.
             default:
               observedGeneration: -1

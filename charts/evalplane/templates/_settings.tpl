@@ -15,8 +15,11 @@ keySecret: {{ include "evalplane.name" . }}-key
 images:
   operator: {{ include "evalplane.image" (list . "operator") | quote }}
   vllm: {{ include "evalplane.image" (list . "vllm") | quote }}
+  {{- if .Values.images.exporter }}
+  exporter: {{ include "evalplane.image" (list . "exporter") | quote }}
+  {{- end }}
   runners:
-    {{- range $name, $_ := omit .Values.images "operator" "vllm" }}
+    {{- range $name, $_ := omit .Values.images "operator" "vllm" "exporter" }}
     {{ eq $name "evalkit" | ternary "rtl" $name }}: {{ include "evalplane.image" (list $ $name) | quote }}
     {{- if and (eq $name "judge") (not $.Values.images.safety) }}
     safety: {{ include "evalplane.image" (list $ $name) | quote }}

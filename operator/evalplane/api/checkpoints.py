@@ -55,6 +55,8 @@ class CheckpointsSpec(Spec):
     """Of the checkpoints that wait their turn, score only the newest."""
     settle_time: Duration = "10s"
     """While watching, how long a checkpoint must be unchanged, unless trainer_state.json was its last file."""
+    parallelism: int | None = Field(None, ge=1, le=MAX_CHECKPOINTS)
+    """On a cluster, how many are scored at once. By default 4 that share a warm server or an endpoint, and else 1."""
 
     rules = (
         ValidationRule(
@@ -100,6 +102,8 @@ class Checkpoint(Record):
     """For a LoRA adapter, the base that it names."""
     run: str | None = None
     """The name of its EvalRun."""
+    uid: str | None = None
+    """On a cluster, that run's UID."""
     score: str | None = None
     """The first benchmark's primary metric, as text."""
     verdict: Verdict | None = None

@@ -31,12 +31,13 @@ class Destination(Spec):
 class DestinationStatus(Record):
     name: str
     """The destination's name."""
-    state: Literal["Exported", "Skipped", "Failed"]
-    """Skipped when the run has nothing that the destination takes. `evalplane export` repeats one that failed."""
+    state: Literal["Exported", "Skipped", "Failed", "Pending"]
+    """Skipped when the run has nothing that the destination takes. `evalplane export` repeats one that failed.
+    Pending while a cluster's Job is at work."""
     location: str | None = None
     """The address or path of what was written."""
     message: str | None = None
-    """Why it failed, or what was left out."""
+    """Why it failed or waits, or what was left out."""
 
 
 def merged(before: Iterable[DestinationStatus] | None, after: Iterable[DestinationStatus]) -> list[DestinationStatus]:

@@ -23,6 +23,9 @@ class Reason(StrEnum):
     RUN_CREATED = "RunCreated"
     RUN_REFUSED = "RunRefused"
     WAITING_FOR_RUN = "WaitingForRun"
+    NO_CHECKPOINTS = "NoCheckpoints"
+    CHECKPOINT_FAILED = "CheckpointFailed"
+    FALLING_BEHIND = "FallingBehind"
     # Working
     PREPARING = "Preparing"
     MODEL_LOADING = "ModelLoading"

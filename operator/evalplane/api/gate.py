@@ -148,6 +148,6 @@ class Baseline(Spec):
     last_passed: Literal[True] | None = None
     """In an EvalSuite's template, the suite's own last run that passed."""
     model: ModelSpec | None = None
-    """A model, which is first scored in a run of its own. For an EvalSuite's template, and for `evalplane run`."""
+    """A model, which is first scored in a run of its own, with the same benchmarks and settings."""
 
     rules = (exactly_one("run", "suite", "last_passed", "model"),)

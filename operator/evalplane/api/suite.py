@@ -176,6 +176,12 @@ class EvalSuiteStatus(Record):
     """A sweep's checkpoints, in the order of training."""
     best: BestCheckpoint | None = None
     """Of the checkpoints that the gate lets through, the best so far by its optimize, or by the first benchmark."""
+    search: str | None = None
+    """On a cluster, a hash of the sources, the revision, the last request and the last tick."""
+    listed: str | None = None
+    """The search that the checkpoints were last found by."""
+    ranked: str | None = None
+    """A hash of the runs that the best was picked from."""
 
     @property
     def ready(self) -> Condition | None:

@@ -18,9 +18,11 @@ from evalplane.collector import store_routes
 from evalplane.collector.access import AccessChecker
 from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
+from evalplane.collector.task_routes import TaskRoutes
 from evalplane.controller import names
 from evalplane.controller.built_ins import BuiltIns
 from evalplane.controller.cache import ClusterCache
+from evalplane.controller.exports import ExportReconciler
 from evalplane.controller.kube_client import SECRETS, ApiError, AsyncKubeClient
 from evalplane.controller.ledger_upkeep import LedgerUpkeep
 from evalplane.controller.metrics import MetricsExporter, keep_reading
@@ -32,6 +34,7 @@ from evalplane.controller.settings import OperatorSettings
 from evalplane.controller.slos.reconciler import SloReconciler
 from evalplane.controller.slos.series import SloSeries
 from evalplane.controller.suites.reconciler import SuiteReconciler
+from evalplane.controller.task_jobs import TaskJobs
 from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
@@ -57,13 +60,13 @@ class Operator:
         self._ready = False
 
     def collector_app(self, collector: Collector) -> web.Application:
-        """All that is served on the collector's port."""
+        """What runners and servers are served on the collector's port."""
         return make_app(collector)
 
     def reading_app(self, collector: Collector) -> web.Application:
         access = AccessChecker(self.cluster.server, self.cluster.anonymous_tls())
         planner = RunPlanner(self.cache, self.store, self.settings)
-        return store_routes.make_app(collector, access, self.cache.unfinished, self.cache.valid_slos, planner.preview)
+        return store_routes.make_app(collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview)
 
     def metrics_app(self) -> web.Application:
         app = web.Application()
@@ -113,12 +116,16 @@ class Operator:
         # Before any run is planned, so that none takes an old version's pack. The queue reports trouble.
         with suppress(ApiError):
             await built_ins.reconcile(settings.namespace)
+        tasks = TaskJobs(self.cluster, cache, collector, settings)
+        suites = SuiteReconciler(self.cluster, cache, settings.namespace, tasks)
+        exports = ExportReconciler(self.cluster, cache, tasks)
+        TaskRoutes(collector, suites.listers, exports.exporting).add_to(for_pods := self.collector_app(collector))
         slos = SloReconciler(self.cluster, cache, self.store)
         reconciler = RunReconciler(self.cluster, cache, collector, self.exporter, self.queue, settings, slos)
         reconciler.start()
         history = LedgerUpkeep(self.store, cache, StatusWriter(self.cluster, cache), self.exporter, settings)
         async with (
-            self._serving(self.collector_app(collector), settings.collector_port),
+            self._serving(for_pods, settings.collector_port),
             self._serving(self.reading_app(collector), settings.reading_port),
         ):
             self._ready = True
@@ -126,7 +133,8 @@ class Operator:
             await asyncio.gather(
                 self.queue.work(reconciler.reconcile, WORKERS),
                 upkeep.work(built_ins.reconcile, 1),
-                SuiteReconciler(self.cluster, cache, settings.namespace).run(),
+                suites.run(),
+                exports.run(),
                 slos.run(),
                 history.run(),
                 keep_reading(self.exporter, self.store),

@@ -163,6 +163,11 @@ class ClusterCache:
     def unfinished(self) -> set[RunKey]:
         return {run.key for run in self.runs if run.whole}
 
+    def in_use(self) -> set[RunKey]:
+        """The runs that the store must keep: those that may yet go on, and those that a sweep picks its best from."""
+        found = ((suite.namespace, each.uid) for suite in self.suites for each in suite.status.checkpoints or ())
+        return self.unfinished() | {RunKey(namespace, uid) for namespace, uid in found if uid}
+
     def valid_slos(self) -> list[EvalSLO]:
         return [whole for slo in self.slos if (whole := slo.whole)]
 

@@ -83,6 +83,6 @@ class LedgerUpkeep:
     async def _prune(self, retention: str) -> None:
         before = now() - timedelta(seconds=min(seconds(retention), now().timestamp()))
         for namespace in self._namespaces:
-            keep, slos = self._cache.unfinished(), self._cache.valid_slos()
+            keep, slos = self._cache.in_use(), self._cache.valid_slos()
             if pruned := await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep, slos=slos):
                 log.info("Pruned %d runs that ended before %s.", len(pruned), before.isoformat())

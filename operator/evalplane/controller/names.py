@@ -9,10 +9,12 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 MANAGER = "evalplane"
 COMPONENT = "app.kubernetes.io/component"
 RUN_UID = f"{GROUP}/run-uid"
-"""A run's UID, or on a warm server's objects the pool's name."""
+"""A run's UID. On a warm server's objects it is the pool's name, and on a lister's the suite's UID."""
 POOL_GROUP = f"{GROUP}/pool-group"
 """On the objects of the runs that may share a warm server, and on that server's."""
 RUN = f"{GROUP}/run"
+BASELINE_GROUP = f"{GROUP}/baseline-group"
+"""On the runs of a suite that share one run of their `baseline.model`."""
 BENCHMARK = f"{GROUP}/benchmark"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
@@ -34,6 +36,8 @@ class Role(StrEnum):
 
     RUNNER = "runner"
     SERVER = "server"
+    LISTER = "lister"
+    EXPORTER = "exporter"
 
 
 def child_name(run: str, uid: str, part: str, *identity: object) -> str:

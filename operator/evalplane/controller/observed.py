@@ -15,7 +15,7 @@ from evalplane.api.slo import EvalSLO, EvalSLOSpec, EvalSLOStatus
 from evalplane.api.status import EvalRunStatus, Failure
 from evalplane.controller import names
 from evalplane.controller.names import Role
-from evalplane.controller.parts import read_spec, read_status
+from evalplane.controller.parts import read_spec, read_status, unexported
 from evalplane.controller.suites.observed import SuiteRun
 from evalplane.planning.plan import CatalogEntry, RunKey
 from evalplane.planning.resolve import origin_on_cluster
@@ -68,6 +68,8 @@ class CachedRun:
     served: bool
     member: SuiteRun | None = None
     """Set if a suite owns it."""
+    exporting: EvalRun | None = None
+    """Set once it has finished, until it has been sent to its destinations."""
 
     @classmethod
     def of(cls, body: Body, run: EvalRun, invalid: Failure | None) -> Self:
@@ -83,6 +85,7 @@ class CachedRun:
             finished=status.finished_at.timestamp() if status.finished_at else 0,
             served=status.gpu_seconds is not None,
             member=SuiteRun.of(body, run),
+            exporting=run if unexported(run) else None,
         )
 
 

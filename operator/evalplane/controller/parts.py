@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from evalplane.api.base import Record
+from evalplane.api.destination import Destination
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
+from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure
 
 R = TypeVar("R", bound=Record)
@@ -28,3 +30,9 @@ def read_status(kind: type[R], body: Mapping[str, Any]) -> R:
         return kind.model_validate(body.get("status", {}))
     except ValidationError:
         return kind()
+
+
+def unexported(run: EvalRun) -> list[Destination]:
+    """The destinations of a finished run that the operator is not done with. It tries one that has failed no more."""
+    ended = {each.name for each in run.status.destinations or () if each.state != "Pending"}
+    return [each for each in run.spec.destinations or () if run.status.finished and each.label not in ended]

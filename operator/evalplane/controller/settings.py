@@ -21,6 +21,8 @@ class Images(Spec):
     """By runner name, such as lm-eval."""
     vllm: LongStr | None = None
     """A copy of the pinned vLLM image, in place of the upstream one."""
+    exporter: LongStr | None = None
+    """For the Jobs that send runs to their destinations, in place of the operator's: one with plugins, or wandb."""
     pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     pull_secrets: list[Name] = []
     """Secrets that each namespace with runs is expected to have."""

@@ -19,8 +19,8 @@ def choose_baseline(run: EvalRun, history: Sequence[EvalRun]) -> EvalRun | None:
         return None
     if wanted.model:
         raise InputError(
-            "spec.baseline.model: it takes a run of its own, which an EvalSuite or `evalplane run` makes. In a lone "
-            "EvalRun, write baseline.run."
+            "spec.baseline.model: it takes a run of its own, which the operator or `evalplane run` makes. Here, "
+            "write baseline.run."
         )
     earlier = [each for each in reversed(history) if each.metadata.uid != run.metadata.uid]
     if wanted.run:

@@ -58,7 +58,8 @@ def resolve(
         if isinstance(invalid := catalog.benchmarks.get(ref.name), Failure):
             raise InputError(invalid.message)
     history = catalog.history() if run.spec.baseline else []
-    waits = preview and any(each.metadata.name == named and not each.status.finished for each in history)
+    is_under_way = any(each.metadata.name == named and not each.status.finished for each in history)
+    waits = preview and (is_under_way or (run.spec.baseline and run.spec.baseline.model))
     try:
         baseline = None if waits else choose_baseline(run, history)
         return make_plan(

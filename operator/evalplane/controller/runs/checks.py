@@ -6,15 +6,18 @@ from fnmatch import fnmatchcase
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.model import Credentials, ModelSpec, WeightsSource
 from evalplane.api.pod import Pods, PodSettings, Resources
+from evalplane.api.run import EvalRunSpec
 from evalplane.controller.settings import OperatorSettings
 from evalplane.net.guard import check_url
 from evalplane.planning.environment import runner_credentials
 from evalplane.planning.plan import Plan
+from evalplane.results.exporters.registry import checked_exporter, installed_exporters
 from evalplane.serving import launch
 
 
 def check(plan: Plan, settings: OperatorSettings) -> None:
     """Raise an InputError for a plan that cannot run here, or may not."""
+    check_destinations(plan.spec, settings)
     if plan.model.external:
         return
     _check_places(plan.model, settings)
@@ -36,7 +39,7 @@ def check(plan: Plan, settings: OperatorSettings) -> None:
             Reason.NOT_ALLOWED,
         )
     for role, pod in plan.spec.pods or Pods():
-        _check_pod(f"spec.pods.{role}", pod or PodSettings(), settings)
+        check_pod(f"spec.pods.{role}", pod or PodSettings(), settings)
     for index, benchmark in enumerate(plan.benchmarks):
         if image := benchmark.spec.image:
             if not any(fnmatchcase(image, pattern) for pattern in settings.allowed_runner_images):
@@ -51,6 +54,23 @@ def check(plan: Plan, settings: OperatorSettings) -> None:
                 f"no image.{suggest(runner, settings.images.runners)}",
                 Reason.RUNNER_UNAVAILABLE,
             )
+
+
+def check_destinations(spec: EvalRunSpec, settings: OperatorSettings) -> None:
+    """Only an image of the administrator's can hold a plugin, or W&B's library."""
+    own_image = settings.images.exporter is not None
+    for index, destination in enumerate(spec.destinations or ()):
+        field = f"spec.destinations[{index}]"
+        if destination.credentials_ref:
+            _check_reference(f"{field}.credentialsRef", Credentials.parse(destination.credentials_ref), needs_key=True)
+        if destination.type == "wandb" and not own_image:
+            problem = "wandb needs an image with its library, which this cluster lacks (the chart's images.exporter)."
+            raise InputError(f"{field}: {problem}", Reason.NOT_ALLOWED)
+        if destination.type in installed_exporters() or not own_image:
+            try:
+                checked_exporter(destination, on_cluster=True)
+            except InputError as error:
+                raise InputError(f"{field}: {error.message}") from None
 
 
 def _check_code(plan: Plan, settings: OperatorSettings) -> None:
@@ -82,10 +102,14 @@ def _check_places(model: ModelSpec, settings: OperatorSettings) -> None:
 
 def _check_credentials(plan: Plan) -> None:
     for field, credentials, needs_key in _credentials(plan):
-        if credentials.kind == "env":
-            raise InputError(f"{field}: env: is for a laptop. Put the key in a Secret, and write secret:name/key.")
-        if needs_key and credentials.key is None:
-            raise InputError(f"{field}: name the key in the Secret too, as secret:{credentials.name}/key.")
+        _check_reference(field, credentials, needs_key=needs_key)
+
+
+def _check_reference(field: str, credentials: Credentials, *, needs_key: bool) -> None:
+    if credentials.kind == "env":
+        raise InputError(f"{field}: env: is for a laptop. Put the key in a Secret, and write secret:name/key.")
+    if needs_key and credentials.key is None:
+        raise InputError(f"{field}: name the key in the Secret too, as secret:{credentials.name}/key.")
 
 
 def _credentials(plan: Plan) -> Iterator[tuple[str, Credentials, bool]]:
@@ -99,7 +123,7 @@ def _credentials(plan: Plan) -> Iterator[tuple[str, Credentials, bool]]:
         yield credential.field, credential.source, True
 
 
-def _check_pod(field: str, pod: PodSettings, settings: OperatorSettings) -> None:
+def check_pod(field: str, pod: PodSettings, settings: OperatorSettings) -> None:
     if pod.service_account_name and pod.service_account_name not in settings.allowed_service_accounts:
         raise InputError(
             f"{field}.serviceAccountName: {pod.service_account_name} is not allowed on this cluster. "

@@ -12,7 +12,7 @@ from evalplane.api.status import ModelIdentity
 from evalplane.controller import names
 from evalplane.controller.kube_client import Body
 from evalplane.controller.names import Role
-from evalplane.controller.runs.pod_spec import PodSpec
+from evalplane.controller.runs.pod_spec import PodSpec, from_secret
 from evalplane.controller.runs.pools import group_of
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning import environment
@@ -27,8 +27,7 @@ SERVER_GRACE_SECONDS = 1
 BACKSTOP_SECONDS = 24 * 3600
 """The longest that a GPU Job outlives a dead operator. A living one replaces the Job."""
 
-_INPUTS, _DATA_MIRROR, _CA_FOLDER = Path("/inputs"), "/data", "/etc/evalplane"
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
+_INPUTS, _DATA_MIRROR = Path("/inputs"), "/data"
 
 
 class JobRequest(NamedTuple):
@@ -111,7 +110,7 @@ class JobBuilder:
         return names.child_name(self.plan.name, self.plan.uid, part, *identity)
 
     def _own_secret(self, key: str) -> Body:
-        return _from_secret(self._secret_name, key)
+        return from_secret(self._secret_name, key)
 
     def _metadata(self, name: str) -> Body:
         plan = self.plan
@@ -126,7 +125,7 @@ class JobBuilder:
         if plan.model.source:
             fixed[environment.SERVER_KEY] = self._own_secret("server-key")
         for variable, _, secret in environment.runner_credentials(plan, benchmark):
-            fixed[variable] = _from_secret(secret.name, secret.key or "")
+            fixed[variable] = from_secret(secret.name, secret.key or "")
         if own.model_cache:
             pod.mount_claim(own.model_cache, str(launch.POD.cache), writable=True)
             defaults["HF_HOME"] = str(launch.POD.cache)
@@ -142,7 +141,7 @@ class JobBuilder:
         image = spec.image or self.settings.images.runners[spec.runner]
         runner = pod.container(Role.RUNNER, image, self.settings.resources.runner)
         runner |= {"command": ["python", "-m", "evalplane.runners"], "args": [benchmark]}
-        runner["env"] = self._env(defaults, own, fixed)
+        runner["env"] = self._env(pod, defaults, fixed)
         body = pod.body([runner], user=RUNNER_USER, group=RUNNER_USER, grace=RUNNER_GRACE_SECONDS)
         if needs := self._server_needs():
             # The kubelet starts this only once they exist. A server's pod would hold its GPUs while it waited for them.
@@ -180,12 +179,12 @@ class JobBuilder:
         for claim, path in launch.claims(model).items():
             pod.mount_claim(claim, path)
         prepare = pod.container(names.PREPARE_CONTAINER, self.settings.images.operator, resources)
-        prepare |= {"command": launch.PREPARE, "env": self._env(launch.PREPARE_ENV, own, self._link())}
+        prepare |= {"command": launch.PREPARE, "env": self._env(pod, launch.PREPARE_ENV, self._link())}
 
         pod.mount_empty("/dev/shm", medium="Memory", sizeLimit=launch.shared_memory(model))
         keys = dict.fromkeys(start.key_variables, self._own_secret("server-key"))
         server = pod.container(Role.SERVER, self.plan.engine or "", resources, gpus=model.gpus)
-        server |= {"args": start.args, "env": self._env(start.env, own, keys | self._credential(start.token_variables))}
+        server |= {"args": start.args, "env": self._env(pod, start.env, keys | self._credential(start.token_variables))}
         server |= {"ports": [{"name": "http", "containerPort": launch.PORT}]} | self._probes()
         server |= {"command": start.command} if start.command else {}
         # Servers compile kernels and keep caches in places of their own.
@@ -214,8 +213,7 @@ class JobBuilder:
         pod = PodSpec(own, self.settings)
         pod.mount_empty("/tmp")
         if self.ca_bundle:
-            bundle = {"secretName": self._secret_name, "items": [{"key": "ca.crt", "path": "ca.crt"}]}
-            pod.mount({"secret": bundle}, _CA_FOLDER)
+            pod.trust(self._secret_name)
         return pod
 
     def _link(self) -> Body:
@@ -229,18 +227,8 @@ class JobBuilder:
         model = self.plan.model
         reference = model.endpoint.credentials_ref if model.endpoint else model.credentials_ref
         if reference and (credentials := Credentials.parse(reference)).key:
-            return dict.fromkeys(variables, _from_secret(credentials.name, credentials.key))
+            return dict.fromkeys(variables, from_secret(credentials.name, credentials.key))
         return {}
 
-    def _env(self, defaults: Mapping[str, str], own: PodSettings, fixed: Body) -> list[Body]:
-        """The run's own variables override the administrator's, but not those that evalplane depends on."""
-        trust = dict.fromkeys(_CA_VARIABLES, f"{_CA_FOLDER}/ca.crt") if self.ca_bundle else {}
-        asked = {v.name: v.value_from.document() if v.value_from else v.value for v in own.env or []}
-        merged = {**defaults, **trust, **self.settings.env, **asked, **fixed}
-        return [
-            {"name": name, "value" if isinstance(value, str) else "valueFrom": value} for name, value in merged.items()
-        ]
-
-
-def _from_secret(name: str, key: str) -> Body:
-    return {"secretKeyRef": {"name": name, "key": key}}
+    def _env(self, pod: PodSpec, defaults: Mapping[str, str], fixed: Body) -> list[Body]:
+        return pod.env(defaults, fixed)

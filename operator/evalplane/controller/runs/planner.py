@@ -8,6 +8,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.observed import CachedRun
+from evalplane.controller.runs.baseline_runs import BaselineRuns, baseline_run_name
 from evalplane.controller.runs.checks import check
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning.plan import Plan, ReferencedRun, RunKey
@@ -18,7 +19,11 @@ from evalplane.store.runs import Store
 
 
 class RunPlanner:
-    def __init__(self, cache: ClusterCache, store: Store, settings: OperatorSettings) -> None:
+    def __init__(
+        self, cache: ClusterCache, store: Store, settings: OperatorSettings, baselines: BaselineRuns | None = None
+    ) -> None:
+        """A run with a `baseline.model` needs `baselines`, except for a preview."""
+        self._baselines = baselines
         self._cache = cache
         self._store = store
         self._settings = settings
@@ -27,6 +32,12 @@ class RunPlanner:
         """The plan that stands, once there is one. A run that is made suspended is planned when it is resumed."""
         seen_before = run.status.phase is not None or bool(self._cache.jobs_of(RunKey.of(run)))
         plan = await asyncio.to_thread(self._store.plan, RunKey.of(run)) if seen_before else None
+        if plan is None and self._baselines and (baseline := baseline_run_name(run)):
+            if run.spec.suspend:
+                await self._baselines.stop(run, baseline)
+            else:  # What is wrong with the run itself is found before its baseline takes a GPU.
+                await self._resolve(PlanRequest(run=run), preview=True)
+                run = await self._baselines.compared_with(run, baseline)
         if plan is None and not run.spec.suspend:
             plan = await self._resolve(PlanRequest(run=run), preview=False)
             plan = await asyncio.to_thread(self._store.create_plan, plan)

@@ -1,5 +1,7 @@
 """A pod that passes the restricted Pod Security level, with a run's and the administrator's settings applied."""
 
+from collections.abc import Mapping
+
 from evalplane.api.pod import PodSettings, Resources
 from evalplane.controller.kube_client import Body
 from evalplane.controller.settings import OperatorSettings
@@ -8,6 +10,12 @@ from evalplane.serving import launch
 _PASSED_ON = {"node_selector", "tolerations", "priority_class_name", "runtime_class_name", "service_account_name"}
 # One group for runners and servers, or each would take a shared cache away from the other as it starts.
 _CACHE_OWNER = {"fsGroup": launch.USER, "fsGroupChangePolicy": "OnRootMismatch"}
+_CA_FOLDER = "/etc/evalplane"
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
+
+
+def from_secret(name: str, key: str) -> Body:
+    return {"secretKeyRef": {"name": name, "key": key}}
 
 
 class PodSpec:
@@ -16,6 +24,7 @@ class PodSpec:
         self._settings = settings
         self._volumes: list[Body] = []
         self._mounts: dict[str, Body] = {}
+        self._trust: dict[str, str] = {}
 
     def mount(self, source: Body, path: str, *, writable: bool = False, sub_path: str | None = None) -> None:
         """Mount a volume in the containers that are made from now on."""
@@ -32,6 +41,19 @@ class PodSpec:
     def mount_claim(self, claim: str, path: str, *, writable: bool = False, sub_path: str | None = None) -> None:
         source = {"persistentVolumeClaim": {"claimName": claim, "readOnly": claim != self._own.model_cache}}
         self.mount(source, path, writable=writable, sub_path=sub_path)
+
+    def trust(self, secret: str) -> None:
+        """Have the containers trust the certificates in a Secret's ca.crt."""
+        self.mount({"secret": {"secretName": secret, "items": [{"key": "ca.crt", "path": "ca.crt"}]}}, _CA_FOLDER)
+        self._trust = dict.fromkeys(_CA_VARIABLES, f"{_CA_FOLDER}/ca.crt")
+
+    def env(self, defaults: Mapping[str, str], fixed: Body) -> list[Body]:
+        """The run's own variables override the administrator's, but not those that evalplane depends on."""
+        asked = {v.name: v.value_from.document() if v.value_from else v.value for v in self._own.env or []}
+        merged = {**defaults, **self._trust, **self._settings.env, **asked, **fixed}
+        return [
+            {"name": name, "value" if isinstance(value, str) else "valueFrom": value} for name, value in merged.items()
+        ]
 
     def container(self, name: str, image: str, defaults: Resources, gpus: int = 0) -> Body:
         own = self._own.resources or Resources()

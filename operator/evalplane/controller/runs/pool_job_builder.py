@@ -13,6 +13,7 @@ from evalplane.controller import names
 from evalplane.controller.kube_client import Body
 from evalplane.controller.observed import CachedJob
 from evalplane.controller.runs.job_builder import BACKSTOP_SECONDS, JobBuilder, JobRequest
+from evalplane.controller.runs.pod_spec import PodSpec
 from evalplane.planning import environment
 from evalplane.serving import launch, pool_pod, sharing
 
@@ -62,10 +63,10 @@ class PoolJobBuilder(JobBuilder):
         command = sharing.adapter_server(self.plan, identity, pool_pod.room_for(self.plan))
         return sharing.guarded(command, launch.POD, variables.get("PYTHONPATH"))
 
-    def _env(self, defaults: Mapping[str, str], own: PodSettings, fixed: Body) -> list[Body]:
+    def _env(self, pod: PodSpec, defaults: Mapping[str, str], fixed: Body) -> list[Body]:
         """A PYTHONPATH from `_launch` already holds the run's own."""
         path = {name: value for name, value in defaults.items() if name == "PYTHONPATH"}
-        return super()._env(defaults, own, fixed | path)
+        return super()._env(pod, defaults, fixed | path)
 
     def _server(self, identity: ModelIdentity) -> Body:
         body = super()._server(identity)

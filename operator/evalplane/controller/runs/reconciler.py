@@ -17,6 +17,7 @@ from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedBenchmark, CachedRubric, CachedRun, WarningEvent
 from evalplane.controller.runs import crashes
 from evalplane.controller.runs.admission import RunAdmission
+from evalplane.controller.runs.baseline_runs import BaselinePendingError, BaselineRuns, baseline_run_name
 from evalplane.controller.runs.decide import RunDecision, RunObservation, active_since, decide
 from evalplane.controller.runs.gpu_seconds import GpuMeter
 from evalplane.controller.runs.job_manager import JobManager
@@ -82,7 +83,7 @@ class RunReconciler:
         self._queue = queue
         self._settings = settings
         self._slos = slos
-        self._planner = RunPlanner(cache, collector.store, settings)
+        self._planner = RunPlanner(cache, collector.store, settings, BaselineRuns(cluster, cache, collector.store))
         self._children = JobManager(cluster, cache, collector, settings)
         self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add)
         self._reporter = StatusWriter(cluster, cache)
@@ -116,8 +117,9 @@ class RunReconciler:
 
     def _wake_those_that_name(self, namespace: str, name: str) -> None:
         for key in self._unplanned:
-            spec = self._notes[key].run.spec
-            if key.namespace == namespace and name in (spec.model.run, spec.baseline and spec.baseline.run):
+            run = self._notes[key].run
+            named = run.spec.model.run, run.spec.baseline and run.spec.baseline.run, baseline_run_name(run)
+            if key.namespace == namespace and name in named:
                 self._queue.add(key)
 
     def _on_definition(self, definition: CachedBenchmark | CachedRubric) -> None:
@@ -190,7 +192,8 @@ class RunReconciler:
         except NotYetError as fault:
             self._admission.release(key)
             notes.obstacle = None
-            return Wait(fault.reason, fault.message, active_since(run.status, time.time()))
+            since = None if isinstance(fault, BaselinePendingError) else active_since(run.status, time.time())
+            return Wait(fault.reason, fault.message, since)
         except InputError as fault:
             return Failure.of(fault)
         except Fault as fault:

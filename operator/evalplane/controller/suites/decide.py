@@ -1,55 +1,27 @@
 """What a suite calls for now. This is a pure function of what is seen, and of the time."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from functools import cached_property
 
-from evalplane.api.base import API_VERSION, Record, digest, resource_name, seconds
-from evalplane.api.benchmark import BenchmarkSpec
-from evalplane.api.errors import InputError, Reason, suggest
-from evalplane.api.judged import rubric_names
+from evalplane.api.base import digest, resource_name
+from evalplane.api.errors import InputError, Reason
 from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import Failure, Phase
-from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus, LatestRun, SuiteRunResult, Trigger, run_labels
-from evalplane.controller import names
+from evalplane.api.suite import LatestRun, SuiteRunResult, Trigger
 from evalplane.controller.suites.conditions import SuiteProgress, SuiteState, set_conditions
-from evalplane.controller.suites.observed import CachedSuite, SuiteRun
+from evalplane.controller.suites.decision import (
+    SETTLE_SECONDS,
+    STARTING,
+    SUSPENDED,
+    Body,
+    SuiteDecision,
+    SuiteDecisionBuilder,
+    SuiteObservation,
+)
 from evalplane.controller.suites.retention import surplus
 from evalplane.controller.suites.schedule import follow_schedule
-from evalplane.planning.rubrics import Rubrics, missing_rubric
-
-Body = dict[str, Any]
-
-SETTLE_SECONDS = 2
-"""A commit's Benchmarks and suite arrive one by one, and a run that has just ended has yet to reach the ledger."""
-
-_SUSPENDED = SuiteProgress(SuiteState.SUSPENDED, Reason.SUSPENDED, "A run is due, but the suite is suspended.")
-_STARTING = SuiteProgress(SuiteState.WORKING, Reason.STARTING, "A run is about to start.")
-
-
-@dataclass(frozen=True)
-class SuiteObservation:
-    suite: CachedSuite
-    members: Sequence[SuiteRun]
-    catalogue: Mapping[str, Record]
-    """The spec of each Benchmark that the suite's runs could name, or what is wrong with it."""
-    refusal: str | None = None
-    """Why the cluster would not take a run."""
-    rubrics: Rubrics = field(default_factory=dict)
-
-
-@dataclass
-class SuiteDecision:
-    status: EvalSuiteStatus
-    create: list[Body] = field(default_factory=list)
-    """Only runs that the stored status already names."""
-    delete: list[SuiteRun] = field(default_factory=list)
-    """To be deleted once the status is stored."""
-    again_at: float | None = None
-
-    def look_again(self, at: float) -> None:
-        self.again_at = min(at, self.again_at or at)
+from evalplane.controller.suites.sweep import SweepDecisionBuilder, check_sources
 
 
 def decide(seen: SuiteObservation, now: datetime) -> SuiteDecision:
@@ -59,51 +31,38 @@ def decide(seen: SuiteObservation, now: datetime) -> SuiteDecision:
     try:
         if isinstance(suite.spec, Failure):
             raise InputError(suite.spec.message)
+        if suite.spec.checkpoints:
+            check_sources(suite.spec.checkpoints)
         follow_schedule(suite.spec, status, now)
     except InputError as error:
         status.schedule = status.next_schedule_time = None
         standings = [SuiteProgress(SuiteState.FAILED, error.reason, error.message)]
     else:
-        standings = _DecisionBuilder(seen, suite.spec, decision, now).take()
+        if status.next_schedule_time:
+            decision.look_again(status.next_schedule_time.timestamp())
+        builder = SweepDecisionBuilder if suite.spec.checkpoints else _ModelsDecisionBuilder
+        standings = builder(seen, suite.spec, decision, now).take()
     set_conditions(status, standings, suite.generation, now)
     return decision
 
 
-class _DecisionBuilder:
-    """Fills in the decision for a valid suite."""
+class _ModelsDecisionBuilder(SuiteDecisionBuilder):
+    """For a suite that names its models. Each has a latest run, whose name is stored before the run is made."""
 
-    def __init__(self, seen: SuiteObservation, spec: EvalSuiteSpec, decision: SuiteDecision, now: datetime) -> None:
-        self._seen, self._spec, self._decision, self._now = seen, spec, decision, now
-        self._status = decision.status
-        self._members = {member.name: member for member in seen.members}
-        self._specs = spec.run_specs()
+    @cached_property
+    def _specs(self) -> dict[str, Body]:
+        return self._spec.run_specs()
 
     def take(self) -> list[SuiteProgress]:
         status = self._status
-        revisions = {model: self._revision(spec) for model, spec in self._specs.items()}
-        if status.revision != (revision := digest(revisions, 12)):
-            status.revision, status.revised_at = revision, self._now
-        if status.next_schedule_time:
-            self._decision.look_again(status.next_schedule_time.timestamp())
+        status.checkpoints = status.best = status.search = status.listed = status.ranked = None
+        revisions = {model: self._revision(EvalRunSpec.model_validate(spec)) for model, spec in self._specs.items()}
+        self._revise(digest(revisions, 12))
         latest, status.runs = {run.model: run for run in status.runs}, []
         standings = [self._advance(model, revision, latest.get(model)) for model, revision in revisions.items()]
-        self._apply_retention()
+        current = {run.name for run in status.runs} | {run.finding.run for run in status.runs if run.finding}
+        self._delete(surplus(self._seen.members, self._specs, self._spec.history_limit), current)
         return standings
-
-    def _revision(self, spec: Body) -> str:
-        """Defaults are left out, so that spelling one out, or an upgrade that adds one, is no change."""
-        parts = [EvalRunSpec.model_validate(spec), *(self._seen.catalogue.get(b["name"]) for b in spec["benchmarks"])]
-        parts = [part.without_governance() if isinstance(part, BenchmarkSpec) else part for part in parts]
-        named = (name for each in self._benchmarks() if each for name in rubric_names(each))
-        parts += [
-            rubric.model_copy(update={"title": None}) for rubric in filter(None, map(self._seen.rubrics.get, named))
-        ]
-        return digest([part and part.model_dump(mode="json", exclude_defaults=True) for part in parts], 12)
-
-    def _benchmarks(self) -> list[BenchmarkSpec | None]:
-        """As the template overrides them. None for one that is missing or invalid."""
-        known = ((self._seen.catalogue.get(ref.name), ref) for ref in self._spec.template.benchmarks)
-        return [spec.with_settings(ref) if isinstance(spec, BenchmarkSpec) else None for spec, ref in known]
 
     def _advance(self, model: str, revision: str, run: LatestRun | None) -> SuiteProgress:
         if run:
@@ -123,15 +82,13 @@ class _DecisionBuilder:
         if not hold and run and (member := self._members.get(run.name)):
             state = SuiteState.SUSPENDED if member.phase == Phase.SUSPENDED else SuiteState.WORKING
             return SuiteProgress(state, member.reason, f"{member.name}: {member.message}")
-        return hold or _STARTING
+        return hold or STARTING
 
     def _catch_up(self, run: LatestRun) -> None:
         if member := self._members.get(run.name):
             run.uid, run.phase, run.finding = member.uid, member.phase, member.finding or run.finding
         elif run.uid and run.phase not in (Phase.SUCCEEDED, Phase.FAILED):
-            message = (
-                f"The run was deleted before it finished. `evalplane trigger {self._seen.suite.name}` makes another."
-            )
+            message = self._deleted_early()
             run.phase = Phase.FAILED
             run.finding = SuiteRunResult(run=run.name, ready=False, reason=Reason.TERMINATED.value, message=message)
 
@@ -148,9 +105,8 @@ class _DecisionBuilder:
     def _hold(self, model: str, triggers: Sequence[Trigger]) -> SuiteProgress | None:
         """Why a run that is due cannot be made yet."""
         if self._spec.suspend:
-            return _SUSPENDED
-        revised = (self._status.revised_at or self._now).timestamp()
-        if "external" not in self._specs[model]["model"] and (missing := self._missing_definition(revised)):
+            return SUSPENDED
+        if "external" not in self._specs[model]["model"] and (missing := self._missing_definition()):
             return missing
         own = [member for member in self._seen.members if member.model == model]
         policy = self._spec.concurrency_policy
@@ -159,28 +115,8 @@ class _DecisionBuilder:
             return SuiteProgress(
                 SuiteState.WORKING, Reason.WAITING_FOR_RUN, f"A run is due once {busy.name} has ended."
             )
-        settled = max([revised, *(member.finished for member in own)]) + SETTLE_SECONDS
-        return _STARTING if self._is_before(settled) else None
-
-    def _missing_definition(self, since: float) -> SuiteProgress | None:
-        template, catalogue = self._spec.template, self._seen.catalogue
-        for index, (ref, spec) in enumerate(zip(template.benchmarks, self._benchmarks(), strict=True)):
-            where = f"spec.template.benchmarks[{index}]"
-            if ref.name not in catalogue:
-                reason = Reason.BENCHMARK_NOT_FOUND
-                problem = f"{where}.name: there is no benchmark {ref.name!r}.{suggest(ref.name, catalogue, 16)}"
-            elif missing := spec and missing_rubric(spec, self._seen.rubrics):
-                reason, problem = Reason.RUBRIC_NOT_FOUND, f"{where}: {missing}"
-            else:
-                continue
-            state = SuiteState.WORKING if self._is_before(since + seconds(template.wait_timeout)) else SuiteState.FAILED
-            return SuiteProgress(state, reason, problem)
-        return None
-
-    def _is_before(self, moment: float) -> bool:
-        if early := self._now.timestamp() < moment:
-            self._decision.look_again(moment)
-        return early
+        settled = max([self._revised, *(member.finished for member in own)]) + SETTLE_SECONDS
+        return STARTING if self._is_before(settled) else None
 
     def _next_run(self, model: str, revision: str, triggers: list[Trigger], last: LatestRun | None) -> LatestRun:
         suite, status = self._seen.suite, self._status
@@ -199,25 +135,9 @@ class _DecisionBuilder:
     def _make(self, run: LatestRun) -> SuiteProgress | None:
         """Ask for a run that the status names. Returns what stands in its way."""
         if self._spec.suspend:
-            return _SUSPENDED
-        suite, spec = self._seen.suite, self._specs[run.model]
+            return SUSPENDED
+        spec = self._specs[run.model]
         if Trigger.SCHEDULE in run.triggers and ("endpoint" in spec["model"] or "service" in spec["model"]):
             spec = spec | {"cache": False}  # Stored answers would hide an outage.
-        owner = {"apiVersion": API_VERSION, "kind": "EvalSuite", "name": suite.name, "uid": suite.uid}
-        metadata = {
-            "name": run.name,
-            "namespace": suite.namespace,
-            "labels": run_labels(suite.name, run.model),
-            "annotations": {names.SERIAL: run.name.split("-")[-2]},
-            "ownerReferences": [owner | {"controller": True}],
-        }
-        self._decision.create.append({"apiVersion": API_VERSION, "kind": "EvalRun", "metadata": metadata, "spec": spec})
-        return SuiteProgress(SuiteState.WORKING, Reason.RUN_REFUSED, self._seen.refusal) if self._seen.refusal else None
-
-    def _apply_retention(self) -> None:
-        members, runs = self._seen.members, self._status.runs
-        unwanted = surplus(members, self._specs, self._spec.history_limit)
-        if self._spec.concurrency_policy in ("Auto", "Replace") and not self._spec.suspend:
-            unwanted += [member for member in members if not member.finding]
-        current = {run.name for run in runs} | {run.finding.run for run in runs if run.finding}
-        self._decision.delete = [member for member in unwanted if member.name not in current]
+        occasion = [self._status.revision, run.request, str(run.tick)]
+        return self._ask_for(run.name, run.model, int(run.name.split("-")[-2]), spec, occasion)

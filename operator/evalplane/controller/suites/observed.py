@@ -10,7 +10,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure, Phase
 from evalplane.api.suite import RUN_NOW, EvalSuiteSpec, EvalSuiteStatus, SuiteRunResult
 from evalplane.controller import names
-from evalplane.controller.parts import read_spec, read_status
+from evalplane.controller.parts import read_spec, read_status, unexported
 from evalplane.planning.baseline import can_be_baseline
 
 MAX_MESSAGE = 2000
@@ -63,6 +63,8 @@ class SuiteRun:
     can_be_baseline: bool = False
     baseline: str | None = None
     """The UID of the run that it was compared with."""
+    exporting: bool = False
+    """Whether it has yet to be sent to one of its destinations."""
 
     @classmethod
     def of(cls, body: Mapping[str, Any], run: EvalRun) -> Self | None:
@@ -94,4 +96,5 @@ class SuiteRun:
             finished=status.finished_at.timestamp() if status.finished_at else 0,
             can_be_baseline=status.finished and can_be_baseline(run),
             baseline=status.provenance.baseline.uid if status.provenance and status.provenance.baseline else None,
+            exporting=bool(unexported(run)),
         )

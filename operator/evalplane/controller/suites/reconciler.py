@@ -1,5 +1,6 @@
 """One look at one suite: observe, decide, act."""
 
+import asyncio
 import time
 
 from evalplane.api.base import now
@@ -7,10 +8,15 @@ from evalplane.api.redaction import redact
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.events import EventTarget, post_event
 from evalplane.controller.kube_client import RUNS, SUITES, ApiError, AsyncKubeClient, Body
+from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedBenchmark, CachedRubric, CachedRun
 from evalplane.controller.suites.conditions import notices
-from evalplane.controller.suites.decide import SuiteDecision, SuiteObservation, decide
+from evalplane.controller.suites.decide import decide
+from evalplane.controller.suites.decision import CheckpointRanking, SuiteDecision, SuiteObservation
+from evalplane.controller.suites.listers import CheckpointListers
 from evalplane.controller.suites.observed import CachedSuite
+from evalplane.controller.suites.ranking import rank
+from evalplane.controller.task_jobs import TaskJobs
 from evalplane.controller.work_queue import WorkQueue
 
 WORKERS = 4
@@ -19,11 +25,16 @@ RETRY_SECONDS = 10
 
 
 class SuiteReconciler:
-    def __init__(self, cluster: AsyncKubeClient, cache: ClusterCache, own_namespace: str) -> None:
+    def __init__(
+        self, cluster: AsyncKubeClient, cache: ClusterCache, own_namespace: str, jobs: TaskJobs | None = None
+    ) -> None:
+        """Sweeps need `jobs`."""
         self._cluster = cluster
         self._cache = cache
         self._own_namespace = own_namespace
         self._queue: WorkQueue[str] = WorkQueue()
+        self._jobs = jobs
+        self.listers = CheckpointListers(cache, self._queue.add)
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -34,6 +45,8 @@ class SuiteReconciler:
         cache.runs.listeners.append(self._on_run)
         cache.benchmarks.listeners.append(self._on_definition)
         cache.rubrics.listeners.append(self._on_definition)
+        if self._jobs:
+            self._jobs.follow(Role.LISTER, lambda suite: self._queue.add(suite.uid))
         await self._queue.work(self._reconcile, WORKERS)
 
     def _on_run(self, run: CachedRun) -> None:
@@ -48,11 +61,15 @@ class SuiteReconciler:
     async def _reconcile(self, uid: str) -> float | None:
         suite = self._cache.suites.get(uid)
         if suite is None or suite.deleting:
+            self.listers.forget(uid)
             return None
         version, decision, refusal = self._cache.suites.version(uid), self._decide(suite), None
         if decision.create:
             refusal = await self._create(decision.create)
             decision = self._decide(suite, refusal)
+        if decision.rank and self._jobs:
+            ranking = await asyncio.to_thread(rank, self._jobs.store, suite.namespace, decision.rank)
+            decision = self._decide(suite, refusal, ranking)
         if decision.status != suite.status:
             target = EventTarget("EvalSuite", suite.namespace, suite.name, uid)
             if not await self._cache.write_status(self._cluster, SUITES, target, version, decision.status):
@@ -61,15 +78,20 @@ class SuiteReconciler:
                 await post_event(self._cluster, target, notice.reason, notice.message, warning=notice.warning)
         for member in decision.delete:
             await self._cluster.delete(RUNS, suite.namespace, member.name)
-        if refusal:
-            decision.look_again(time.time() + RETRY_SECONDS)
+        if self._jobs and (due := await self.listers.keep(self._jobs, suite, decision.search)):
+            decision.look_again(due)
+        if decision.rank or decision.create:
+            decision.look_again(time.time() + (RETRY_SECONDS if refusal else 1))
         return None if decision.again_at is None else decision.again_at - time.time()
 
-    def _decide(self, suite: CachedSuite, refusal: str | None = None) -> SuiteDecision:
+    def _decide(
+        self, suite: CachedSuite, refusal: str | None = None, ranking: CheckpointRanking | None = None
+    ) -> SuiteDecision:
         places = (self._own_namespace, suite.namespace)
         catalogue = {each.name: each.spec for place in places for each in self._cache.benchmarks.group(place).values()}
         rubrics = self._cache.rubrics_in(*places)
-        return decide(SuiteObservation(suite, self._cache.members_of(suite), catalogue, refusal, rubrics), now())
+        members, lister = self._cache.members_of(suite), self.listers.observe(suite)
+        return decide(SuiteObservation(suite, members, catalogue, refusal, rubrics, lister, ranking), now())
 
     async def _create(self, runs: list[Body]) -> str | None:
         """Returns why a run was refused."""

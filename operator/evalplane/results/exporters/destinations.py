@@ -33,7 +33,7 @@ def check_destinations(run: EvalRun, credential_of: CredentialOf) -> None:
 
 def pending_destinations(run: EvalRun) -> list[Destination]:
     """Those of a finished run that have not been tried, or have failed."""
-    done = {each.name for each in run.status.destinations or () if each.state != "Failed"}
+    done = {each.name for each in run.status.destinations or () if each.state in ("Exported", "Skipped")}
     return [each for each in run.spec.destinations or () if run.status.finished and each.label not in done]
 
 

@@ -1,0 +1,30 @@
+"""Comparing a sweep's runs, from the store."""
+
+from collections.abc import Sequence
+
+from evalplane.api.run import EvalRun
+from evalplane.controller.suites.decision import CheckpointRanking
+from evalplane.planning.plan import RunKey
+from evalplane.results.reader import result_of, whole_result
+from evalplane.scoring.pick import pick
+from evalplane.scoring.score_table import ScoredResult, ScoreTable
+from evalplane.store.runs import Store
+
+
+def rank(store: Store, namespace: str, uids: Sequence[str]) -> CheckpointRanking | None:
+    """None while the ledger lacks the end of one of the runs. This blocks."""
+    runs = [run for uid in uids if (run := store.run(RunKey(namespace, uid)))]
+    if not all(run.status.finished for run in runs):
+        return None
+    for run in runs:
+        run.status.results = [
+            whole_result(each, store.outcome(RunKey.of(run), each.benchmark)) if each.metrics_omitted else each
+            for each in run.status.results
+        ]
+
+    def scores(run: EvalRun, benchmark: str) -> ScoredResult | None:
+        result = result_of(run, benchmark)
+        samples = store.samples(RunKey.of(run), benchmark)
+        return result and ScoredResult(result, ScoreTable(samples), run.spec.model.prices)
+
+    return CheckpointRanking(uids, pick(runs, scores))
