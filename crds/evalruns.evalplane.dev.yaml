@@ -656,7 +656,8 @@ spec:
                     properties:
                       maxLoraRank:
                         type: integer
-                        description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                        description: A rank to make room for, if later adapters have a higher one than those that the server
+                          starts with.
                         minimum: 1
                         maximum: 512
                       swapWeights:
@@ -1710,7 +1711,8 @@ spec:
                         properties:
                           maxLoraRank:
                             type: integer
-                            description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                            description: A rank to make room for, if later adapters have a higher one than those that the
+                              server starts with.
                             minimum: 1
                             maximum: 512
                           swapWeights:

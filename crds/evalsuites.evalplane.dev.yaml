@@ -637,7 +637,8 @@ spec:
                         properties:
                           maxLoraRank:
                             type: integer
-                            description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                            description: A rank to make room for, if later adapters have a higher one than those that the
+                              server starts with.
                             minimum: 1
                             maximum: 512
                           swapWeights:
@@ -1700,7 +1701,8 @@ spec:
                             properties:
                               maxLoraRank:
                                 type: integer
-                                description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                                description: A rank to make room for, if later adapters have a higher one than those that
+                                  the server starts with.
                                 minimum: 1
                                 maximum: 512
                               swapWeights:
@@ -2858,7 +2860,8 @@ spec:
                       properties:
                         maxLoraRank:
                           type: integer
-                          description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                          description: A rank to make room for, if later adapters have a higher one than those that the server
+                            starts with.
                           minimum: 1
                           maximum: 512
                         swapWeights:
@@ -3444,7 +3447,8 @@ spec:
                         properties:
                           maxLoraRank:
                             type: integer
-                            description: The highest rank that the server makes room for. On a cluster it is 64 by default.
+                            description: A rank to make room for, if later adapters have a higher one than those that the
+                              server starts with.
                             minimum: 1
                             maximum: 512
                           swapWeights:

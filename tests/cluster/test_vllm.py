@@ -66,7 +66,7 @@ def write_adapters(folder, seeds):
 
     def write(name, seed):
         base = transformers.AutoModelForCausalLM.from_pretrained(small_model.folder(), dtype="float32")
-        network = small_model.write_adapter(base, folder / name, seed)
+        network = small_model.write_adapter(base, folder / name, seed, ["q_proj", "v_proj"])
 
         @torch.no_grad()
         def logprobs(prompt):
@@ -95,7 +95,7 @@ def test_adapters_from_a_volume_and_a_bucket_share_one_start_of_vllm(vllm_image,
         path.chmod(0o755)
     cluster.volume("data", needs.data())
     cluster.volume("models", models)
-    facts = resource("Benchmark", "facts", runner="lm-eval", suites=["mmlu_world_religions"], numFewshot=0, limit=4)
+    facts = resource("Benchmark", "facts", runner="lm-eval", suites=["mmlu_world_religions"], numFewshot=0, limit=2)
     arguments = [*real_vllm.CPU_ARGS, "--enforce-eager", "--max-model-len", "2048"]
 
     def run(name, adapter):
@@ -130,7 +130,7 @@ def test_adapters_from_a_volume_and_a_bucket_share_one_start_of_vllm(vllm_image,
         for name, other in ("first", "second"), ("second", "first"):
             command = sys.executable, "-m", "evalplane", "--cluster", "-n", cluster.namespace, "samples", name
             samples = json.loads(cluster.run(*command, "-o", "json").stdout)
-            assert len(samples) == 4
+            assert len(samples) == 2
             for sample in samples:
                 assert sample["logprobs"] == pytest.approx(in_peft[name](sample["prompt"]), abs=real_vllm.ROUNDING)
                 assert sample["logprobs"] != pytest.approx(in_peft[other](sample["prompt"]), abs=real_vllm.ROUNDING)

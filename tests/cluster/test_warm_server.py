@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import shutil
 import threading
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -153,11 +154,15 @@ def test_runs_share_one_job_across_restarts_and_its_gpu_seconds_are_counted_once
 def test_a_bad_adapter_fails_alone_and_a_new_replica_serves_only_once_it_has_the_adapter(
     api, operator, sweep, monkeypatch
 ):
-    good = sweep.add("good")
+    sweep.add("missing").report("Asking")
+    shutil.rmtree(sweep.volume / "missing")
+    good = sweep.add("good", rank=16)
     good.report("Asking")
     operator.run_pod(pod := sweep.pod())
     vllm = sweep.serve(pod)
+    operator.wait("missing", "ModelNotFound", phase="Failed")
     eventually(lambda: good.report("Asking") == FIRST)
+    assert "max-lora-rank: 16" in (sweep.folder / pod["metadata"]["uid"] / "vllm.yaml").read_text()
 
     others = [sweep.add("dora", use_dora=True), sweep.add("empty"), sweep.add("wide", rank=128)]
     (sweep.volume / "empty" / "adapter_model.safetensors").write_bytes(b"")
@@ -167,7 +172,7 @@ def test_a_bad_adapter_fails_alone_and_a_new_replica_serves_only_once_it_has_the
         assert words in ready(operator.wait(name, "ModelLoadFailed", phase="Failed"))["message"]
     (own,) = operator.pods("wide", "server")
     assert "--lora-modules" in own["spec"]["containers"][0]["args"]
-    assert "above spec.model.pool.maxLoraRank" in eventually(lambda: sweep.status("wide").get("warnings"))[0]
+    assert "no room for rank 128" in eventually(lambda: sweep.status("wide").get("warnings"))[0]
 
     write_files(sweep.volume / "base", {"model.bin": "overwritten"})
     sweep.add("later").report("Asking")

@@ -189,3 +189,24 @@ def test_what_is_wrong_with_a_bucket_is_bad_input(pod, upload, bucket, monkeypat
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-key")
     with pytest.raises(InputError, match="access was refused"):
         prepared(pod, source=pickled)
+
+
+@pytest.mark.parametrize("place", ["pvc", "hf", "s3"])
+def test_an_adapter_for_a_base_of_another_width_is_refused(pod, place, request):
+    base = CHECKPOINT | {"config.json": json.dumps({"text_config": {"hidden_size": 16}})}
+    if place == "s3":
+        source = request.getfixturevalue("upload")("base", base)
+    elif place == "hf":
+        request.getfixturevalue("hub").push("org/base", base)
+        source = "hf://org/base"
+    else:
+        write_files(pod.volumes / "models" / "base", base)
+        source = "pvc://models/base"
+    for width in 8, 16:
+        folder = write_files(pod.volumes / "models" / str(width), {"adapter_config.json": '{"r": 4}'})
+        tensors = {"model.layers.0.self_attn.q_proj.lora_A.weight": numpy.zeros((4, width))}
+        save_file(tensors, folder / "adapter_model.safetensors")
+
+    prepared(pod, source=source, adapter="pvc://models/16")
+    with pytest.raises(InputError, match=r"hidden size of 8, and spec\.model\.source has 16"):
+        prepared(pod, source=source, adapter="pvc://models/8")

@@ -105,7 +105,7 @@ class PoolSpec(Spec):
     """A warm server: one vLLM that loads the adapters of several runs while it runs."""
 
     max_lora_rank: int | None = Field(None, ge=1, le=512)
-    """The highest rank that the server makes room for. On a cluster it is 64 by default."""
+    """A rank to make room for, if later adapters have a higher one than those that the server starts with."""
     swap_weights: bool | None = None
     """On a laptop, also put full weights into a running server, where that equals a new start."""
 

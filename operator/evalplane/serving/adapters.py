@@ -1,11 +1,12 @@
 """What a LoRA adapter's files say, and what vLLM must be told to serve it."""
 
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from evalplane.api.errors import InputError, Reason
-from evalplane.serving.identity import ADAPTER
+from evalplane.serving.identity import ADAPTER, SOURCE
 
 VLLM_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _LONGEST_HEADER = 100 * 2**20  # the safetensors format's own limit
@@ -14,6 +15,7 @@ PLAIN_LAYERS = {
     *(f"self_attn.{name}_proj" for name in ("q", "k", "v", "qkv", "o")),
     *(f"mlp.{name}_proj" for name in ("gate", "up", "gate_up", "down")),
 }
+_READS_HIDDEN_STATE = re.compile(r"\.(self_attn\.(q|k|v|qkv)|mlp\.(gate|up|gate_up))_proj\.lora_A\.")
 
 
 class LoraAdapter(NamedTuple):
@@ -42,6 +44,29 @@ def read_adapter(folder: Path) -> LoraAdapter:
         ) from error
     names = read_tensors(folder / "adapter_model.safetensors")
     return LoraAdapter(rank, {".".join(name.partition(".lora_")[0].split(".")[-2:]) for name in names})
+
+
+def widths(folder: Path) -> set[int]:
+    """The hidden sizes that an adapter was made for, as the inputs of its first projections show them."""
+    tensors = read_tensors(folder / "adapter_model.safetensors")
+    shapes = (about.get("shape") for name, about in tensors.items() if _READS_HIDDEN_STATE.search(name))
+    return {shape[-1] for shape in shapes if isinstance(shape, list) and shape and isinstance(shape[-1], int)}
+
+
+def check_base(made_for: set[int], config_file: Path) -> None:
+    """vLLM pads the adapter of a narrower model with zeros, and answers with status 200."""
+    try:
+        config = json.loads(config_file.read_bytes())
+        parts = [part for part in (config, *config.values()) if isinstance(part, dict)]  # such as text_config
+        sizes = {int(part["hidden_size"]) for part in parts if "hidden_size" in part}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return  # The base is the server's to judge.
+    if sizes and sizes.isdisjoint(made_for):
+        raise InputError(
+            f"{ADAPTER}: it was made for a base with a hidden size of {max(made_for)}, and {SOURCE} has "
+            f"{max(sizes)}. Name the base that it was trained on.",
+            Reason.MODEL_LOAD_FAILED,
+        )
 
 
 def vllm_settings(adapter: LoraAdapter, *, on_cpu: bool) -> dict[str, object]:

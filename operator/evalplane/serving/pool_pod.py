@@ -12,11 +12,15 @@ import shutil
 import sys
 import time
 import uuid
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import yaml
+
+from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.model import WeightsSource
 from evalplane.api.status import Failure, ModelIdentity
@@ -33,38 +37,45 @@ log = logging.getLogger(__name__)
 
 PREPARE_BASE = ["python", "-m", "evalplane.serving.pool_pod", "base"]
 LOAD_ADAPTERS = ["python", "-m", "evalplane.serving.pool_pod", "adapters"]
-DEFAULT_RANK = 64
 KEEP_SECONDS = 60
 """How long an adapter stays after its run has left. Its last requests may be on their way, or it may be resumed."""
 _POLL_SECONDS = 0.25
-_BASE_FINGERPRINT = "base-fingerprint"
+_FACTS_FILE = "server.json"
 
 
 class UnfitError(Exception):
     """Its text completes "The run has a server of its own, because"."""
 
 
-def room_for(plan: Plan) -> adapters.LoraAdapter:
-    """What the server is started for. The operator cannot read the adapters, so it is the same for all."""
-    return adapters.LoraAdapter(
-        (plan.model.pool and plan.model.pool.max_lora_rank) or DEFAULT_RANK, adapters.PLAIN_LAYERS
-    )
+class _ServerFacts(Record):
+    """What a server was started with."""
+
+    base: str
+    """A fingerprint."""
+    room: adapters.LoraAdapter
 
 
 async def prepare_base(pool: CollectorClient, site: ServerPaths) -> None:
-    """The runs all name the same base, so the plan of any will do."""
+    """The runs all name the same base. vLLM gets room for the first adapter that can be read."""
+    failures: Counter[str] = Counter()
     while True:
         for token in (await pool.report_replica(os.environ[environment.REPLICA], ReplicaReport())).runs.values():
             async with pool.with_token(token) as link:
                 try:
                     plan, identity = await _plan_and_identity(link)
-                except Fault:  # The run has just ended.
+                    base = await _prepare(sharing.without_adapter(plan), identity, site)
+                    lora = _read(await _copy_adapter(plan, identity, link, site, site.scratch / "first"))
+                except Fault as fault:
+                    if fault.reason != Reason.TERMINATED:
+                        failures[token] += 1
+                        await _report_failure(link, fault, failures[token])
                     continue
+            room = lora._replace(rank=max(lora.rank, (plan.model.pool and plan.model.pool.max_lora_rank) or 1))
+            site.settings_file.write_text(yaml.safe_dump(sharing.adapter_settings(plan, room)))
+            (site.scratch / _FACTS_FILE).write_bytes(_ServerFacts(base=base, room=room).encode())
             sharing.install_guard(site)
-            found = await _prepare(sharing.without_adapter(plan), identity, site)
-            (site.scratch / _BASE_FINGERPRINT).write_text(found)
             return
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(restarts.pause_after(min(failures.values(), default=0)))
 
 
 @dataclass
@@ -129,18 +140,15 @@ class AdapterLoader:
 
     async def _load(self, adapter: _RunAdapter, link: CollectorClient) -> None:
         plan, identity = await _plan_and_identity(link)
-        assert plan.model.adapter is not None
-        site, copy = replace(self._site, scratch=adapter.folder, cache=adapter.folder), adapter.folder / "copy"
-        adapter.folder.mkdir(parents=True, exist_ok=True)
-        await link.confirm_weights(await _prepare(plan, identity, site))
-        origin = launch.local_path(WeightsSource.parse(plan.model.adapter), "adapter", site)
-        await asyncio.to_thread(sharing.copy_adapter, origin, copy)
-        await link.confirm_weights(await _prepare(plan, identity, site))  # It did not change while it was copied.
-        _check_fit(copy, room_for(plan))
+        copy = await _copy_adapter(plan, identity, link, self._site, adapter.folder)
+        lora, server = _read(copy), _ServerFacts.decode((self._site.scratch / _FACTS_FILE).read_bytes())
+        if not lora._replace(rank=1).fits(server.room):
+            raise UnfitError("its adapter changes other layers than the one that the warm server was started for")
+        if not lora.fits(server.room):
+            raise UnfitError(f"the warm server has no room for rank {lora.rank}. Set spec.model.pool.maxLoraRank")
 
         await _once_reachable(self._vllm.adapters)
-        base = await _prepare(sharing.without_adapter(plan), identity, site)
-        if base != (self._site.scratch / _BASE_FINGERPRINT).read_text():
+        if await _prepare(sharing.without_adapter(plan), identity, self._site) != server.base:
             raise UnfitError(f"{plan.model.source} has changed since the warm server started")
         adapter.name = plan.served_name
         try:
@@ -171,14 +179,26 @@ async def _report_failure(link: CollectorClient, fault: Fault, failures: int) ->
             await link.fail(Failure.of(final))
 
 
-def _check_fit(folder: Path, room: adapters.LoraAdapter) -> None:
+async def _copy_adapter(
+    plan: Plan, identity: ModelIdentity, link: CollectorClient, site: ServerPaths, folder: Path
+) -> Path:
+    """Returns the copy, which is in `folder` with all that was fetched for it."""
+    assert plan.model.adapter is not None
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    site = replace(site, scratch=folder, cache=folder)
+    await link.confirm_weights(await _prepare(plan, identity, site))
+    origin = launch.local_path(WeightsSource.parse(plan.model.adapter), "adapter", site)
+    await asyncio.to_thread(sharing.copy_adapter, origin, folder / "copy")
+    await link.confirm_weights(await _prepare(plan, identity, site))  # It did not change while it was copied.
+    return folder / "copy"
+
+
+def _read(folder: Path) -> adapters.LoraAdapter:
     lora = adapters.read_adapter(folder)
     if not (lora.layers or (folder / "adapter_model.bin").exists()):
         raise InputError(f"{ADAPTER}: adapter_model.safetensors is missing or damaged.", Reason.MODEL_LOAD_FAILED)
-    if not lora.is_plain:
-        raise UnfitError("its adapter is not safetensors that change only the attention's and the MLP's projections")
-    if not lora.fits(room):
-        raise UnfitError(f"its adapter's rank, {lora.rank}, is above spec.model.pool.maxLoraRank, {room.rank}")
+    return lora
 
 
 async def _plan_and_identity(link: CollectorClient) -> tuple[Plan, ModelIdentity]:

@@ -33,11 +33,28 @@ def prepare(plan: Plan, identity: ModelIdentity, site: ServerPaths, token: str |
         adapter = WeightsSource.parse(model.adapter)
         found.append(_provide(plan, adapter, "adapter", identity.adapter, site, token, env))
         if not launch.is_custom(model):
-            lora = adapters.read_adapter(launch.local_path(adapter, "adapter", site))
+            lora = adapters.read_adapter(path := launch.local_path(adapter, "adapter", site))
+            if made_for := adapters.widths(path):
+                adapters.check_base(made_for, _base_config(plan, identity, site, token, env))
             if launch.is_vllm(plan) and not site.settings_file.exists():  # another replica may be reading it
                 settings = adapters.vllm_settings(lora, on_cpu=launch.is_vllm_on_cpu(plan))
                 site.settings_file.write_text(yaml.safe_dump(settings))
     return digest(found)
+
+
+def _base_config(
+    plan: Plan, identity: ModelIdentity, site: ServerPaths, token: str | None, env: Mapping[str, str]
+) -> Path:
+    """The base's config.json, which is fetched by itself where the server reads the rest."""
+    source, name = WeightsSource.parse(plan.model.source or ""), "config.json"
+    if not launch.reads_remotely(plan, source, site):
+        return launch.local_path(source, "model", site) / name
+    if source.scheme == "s3":
+        return s3.S3Weights(source, SOURCE, env).fetch(site.cache / "s3", [name]) / name
+    from evalplane.serving.weights.hub import HubRepository  # slow to import
+
+    assert identity.weights is not None
+    return HubRepository(source.root, SOURCE, token, env).fetch(identity.weights, [name]) / name
 
 
 def _provide(

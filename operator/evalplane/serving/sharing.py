@@ -62,14 +62,27 @@ def without_adapter(plan: Plan) -> Plan:
     return _with_model(plan, adapter=None, adapter_revision=None)
 
 
-def adapter_server(
-    plan: Plan, identity: ModelIdentity, room: LoraAdapter, site: ServerPaths = launch.POD, port: int = launch.PORT
-) -> ServerCommand:
-    """A server of the plan's base, for the adapters that fit `room`. Pass it through `guarded`."""
+def adapter_settings(plan: Plan, room: LoraAdapter) -> dict[str, object]:
+    """For vLLM's --config, or as flags."""
     settings = vllm_settings(room, on_cpu=launch.is_vllm_on_cpu(plan))
-    settings |= {"max-loras": 1 if "max-num-seqs" in settings else ADAPTERS_IN_A_BATCH}
+    batch = 1 if "max-num-seqs" in settings else ADAPTERS_IN_A_BATCH
+    return settings | {"max-loras": batch, "max-cpu-loras": ADAPTERS_IN_MEMORY}
+
+
+def adapter_server(
+    plan: Plan,
+    identity: ModelIdentity,
+    room: LoraAdapter | None,
+    site: ServerPaths = launch.POD,
+    port: int = launch.PORT,
+) -> ServerCommand:
+    """A server of the plan's base, for the adapters that fit `room`. Pass it through `guarded`.
+
+    With no room, it reads its `adapter_settings` from the site's settings file, which a pod's first step writes.
+    """
+    settings = adapter_settings(plan, room) if room else {"config": site.settings_file}
     flags = ["--enable-lora"]
-    for name, value in (settings | {"max-cpu-loras": ADAPTERS_IN_MEMORY}).items():
+    for name, value in settings.items():
         flags += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
     base = launch.launch(without_adapter(plan), identity, site, port, name=launch.BASE_NAME)
     weights, *own = base.args  # The run's own arguments come later, and so override ours.

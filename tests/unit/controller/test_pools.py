@@ -56,7 +56,13 @@ def test_runs_whose_server_pods_would_differ_do_not_share(other):
 
 @pytest.mark.parametrize(
     "model",
-    [{"pool": None}, {"adapter": None}, {"server": {"image": "other"}}, {"server": {"args": ["-dp=2"]}}],
+    [
+        {"pool": None},
+        {"adapter": None},
+        {"server": {"image": "other"}},
+        {"server": {"args": ["-dp=2"]}},
+        {"server": {"args": ["--config", "own.yaml"]}},
+    ],
     ids=str,
 )
 def test_only_an_adapter_on_one_vllm_that_opts_in_can_share(model):

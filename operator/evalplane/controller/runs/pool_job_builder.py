@@ -60,7 +60,7 @@ class PoolJobBuilder(JobBuilder):
     def _launch(self, identity: ModelIdentity) -> launch.ServerCommand:
         own = (self.plan.spec.pods or Pods()).server or PodSettings()
         variables = self.settings.env | {variable.name: variable.value for variable in own.env or []}
-        command = sharing.adapter_server(self.plan, identity, pool_pod.room_for(self.plan))
+        command = sharing.adapter_server(self.plan, identity, room=None)
         return sharing.guarded(command, launch.POD, variables.get("PYTHONPATH"))
 
     def _env(self, pod: PodSpec, defaults: Mapping[str, str], fixed: Body) -> list[Body]:

@@ -26,6 +26,8 @@ def group_of(plan: Plan) -> str | None:
     model, pods = plan.model, plan.spec.pods
     if not (model.pool and model.adapter and sharing.can_change_while_running(plan)):
         return None
+    if "--config" in model.serving.args:  # vLLM takes only one, and a warm server needs it.
+        return None
     specs = [each and each.document() for each in (model.serving, model.pool, pods and pods.server)]
     facts = [plan.evalplane, model.source, launch.claims(model), plan.spec.queue, *sharing.server_settings(plan)]
     return _PREFIX + digest([*specs, *facts], 16)
