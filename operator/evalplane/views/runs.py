@@ -61,7 +61,7 @@ def progress_bar() -> Iterator[Callable[[EvalRun], None]]:
                 err.print(plain("warning:", "yellow"), plain(warning))
             ready, progress = run.status.ready, run.status.progress
             if ready is None or run.status.finished:
-                bar.update(tasks[name], visible=len(tasks) == 1 or ready is None)
+                bar.update(tasks[name], visible=ready is None)
                 return
             done, total = (progress.done, progress.total) if progress else (0, 0)
             description = f"{name}: {ready.reason}" if len(tasks) > 1 else ready.reason
