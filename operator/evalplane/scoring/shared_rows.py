@@ -58,7 +58,7 @@ class SharedRows:
         ids = sorted(self.gone, key=lambda id: (-sign * scores.get(id, 0), id))
         names = ", ".join(id[:60] for id in ids[:_NAMED]) + f" and {len(ids) - _NAMED:,} more" * (len(ids) > _NAMED)
         scored = f", on which its {metric.name} was {mean(list(scores.values())):.4g}" if metric and scores else ""
-        return f"{self.summary} The baseline also had {names}{scored}. They may have got worse."
+        return f"{self.summary} The baseline also had {names}{scored}. Such rows may hide a loss."
 
 
 def shared_rows(base: ScoredResult | None, candidate: ScoredResult) -> SharedRows | None:

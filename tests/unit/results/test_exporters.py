@@ -8,13 +8,16 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from aiohttp import web
 from huggingface_hub import parse_eval_result_entries
 
+from evalplane.api.base import SUITE_LABEL
 from evalplane.api.errors import InputError
 from evalplane.api.status import Provenance, ResolvedBenchmark
-from evalplane.results.exporters.curves import tracked_values
+from evalplane.results.exporters.curves import TrackerRun, tracked_values
 from evalplane.results.exporters.destinations import check_destinations, export_run, export_to
 from evalplane.sdk.export import read_destinations, with_destinations
+from evalplane.testing import ScriptedServer
 from tests.support import needs
 from tests.support.builders import NOON, a_result, a_run
 
@@ -104,6 +107,32 @@ def test_the_trainers_wandb_run_gets_the_curve(offline_wandb, in_this_process):
 def test_a_part_of_a_benchmark_has_a_curve_of_its_own(result, name):
     values = tracked_values(finished(**result), in_trainers_run=False)
     assert values == {f"evalplane/{name}/m0{end}": x for end, x in (("", 0.5), (".low", 0.375), (".high", 0.625))}
+
+
+def test_two_sweeps_of_one_series_do_not_share_a_curve():
+    runs = [finished(step=step) for step in (1, 2, 1)]
+    for run, sweep in zip(runs, ("monday", "monday", "tuesday"), strict=True):
+        run.metadata.labels = {SUITE_LABEL: sweep}
+    first, second, other = map(TrackerRun.of, runs)
+    assert first == second != other
+
+
+class Refusing(ScriptedServer):
+    """A proxy in front of a tracker."""
+
+    async def handle(self, request):
+        self.log.append(request.headers.get("Authorization"))
+        return web.Response(status=self.status, text="<html>Sign in</html>", headers={"Location": f"{self.url}/login"})
+
+
+@pytest.mark.parametrize(
+    ("status", "said"), [(401, "Check the credential"), (200, "a tracking server's address"), (302, "redirects")]
+)
+def test_a_page_to_sign_in_on_is_no_export(status, said):
+    with Refusing() as server:
+        server.status = status
+        [found] = send(f"mlflow:{server.url},credentials=env:TOKEN", finished())
+    assert (found.state, said in found.message, server.log) == ("Failed", True, ["Bearer s3cret-token"])
 
 
 def test_the_hub_reads_the_eval_results_in_the_models_folder(tmp_path):

@@ -60,7 +60,7 @@ class WandbExporter(Exporter):
         points = [point for run in runs for point in _points(run, in_trainers_run=own is None)]
         if own is None and wandb.run and wandb.run.id == self._trainers_run:  # The trainer is this very process.
             _log(wandb.run, points, set())
-            return wandb.run.url or str(Path(wandb.run.dir).parent)
+            return _location(wandb.run)
         settings = self._settings(own, wandb.setup().settings)
         # Only a run that has no other writer is read back when it is resumed.
         notes = Path(settings["root_dir"]).glob(f"wandb/*run-*-{settings['run_id']}*/{_SENT}.json")
@@ -70,7 +70,7 @@ class WandbExporter(Exporter):
             return str(earlier[-1]["location"])
         with wandb.init(settings=settings, reinit="create_new") as tracked:
             folder = Path(tracked.dir).parent
-            note = {"points": _log(tracked, points, sent), "location": tracked.url or str(folder)}
+            note = {"points": _log(tracked, points, sent), "location": _location(tracked)}
         (folder / f"{_SENT}.json").write_text(json.dumps(note))
         return str(note["location"])
 
@@ -104,6 +104,10 @@ def _points(run: EvalRun, *, in_trainers_run: bool) -> list[tuple[str, dict[str,
     for name, value in tracked_values(run, in_trainers_run=in_trainers_run).items():
         rows[name.rpartition("/")[0]][name] = value
     return [(digest([run.metadata.uid, row], 12), row) for row in rows.values()]
+
+
+def _location(tracked: Any) -> str:
+    return str(Path(tracked.dir).parent if tracked.offline else tracked.url)
 
 
 def _log(tracked: Any, points: Sequence[tuple[str, dict[str, float]]], sent: set[str]) -> list[str]:
