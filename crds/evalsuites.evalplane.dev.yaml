@@ -75,6 +75,8 @@ spec:
               message: a checkpoint has no earlier run, so in place of baseline.lastPassed write baseline.model, run or suite
             - rule: '!has(self.timeZone) || has(self.schedule)'
               message: timeZone applies only with schedule
+            - rule: '!has(self.grid) || !has(self.checkpoints)'
+              message: a sweep has no grid
             properties:
               template:
                 type: object
@@ -3473,6 +3475,59 @@ spec:
                       and else 1.
                     minimum: 1
                     maximum: 500
+              grid:
+                type: object
+                description: System prompts and prompts to try. Each model gets runs, and a baseline, for each combination.
+                x-kubernetes-validations:
+                - rule: '!has(self.prompt) || self.prompt.all(each, each.text != '''')'
+                  message: a prompt needs a text
+                properties:
+                  system:
+                    type: array
+                    description: System prompts, each for generation.systemPrompt.
+                    minItems: 1
+                    maxItems: 16
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - text
+                      properties:
+                        name:
+                          type: string
+                          description: Names the variant. Keep it when the text changes, so that its baseline carries over.
+                          minLength: 1
+                          maxLength: 64
+                        text:
+                          type: string
+                          description: The text, to the letter. An empty system prompt is none.
+                          maxLength: 32768
+                  prompt:
+                    type: array
+                    description: Templates over a row's columns, each for generation.promptTemplate.
+                    minItems: 1
+                    maxItems: 16
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - text
+                      properties:
+                        name:
+                          type: string
+                          description: Names the variant. Keep it when the text changes, so that its baseline carries over.
+                          minLength: 1
+                          maxLength: 64
+                        text:
+                          type: string
+                          description: The text, to the letter. An empty system prompt is none.
+                          maxLength: 32768
           status:
             type: object
             properties:

@@ -52,7 +52,14 @@ def sweep(source="pvc://runs/sft/checkpoint-*", template=None, **fields):
     return manifest("EvalSuite", {"template": template, "checkpoints": {"sources": [source], **fields}})
 
 
+def grid(**fields):
+    return manifest("EvalSuite", {"template": run()["spec"], "grid": fields})
+
+
 REFUSED = [
+    (grid(prompt=[{"name": "a", "text": ""}]), "a prompt needs a text"),
+    (manifest("EvalSuite", sweep()["spec"] | {"grid": {}}), "a sweep has no grid"),
+    (run(model={"python": {"function": "chat"}}), "set exactly one of path"),
     (sweep(template={"model": {"source": "hf://a/b"}}), "exactly one of template.model, models, checkpoints"),
     (sweep(template={"baseline": {"lastPassed": True}}), "a checkpoint has no earlier run"),
     (sweep("pvc://runs/../*"), "a path cannot hold .."),
@@ -123,6 +130,8 @@ REFUSED = [
 ]
 
 ACCEPTED = [
+    grid(system=[{"name": "none", "text": ""}], prompt=[{"name": "a", "text": "{{prompt}}"}]),
+    benchmark(metrics=[{"key": "a", "python": "a.py:fn"}, {"key": "b", "jsonSchema": {"type": "object"}}]),
     endpoint(provider="openai", batch=True, reasoningEffort="low", query={"a": "1"}, extraBody={"seed": None}),
     sweep(model={"gpus": 2, "server": {"args": ["--max-model-len=4096"]}}),
     weights(source="hf://org/name@refs/pr/1", adapter="pvc://claim/a..b", gpus=0, credentialsRef="secret:hub/token"),

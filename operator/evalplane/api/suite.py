@@ -22,6 +22,7 @@ from evalplane.api.base import (
     resource_name,
 )
 from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointsSpec
+from evalplane.api.grid import MAX_RUNS, Grid
 from evalplane.api.model import ModelSpec
 from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import Condition, Phase
@@ -73,6 +74,8 @@ class EvalSuiteSpec(Spec):
     """Finished EvalRuns to keep for each model. The latest and the baseline always stay, and the store keeps all."""
     checkpoints: CheckpointsSpec | None = None
     """A sweep, in place of template.model: each checkpoint gets one run, and status.best names the pick."""
+    grid: Grid | None = None
+    """System prompts and prompts to try. Each model gets runs, and a baseline, for each combination."""
 
     rules = (
         ValidationRule(
@@ -89,20 +92,39 @@ class EvalSuiteSpec(Spec):
             "name each model once", "", lambda s: len({m.name for m in s.models or ()}) == len(s.models or ())
         ),
         only_with("time_zone", "schedule"),
+        ValidationRule(
+            "a sweep has no grid",
+            "!has(self.grid) || !has(self.checkpoints)",
+            lambda s: not (s.grid and s.checkpoints),
+        ),
+        ValidationRule(
+            "a grid's prompts cannot change answers that were made elsewhere",
+            "",
+            lambda s: not (s.grid and s.grid.variants and any(m.recorded or m.external for m in s.all_models)),
+        ),
+        ValidationRule(
+            f"a grid has at most {MAX_RUNS} runs",
+            "",
+            lambda s: not s.grid or len(s.grid.variants) * len(s.all_models) <= MAX_RUNS,
+        ),
     )
+
+    @property
+    def all_models(self) -> list[ModelSpec]:
+        return list(filter(None, [self.template.model, *(self.models or ())]))
 
     def run_specs(self) -> dict[str, dict[str, Any]]:
         """The spec of each model's run, as it was written, by the model's label. The template's own model has none.
 
-        A sweep's runs depend on what is found, so they come from planning/checkpoints.py.
+        In a grid, each variant counts as a model. A sweep's runs depend on what is found, so they come from
+        planning/checkpoints.py.
         """
         if self.checkpoints:
             return {}
         written = self.model_dump(mode="json", exclude_none=True, exclude_unset=True)
-        if self.models is None:
-            return {"": written["template"]}
-        listed = zip(self.models, written["models"], strict=True)
-        return {model.label: {"model": document} | written["template"] for model, document in listed}
+        listed = zip(self.models or (), written.get("models", ()), strict=True)
+        specs = {model.label: {"model": document} | written["template"] for model, document in listed}
+        return (self.grid or Grid()).expand(specs or {"": written["template"]})
 
 
 class Trigger(StrEnum):

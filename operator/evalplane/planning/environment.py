@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from evalplane.api.data import DataSource
+from evalplane.api.data import FileSource
 from evalplane.api.judge import JudgeSpec
 from evalplane.api.model import Credentials, ModelSpec
 from evalplane.api.providers import RequestOptions
@@ -89,7 +89,7 @@ def runner_credentials(plan: Plan, benchmark: str | None = None) -> list[Credent
     ]
 
 
-def mount_point(inputs: Path, source: DataSource) -> Path | None:
+def mount_point(inputs: Path, source: FileSource) -> Path | None:
     """Where the ConfigMap or volume of a data source appears, if it has one."""
     if source.config_map:
         return inputs / "configmap" / source.config_map.name

@@ -49,11 +49,12 @@ class GridArguments:
 
 def compose_grid(arguments: RunArguments, own: GridArguments, given: ManifestSet) -> tuple[Runs, ManifestSet]:
     """`own` has the benchmarks and the models, `arguments` all that is the same for each run, and `given` the files."""
-    grid = _grid(own)
+    arguments, of_suite = _take_grid_from_suite(arguments, own, given)
+    grid = of_suite.overridden_by(_grid(own)) if of_suite else _grid(own)
     variants = grid.variants if grid else []
     models = [each if isinstance(each, str) else f"python:{reference_to(each, given.functions)}" for each in own.models]
     arguments = _with_benchmarks(arguments, own, grid, given)
-    several = len(models) > 1 or len(variants) > 1
+    several = len(models) > 1 or len(variants) > 1 or of_suite is not None
     shared = replace(arguments, name=None) if several else arguments
     bases = [
         each
@@ -108,6 +109,23 @@ def _grid(own: GridArguments) -> Grid | None:
         if texts:
             sides[flag] = [{"name": n if uses[n] == 1 else f"{n} {digest(t, 4)}", "text": t} for n, t in texts]
     return validate(Grid, sides, "the command line") if sides else None
+
+
+def _take_grid_from_suite(
+    arguments: RunArguments, own: GridArguments, given: ManifestSet
+) -> tuple[RunArguments, Grid | None]:
+    """It is put together again after the flags, which may replace the suite's models or one side of its grid."""
+    suites = [*(suite for suite, _ in given.suites), *filter(None, [arguments.suite])]
+    if not any(suite.spec.grid for suite in suites):
+        return arguments, None
+    if len(suites) + len(given.runs) > 1:
+        if own.models or own.system or own.prompt:
+            raise InputError("-m, --system and --prompt can change a suite with a grid only when it is given alone.")
+        return arguments, None
+    [suite] = suites
+    without = suite.model_copy(update={"spec": suite.spec.model_copy(update={"grid": None})})
+    given.suites = [(without, path) for _, path in given.suites]
+    return replace(arguments, suite=arguments.suite and without), suite.spec.grid
 
 
 def _with_benchmarks(

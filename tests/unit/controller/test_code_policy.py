@@ -6,6 +6,7 @@ from evalplane.controller.settings import OperatorSettings
 from tests.support.builders import a_plan, a_run
 
 FLAG = "--confirm_run_unsafe_code"
+FUNCTION = {"python": {"configMap": {"name": "app", "key": "app.py"}, "function": "chat"}}
 
 
 def settings(**fields):
@@ -19,6 +20,7 @@ def settings(**fields):
         (a_plan(runs_code=True), "allow_code", "a runs code"),
         (a_plan(extra_args=[f"--limit 1 {FLAG}"]), "allow_code", "a runs code"),
         (a_plan(a_run(benchmarks=[{"name": "a", "extraArgs": [FLAG]}])), "allow_code", "a runs code"),
+        (a_plan(a_run(model=FUNCTION)), "allow_code", "spec.model.python: it runs code"),
         (a_plan(a_run(allowUnsandboxed=True), runs_code=True), "allow_unsandboxed", "spec.allowUnsandboxed"),
     ],
 )

@@ -57,6 +57,16 @@ def test_what_does_not_change_the_measurement_makes_no_run_and_keeps_the_verdict
     assert (world.kept, len(world.made), world.reading, world.writes) == ([0], 1, ("Current", "Passed"), writes)
 
 
+def test_a_grid_makes_a_run_for_each_variant_and_again_only_for_an_edited_one():
+    world = World()
+    for kind in ("Be kind.", "Be very kind."):
+        world.apply(grid={"system": [{"name": "brief", "text": "Be brief."}, {"name": "kind", "text": kind}]})
+    made = [run for run in world.made if "generation" in run["spec"]]
+    assert [run["spec"]["generation"]["systemPrompt"] for run in made] == ["Be brief.", "Be kind.", "Be very kind."]
+    brief, kind, kinder = ((run["spec"]["model"]["name"], run["metadata"]["labels"]) for run in made)
+    assert brief[0].endswith(" (brief)") and brief[1] != kind[1] and kind == kinder
+
+
 def test_editing_a_card_or_the_change_policy_makes_no_run():
     world = World()
     for card, policy in (({}, None), ({"target": 1, "owner": "search"}, "frozen")):

@@ -10,9 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+import yaml
 
 import evalplane
+from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
+from evalplane.api.suite import EvalSuite
 from evalplane.runners.judge.items import read_items
 from evalplane.runners.registry import load_evaluation
 from evalplane.runners.result_builder import ResultBuilder
@@ -153,6 +156,44 @@ def test_variants_have_names_of_their_own_also_across_commands():
     alike = (planned(system=f"You are a support agent who is {how}.")[0].model.name for how in ("kind", "rude"))
     assert len(set(alike)) == 2
     assert [plan.model.name for plan in planned(system=["", "Hi"])] == ["small (none)", "small (Hi)"]
+
+
+def test_a_saved_grid_is_a_suite_that_plans_the_same_runs():
+    Path("rules.py").write_text("LONGEST = 9\n")
+    Path("json").mkdir()
+    Path("mine.py").write_text("import json, rules\ndef short(answer, row):\n    return len(answer) < rules.LONGEST\n")
+    keywords = {"model": ["small", "large"], "system": ["A: #1", "B\nC"], "score": "contains,mine.py:short"}
+    first = planned(**keywords, rubric="Is kind", judge="large", save="out")
+    again = planned((), file="out")
+    assert [(each.model, each.generations, each.spec.judge) for each in first] == [
+        (each.model, each.generations, each.spec.judge) for each in again
+    ]
+    on_a_cluster = validate(EvalSuite, yaml.safe_load(Path("out/suite.yaml").read_text()), "it").spec.run_specs()
+    assert [spec["model"]["name"] for spec in on_a_cluster.values()] == [each.model.name for each in first]
+    assert version(first[0]) == version(again[3])
+    assert [plan.model.name for plan in planned((), file="out", model="next", endpoint=URL)] == [
+        plan.model.name.replace("small", "next") for plan in first[:2]
+    ]
+    Path("out/support/rules.py").write_text("LONGEST = 10\n")
+    with pytest.raises(InputError, match=r"rules\.py is there already, and differs"):
+        planned(**keywords, rubric="Is kind", judge="large", save="out")
+
+
+def test_a_suites_grid_wins_over_its_template_and_gives_each_run_a_label():
+    suite = yaml.safe_load(f"""
+        metadata: {{name: nightly}}
+        spec:
+          grid:
+            system: [{{name: 简短, text: a}}, {{name: 详细, text: b}}]
+            prompt: [{{name: q, text: "{{{{prompt}}}}"}}]
+          template:
+            model: {{endpoint: {{url: "{URL}", model: small}}}}
+            benchmarks: [{{name: support, generation: {{systemPrompt: old, seed: 1}}}}]
+    """)
+    specs = validate(EvalSuite, suite, "suite.yaml").spec.run_specs()
+    assert [spec["model"]["name"] for spec in specs.values()] == ["small (简短, q)", "small (详细, q)"]
+    assert [spec["benchmarks"][0]["generation"]["systemPrompt"] for spec in specs.values()] == ["a", "b"]
+    assert all(label.isascii() and len(label) <= 63 for label in specs)
 
 
 def test_a_function_in_memory_is_known_by_its_code_and_what_it_encloses():

@@ -80,6 +80,11 @@ def _check_code(plan: Plan, settings: OperatorSettings) -> None:
             "spec.allowUnsandboxed: this cluster's administrator forbids running code outside the sandbox. Remove it.",
             Reason.NOT_ALLOWED,
         )
+    if plan.model.python and not settings.allow_code:
+        raise InputError(
+            "spec.model.python: it runs code, which this cluster's administrator forbids (the chart's runs.allowCode).",
+            Reason.NOT_ALLOWED,
+        )
     for index, benchmark in enumerate(plan.benchmarks):
         if benchmark.spec.declares_code and not settings.allow_code:
             raise InputError(
@@ -96,8 +101,9 @@ def _check_places(model: ModelSpec, settings: OperatorSettings) -> None:
                 f"spec.model.{field}: a pod cannot see the folder {text!r}. "
                 "Write hf://org/name, pvc://claim/path or s3://bucket/path."
             )
-    if model.recorded and model.recorded.path and not settings.data_mirror:
-        raise InputError("spec.model.recorded.path: a pod cannot see this file. Name it with configMap, pvc or url.")
+    if model.file and model.file.path and not settings.data_mirror:
+        field = "python" if model.python else "recorded"
+        raise InputError(f"spec.model.{field}.path: a pod cannot see this file. Name it with configMap, pvc or url.")
 
 
 def _check_credentials(plan: Plan) -> None:

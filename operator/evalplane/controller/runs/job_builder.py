@@ -132,7 +132,7 @@ class JobBuilder:
         if mirror := self.settings.data_mirror:
             pod.mount_claim(mirror.claim, _DATA_MIRROR, sub_path=mirror.sub_path)
             fixed[environment.DATA_DIR] = _DATA_MIRROR
-        for source in filter(None, (spec.data, plan.model.recorded)):
+        for source in filter(None, (spec.data, plan.model.file)):
             path = str(environment.mount_point(_INPUTS, source))
             if source.config_map:
                 pod.mount({"configMap": {"name": source.config_map.name}}, path)
