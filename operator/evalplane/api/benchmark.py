@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from evalplane.api.base import LongStr, ObjectMeta, Resource, ShortStr, Spec, ValidationRule, digest
 from evalplane.api.cards import ChangePolicy, MetricCard
-from evalplane.api.data import DataSource
+from evalplane.api.data import DataSource, RecordedColumns
 from evalplane.api.generation import Generation
 from evalplane.api.scorers import ScorerSettings
 
@@ -155,6 +155,8 @@ class BenchmarkSpec(BenchmarkSettings, BenchmarkText):
     """The harness's own names of tasks or groups."""
     data: DataSource | None = None
     """Data to use in place of the suite's own."""
+    recorded: RecordedColumns | None = None
+    """The columns of recorded answers, so that a run need not name them."""
     files: dict[str, FileText] | None = Field(None, max_length=MAX_FILES)
     """Task definitions and small data files, by relative path."""
     binary_files: dict[str, FileText] | None = Field(None, max_length=MAX_FILES)

@@ -57,6 +57,15 @@ class FunctionSpec(FileSource):
     """Its name."""
 
 
+class RecordedColumns(Spec):
+    """What the columns are called in the files of answers that a benchmark's authors publish."""
+
+    answer_field: ShortStr | None = None
+    """The column with the model's answer, with dots for nesting. A file without it is read as any other."""
+    id_field: ShortStr | None = None
+    """The column with the sample's key, for a file that has no `id`."""
+
+
 class RecordedSpec(DataSource):
     """Answers made elsewhere, to be scored here."""
 

@@ -54,6 +54,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (ModelOptions, "reasoning_effort"): "reasoningEffort",
     (ModelSpec, "pool"): "pool",
     (ModelSpec, "python"): "python",
+    (BenchmarkSpec, "recorded"): "recordedColumns",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""
 EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {

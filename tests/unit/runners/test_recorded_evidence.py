@@ -7,7 +7,7 @@ import pytest
 
 from evalplane.api.answers import Generate, Question
 from evalplane.api.benchmark import BenchmarkSpec
-from evalplane.api.data import RecordedSpec
+from evalplane.api.data import RecordedColumns, RecordedSpec
 from evalplane.api.errors import InputError
 from evalplane.runners.contract import Workspace
 from evalplane.runners.recorded.model import RecordedModel
@@ -21,14 +21,14 @@ TRACE = [ASKED, CALL, {"role": "tool", "content": "ok"}, SAID]
 
 @pytest.fixture
 def replies(tmp_path):
-    def read(rows, prompts=None, name="said.jsonl", runner="judge", **recorded):
+    def read(rows, prompts=None, name="said.jsonl", runner="judge", usual=None, **recorded):
         text = io.StringIO()
         if name.endswith(".csv"):
             csv.writer(text).writerows([rows[0], *(row.values() for row in rows)])
         else:
             text.writelines(f"{json.dumps(row)}\n" for row in rows)
         (tmp_path / name).write_text(text.getvalue())
-        spec = BenchmarkSpec.model_construct(runner=runner, suites=["s"])
+        spec = BenchmarkSpec.model_construct(runner=runner, suites=["s"], recorded=usual)
         model = RecordedModel(RecordedSpec(path=name, **recorded), Workspace("bench", spec, tmp_path, tmp_path))
         prompts = prompts or ["q"] * len(rows)
         questions = [
@@ -99,3 +99,16 @@ def test_repeated_questions_and_parts_of_prompts_are_matched_in_order(replies):
     assert [answer.text for answer in replies(rows, ["Say q", "Sing q"])] == ["a", "b"]
     with pytest.raises(InputError, match="its question is not that of s/1"):
         replies(rows, ["q", "other"])
+
+
+@pytest.mark.parametrize("name", ["said.jsonl", "said.csv"])
+def test_a_benchmark_names_the_columns_of_its_authors_files(replies, name):
+    def texts(rows, **recorded):
+        usual = RecordedColumns(answer_field="output", id_field="problem")
+        return [answer.text for answer in replies(rows, name=name, runner="lm-eval", usual=usual, **recorded)]
+
+    rows = [{"problem": n, "prompt": "reworded", "answer": f"key {n}", "output": f"said {n}"} for n in (1, 0)]
+    assert texts(rows) == ["said 0", "said 1"]
+    assert texts(rows, answer_field="answer") == ["key 0", "key 1"]
+    assert texts(rows, match="order") == ["said 1", "said 0"]
+    assert texts([{"id": n, "problem": "text", "answer": f"own {n}"} for n in (1, 0)]) == ["own 0", "own 1"]

@@ -297,6 +297,21 @@ spec:
                     description: The sheet of a workbook. By default the one that has the columns.
                     minLength: 1
                     maxLength: 253
+              recorded:
+                type: object
+                description: The columns of recorded answers, so that a run need not name them.
+                properties:
+                  answerField:
+                    type: string
+                    description: The column with the model's answer, with dots for nesting. A file without it is read as any
+                      other.
+                    minLength: 1
+                    maxLength: 253
+                  idField:
+                    type: string
+                    description: The column with the sample's key, for a file that has no `id`.
+                    minLength: 1
+                    maxLength: 253
               files:
                 type: object
                 description: Task definitions and small data files, by relative path.

@@ -29,10 +29,19 @@ _OF_THE_SAMPLE = "For the first, use --limit and no --sample. For the sample, ad
 class RowMatcher:
     """The first questions settle the method. The later turns of a conversation come in later calls."""
 
-    def __init__(self, table: RowTable, indexes: Sequence[int], chosen: str | None, *, sampled: bool = False) -> None:
+    def __init__(
+        self,
+        table: RowTable,
+        indexes: Sequence[int],
+        chosen: str | None,
+        *,
+        sampled: bool = False,
+        id_field: str | None = None,
+    ) -> None:
         self._table, self._indexes, self._chosen, self._sampled = table, indexes, chosen, sampled
         columns = table.columns()
-        self._id_columns = [name for name in ID_COLUMNS if name in columns]
+        self._key_column = next((name for name in ("id", id_field) if name in columns), None)
+        self._id_columns = [self._key_column] if self._key_column else [name for name in ID_COLUMNS if name in columns]
         self._prompt_column = next((name for name in ("prompt", *QUESTION_COLUMNS) if name in columns), "")
         if (chosen == "id" and not self._id_columns) or (chosen == "prompt" and not self._prompt_column):
             raise bad_data(table.origin, f"it has no column {chosen!r} to match by.{suggest(chosen, columns)}")
@@ -47,7 +56,7 @@ class RowMatcher:
         self._repeats = max(repeat for _, repeat in questions) + 1
         if self._chosen == "order":
             return self._in_order(questions)
-        if self._chosen == "id" or (not self._chosen and "id" in self._id_columns):
+        if self._chosen == "id" or (not self._chosen and self._key_column):
             return self._by_best_id(questions)
         if self._chosen == "prompt" or (self._prompt_column == "prompt" and not self._id_columns):
             return self._use("prompt", self._by_prompt, questions)
@@ -68,9 +77,9 @@ class RowMatcher:
         return method(questions)
 
     def _by_best_id(self, questions: Questions) -> Matches:
-        """By `id`, or else by the column of ids that serves the most samples."""
-        if "id" in self._id_columns:
-            return self._use("id", partial(self._by_key, "id"), questions)
+        """By `id` or the column that the benchmark names, or else by the column of ids that serves the most samples."""
+        if column := self._key_column:
+            return self._use(column, partial(self._by_key, column), questions)
         tried: list[tuple[str, Method, Matches]] = []
         refusals: list[InputError] = []
         for column, method in self._id_methods(questions):

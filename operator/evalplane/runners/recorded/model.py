@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from evalplane.api.answers import Answer, Choices, Question, Reply, Unanswered
-from evalplane.api.data import RecordedSpec
+from evalplane.api.data import RecordedColumns, RecordedSpec
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.judged import RUNNERS
 from evalplane.data.ids import ID_COLUMNS
@@ -33,8 +33,12 @@ _NOT_CHOSEN = -1000.0
 
 class RecordedModel:
     def __init__(self, spec: RecordedSpec, workspace: Workspace) -> None:
-        named = (spec.answer_field, spec.answer_field.partition(".")[0]) if spec.answer_field else ANSWER_COLUMNS
-        self.table = table = read_source(spec, workspace, (*_COLUMNS, *named), keep_whole=("trace", "messages"))
+        usual = workspace.spec.recorded or RecordedColumns()
+        named = _spellings(spec.answer_field) or (*ANSWER_COLUMNS, *_spellings(usual.answer_field))
+        expected = (*_COLUMNS, *named, *_spellings(usual.id_field))
+        self.table = table = read_source(spec, workspace, expected, keep_whole=("trace", "messages"))
+        if (field := usual.answer_field) and any(nested(row, field) is not None for row in table.rows):
+            spec = spec.model_copy(update={"answer_field": spec.answer_field or field})
         known = set(_COLUMNS)
         if workspace.spec.runner in RUNNERS:
             spec = match_like_rows(spec, table, workspace)
@@ -47,9 +51,8 @@ class RecordedModel:
         )
         self.answers_in_trace = not has_answers and self.evidence.trace_column is not None
         self.field = "answer" if self.answers_in_trace else answer_field(table, spec.answer_field, known)
-        self.matcher = RowMatcher(
-            table, _own_rows(table, workspace.name), spec.match, sampled=bool(workspace.spec.sample)
-        )
+        rows, sampled = _own_rows(table, workspace.name), bool(workspace.spec.sample)
+        self.matcher = RowMatcher(table, rows, spec.match, sampled=sampled, id_field=usual.id_field)
         self.matched: Matches = {}
 
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
@@ -124,6 +127,11 @@ class RecordedModel:
         if len(chosen) < 2 or not any(chosen):
             return _missing(f"{place}: the answer is none of the choices, and the row has no 'logprobs'.")
         return Answer(logprobs=[0.0 if one else _NOT_CHOSEN for one in chosen], greedy=chosen)
+
+
+def _spellings(field: str | None) -> tuple[str, ...]:
+    """The columns that a field with dots may mean."""
+    return (field, field.partition(".")[0]) if field else ()
 
 
 def _own_rows(table: RowTable, benchmark: str) -> list[int]:
