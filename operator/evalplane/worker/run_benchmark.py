@@ -70,12 +70,13 @@ def _measure(
         log.warning("%s Generated code runs unconfined, as allowUnsandboxed permits.", problem)
         workspace = replace(workspace, unsandboxed=True)
     model: Model = session
+    recorded = None
     if plan.model.python:
         session.use_function(FunctionClient(plan.model, workspace))
     if plan.model.recorded:
         from evalplane.runners.recorded.model import RecordedModel
 
-        model = RecordedModel(plan.model.recorded, workspace)
+        model = recorded = RecordedModel(plan.model.recorded, workspace)
     served = ServedLog(plan.served_name if plan.model.endpoint else None)
     model = HarnessModel(model, served, workspace.generation.reasoning_markers)
     evaluation = load_evaluation(workspace)
@@ -97,7 +98,7 @@ def _measure(
 
     def score(part: Evaluation) -> bool:
         for sample in stopper.samples(part, model):
-            session.record(sample)
+            session.record(recorded.with_columns(sample) if recorded else sample)
             tally.add(sample)
         return not stopper.failure
 

@@ -9,6 +9,7 @@ from evalplane.api.answers import Generate, Question
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.data import RecordedColumns, RecordedSpec
 from evalplane.api.errors import InputError
+from evalplane.api.samples import Sample
 from evalplane.runners.contract import Workspace
 from evalplane.runners.recorded.model import RecordedModel
 
@@ -112,3 +113,20 @@ def test_a_benchmark_names_the_columns_of_its_authors_files(replies, name):
     assert texts(rows, answer_field="answer") == ["key 0", "key 1"]
     assert texts(rows, match="order") == ["said 1", "said 0"]
     assert texts([{"id": n, "problem": "text", "answer": f"own {n}"} for n in (1, 0)]) == ["own 0", "own 1"]
+
+
+@pytest.mark.parametrize(
+    ("row", "kept"),
+    [
+        ({"thumbs": "down", "stars": 0, "note": ""}, {"thumbs": "down", "stars": 0, "team": "own"}),
+        ({"team": "recorded"}, {"team": "own"}),
+        ({"benchmark": "bench", "scores": {}, "columns": {"thumbs": "up"}}, {"thumbs": "up", "team": "own"}),
+    ],
+)
+def test_a_rows_other_columns_stay_with_the_sample(tmp_path, row, kept):
+    (tmp_path / "said.jsonl").write_text(json.dumps({"id": "0", "answer": "a"} | row))
+    spec = BenchmarkSpec.model_construct(runner="lm-eval", suites=["s"])
+    model = RecordedModel(RecordedSpec(path="said.jsonl"), Workspace("bench", spec, tmp_path, tmp_path))
+    list(model.ask([Question(Generate("q", 9), "s/0")]))
+    assert model.with_columns(Sample(id="s/0", columns={"team": "own"})).columns == kept
+    assert model.with_columns(Sample(id="s/1")).columns is None

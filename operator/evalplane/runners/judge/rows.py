@@ -9,6 +9,7 @@ from evalplane.api.base import digest
 from evalplane.api.categories import category_key
 from evalplane.api.data import DataSource, RecordedSpec
 from evalplane.api.errors import InputError, Reason, suggest
+from evalplane.api.judged import RUNNERS
 from evalplane.api.service import as_text
 from evalplane.data.cells import as_json, structured
 from evalplane.data.ids import ids_of, restore_whole_ids
@@ -208,8 +209,13 @@ def match_like_rows(spec: RecordedSpec, table: RowTable, workspace: Workspace) -
     others = {"id": "question_id", "prompt": "input"} | parse_options(workspace.spec.arguments).columns
     for row in table.rows:
         row |= {name: row[theirs] for name, theirs in others.items() if theirs in row and name not in row}
-    are_the_rows = workspace.model and not _own_rows(workspace, workspace.spec.suites[0])
-    return spec.model_copy(update={"match": "order"}) if are_the_rows else spec
+    return spec.model_copy(update={"match": "order"}) if answers_are_rows(workspace) else spec
+
+
+def answers_are_rows(workspace: Workspace) -> bool:
+    """Whether the benchmark has no rows but the recorded answers."""
+    spec = workspace.spec
+    return bool(spec.runner in RUNNERS and workspace.model and not _own_rows(workspace, spec.suites[0]))
 
 
 def _own_rows(workspace: Workspace, suite: str) -> DataSource | None:

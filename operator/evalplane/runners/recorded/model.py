@@ -9,12 +9,14 @@ from evalplane.api.answers import Answer, Choices, Question, Reply, Unanswered
 from evalplane.api.data import RecordedColumns, RecordedSpec
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.judged import RUNNERS
+from evalplane.api.samples import Sample
+from evalplane.data.cells import as_json
 from evalplane.data.ids import ID_COLUMNS
 from evalplane.data.sources import read_source
 from evalplane.data.table import RowTable, bad_data, error_in
 from evalplane.runners.contract import Workspace
 from evalplane.runners.judge.items import SAFETY_COLUMNS
-from evalplane.runners.judge.rows import match_like_rows, parse_options
+from evalplane.runners.judge.rows import answers_are_rows, match_like_rows, parse_options
 from evalplane.runners.judge.traces import final_answer
 from evalplane.runners.recorded.columns import ANSWER_COLUMNS, answer_field, nested
 from evalplane.runners.recorded.evidence import COLUMNS as EVIDENCE_COLUMNS
@@ -54,6 +56,18 @@ class RecordedModel:
         rows, sampled = _own_rows(table, workspace.name), bool(workspace.spec.sample)
         self.matcher = RowMatcher(table, rows, spec.match, sampled=sampled, id_field=usual.id_field)
         self.matched: Matches = {}
+        self._are_the_rows = answers_are_rows(workspace)
+
+    def with_columns(self, sample: Sample) -> Sample:
+        """The sample, with its row's other columns. Those of the benchmark's own row win."""
+        if self._are_the_rows or (index := self.matched.get((sample.id, sample.repeat))) is None:
+            return sample
+        row, read = self.table.rows[index], {*_COLUMNS, self.field.partition(".")[0], "finishReason"}
+        if "resps" in row or {"benchmark", "scores"} <= row.keys():  # The rest of a harness's log is its own results.
+            row = row["columns"] if isinstance(row.get("columns"), dict) else {}
+        others = {name: as_json(cell) for name, cell in row.items() if name not in read and cell not in (None, "")}
+        sample.columns = others | (sample.columns or {}) or None
+        return sample
 
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
         firsts: dict[Key, Question] = {}
