@@ -790,8 +790,14 @@ spec:
                           maximum: 2147483647
                         name:
                           type: string
-                          description: A Benchmark in the run's namespace or, failing that, in the operator's.
+                          description: A Benchmark in the run's namespace or, failing that, in the operator's. With task,
+                            any name.
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          maxLength: 253
+                        task:
+                          type: string
+                          description: A harness's own task to run under this name, with no Benchmark, such as lm-eval:hellaswag.
+                          pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?:[^\s:]{1,180}$
                           maxLength: 253
                   generation:
                     type: object

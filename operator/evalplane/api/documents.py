@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_snake
 from pydantic_core import ErrorDetails
 
-from evalplane.api import base, benchmark, data, gate, model, paths, pod, service, suite
+from evalplane.api import base, benchmark, data, gate, model, paths, pod, service, suite, tasks
 from evalplane.api.errors import InputError, suggest
 from evalplane.api.escapes import UNPRINTABLE, escaped
 from evalplane.api.lines import find_document, line_of
@@ -30,6 +30,7 @@ _PATTERN_HINTS = {
     benchmark.METRIC_NAME_PATTERN: "use snake_case",
     data.DOWNLOAD_PATTERN: "write an http(s) address, with no user or password",
     gate.AMOUNT_PATTERN: "write a number such as 0.85, a percentage such as 85% or a time such as 3000ms",
+    tasks.TASK_PATTERN: "write RUNNER:TASK, such as lm-eval:hellaswag",
     model.SOURCE_PATTERN: "write hf://org/name, pvc://claim/path, s3://bucket/path or a folder",
     paths.PATH_PATTERN: "write a path such as answer, choices[0].text or sources[*].text",
     service.SERVICE_URL_PATTERN: "write an http(s) address, with no user or password",

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from evalplane.api.base import LongStr, Name, ShortStr, Spec, ValidationRule, exactly_one
 from evalplane.api.model import ModelSpec
+from evalplane.api.tasks import BenchmarkName
 
 AMOUNT_PATTERN = r"^-?([0-9]+\.?[0-9]*|\.[0-9]+) ?(%|ms|s)?$"
 AmountText = float | Annotated[str, Field(max_length=32, pattern=AMOUNT_PATTERN)]
@@ -31,7 +32,7 @@ class Amount:
 
 
 class MetricRef(Spec):
-    benchmark: Name | None = None
+    benchmark: BenchmarkName | None = None
     """By default the one that has the metric. Latency, tokens and cost are then taken from each benchmark."""
     metric: ShortStr | None = None
     """A metric's name or key. By default the primary one."""

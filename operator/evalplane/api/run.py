@@ -1,8 +1,8 @@
 """The EvalRun resource."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from evalplane.api.base import Duration, Name, ObjectMeta, Resource, Spec, ValidationRule
 from evalplane.api.benchmark import BenchmarkSettings
@@ -13,13 +13,21 @@ from evalplane.api.judge import Budget, JudgeSpec
 from evalplane.api.model import ModelSpec
 from evalplane.api.pod import Pods
 from evalplane.api.status import EvalRunStatus
+from evalplane.api.tasks import TASK_PATTERN, BenchmarkName, is_task
 
 
 class BenchmarkRef(BenchmarkSettings):
     """A benchmark to run, with any of its defaults overridden."""
 
-    name: Name
-    """A Benchmark in the run's namespace or, failing that, in the operator's."""
+    name: BenchmarkName
+    """A Benchmark in the run's namespace or, failing that, in the operator's. With task, any name."""
+    task: str | None = Field(None, max_length=253, pattern=TASK_PATTERN)
+    """A harness's own task to run under this name, with no Benchmark, such as lm-eval:hellaswag."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _task_from_name(cls, fields: Any) -> Any:
+        return {"task": fields["name"]} | fields if isinstance(fields, dict) and is_task(fields.get("name")) else fields
 
 
 class EvalRunSpec(Spec):

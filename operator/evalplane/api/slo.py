@@ -10,6 +10,7 @@ from evalplane.api.base import Duration, Name, ObjectMeta, Record, Resource, Sho
 from evalplane.api.cards import Severity
 from evalplane.api.gate import AmountText
 from evalplane.api.status import Condition
+from evalplane.api.tasks import BenchmarkName
 
 _OBJECTIVE = "objective is a share above 0 and below 1: for 90%, write 0.9"
 
@@ -21,7 +22,7 @@ class Selector(Spec):
     """Only the runs of this EvalSuite."""
     model: ShortStr | None = None
     """Only the runs of this model, by the name in their status.model."""
-    benchmark: Name | None = None
+    benchmark: BenchmarkName | None = None
     """Only this benchmark. By default each of a run's benchmarks that has the metric."""
     metric: ShortStr | None = None
     """A metric's name or key. By default the primary one."""

@@ -25,6 +25,7 @@ from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
 from evalplane.api.scorers import ScorerSettings
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
+from evalplane.api.tasks import task_spec
 from evalplane.planning.baseline import is_blocked
 from evalplane.planning.gates import check_gate, setting_warnings
 from evalplane.planning.race_entry import race_objective
@@ -61,6 +62,7 @@ EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {
     (EvalRunSpec, "destinations"),
     (ServerSpec, "engine"),
     (Baseline, "model"),
+    (BenchmarkRef, "task"),
 }
 """Fields that a runner can do without. One of 0.2.0 is not sent them."""
 BLOCKED_BASELINE = "blockedBaseline"
@@ -259,12 +261,13 @@ def make_plan(
         spec = _asked_as(earlier.plan.spec, spec)
     benchmarks = []
     for index, ref in enumerate(spec.benchmarks):
-        if ref.name not in catalogue and not spec.model.external:
+        found = CatalogEntry(task_spec(ref.task), ref.task) if ref.task else catalogue.get(ref.name)
+        if found is None and not spec.model.external:
             raise InputError(
                 f"spec.benchmarks[{index}].name: there is no benchmark {ref.name!r}.{suggest(ref.name, catalogue, 16)}",
                 Reason.BENCHMARK_NOT_FOUND,
             )
-        found = catalogue.get(ref.name) or CatalogEntry(BenchmarkSpec(runner=EXTERNAL, suites=[ref.name]), EXTERNAL)
+        found = found or CatalogEntry(BenchmarkSpec(runner=EXTERNAL, suites=[ref.name]), EXTERNAL)
         if found.spec.runner == EXTERNAL and not spec.model.external:
             raise InputError(
                 f"spec.benchmarks[{index}].name: {ref.name} is scored elsewhere. Use `evalplane external create`."

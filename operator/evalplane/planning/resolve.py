@@ -55,7 +55,7 @@ def resolve(
     model, named = run.spec.model, run.spec.baseline and run.spec.baseline.run
     earlier = catalog.referenced_run(model.run) if model.run else None
     for ref in run.spec.benchmarks:
-        if isinstance(invalid := catalog.benchmarks.get(ref.name), Failure):
+        if not ref.task and isinstance(invalid := catalog.benchmarks.get(ref.name), Failure):
             raise InputError(invalid.message)
     history = catalog.history() if run.spec.baseline else []
     is_under_way = any(each.metadata.name == named and not each.status.finished for each in history)

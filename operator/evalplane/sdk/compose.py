@@ -16,10 +16,12 @@ from evalplane.api.packs import is_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.scorers import IN_MEMORY, split_function
 from evalplane.api.suite import EvalSuite, run_labels
+from evalplane.api.tasks import is_task
 from evalplane.planning.checkpoints import has_wildcard
 from evalplane.sdk.assignments import Assignment, parts_of, read_assignment
 from evalplane.sdk.export import LogTo, with_destinations
 from evalplane.sdk.hosted import add_default_address
+from evalplane.sdk.task_file import add_task_file, is_task_file
 from evalplane.serving.checkpoints import adapter_base, is_adapter
 
 Document = dict[str, Any]
@@ -119,6 +121,10 @@ def _benchmark_name(text: str, given: ManifestSet) -> str:
     path = user_path(text)
     if is_pack(path) or (path.name == "benchmark.yaml" and is_pack(path := path.parent)):
         return given.add_pack(path)
+    if is_task_file(text):
+        return add_task_file(text, given)
+    if is_task(text):
+        return text
     if text.endswith((".yaml", ".yml")):
         raise InputError(f"{text}: give a manifest with -f, or a pack by its folder.")
     if _looks_like_path(text) or ("/" in text and path.exists()):

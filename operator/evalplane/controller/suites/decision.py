@@ -11,7 +11,9 @@ from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.checkpoints import BestCheckpoint
 from evalplane.api.errors import Reason, suggest
 from evalplane.api.judged import rubric_names
+from evalplane.api.run import BenchmarkRef
 from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus, run_labels
+from evalplane.api.tasks import task_spec
 from evalplane.collector.task_client import CheckpointListing
 from evalplane.controller import names
 from evalplane.controller.runs.waits import Wait
@@ -86,7 +88,7 @@ class SuiteDecisionBuilder(ABC):
 
     def _revision(self, *specs: Record) -> str:
         """Defaults are left out, so that spelling one out, or an upgrade that adds one, is no change."""
-        parts = [*specs, *(self._seen.catalogue.get(ref.name) for ref in self._spec.template.benchmarks)]
+        parts = [*specs, *map(self._definition, self._spec.template.benchmarks)]
         parts = [part.without_governance() if isinstance(part, BenchmarkSpec) else part for part in parts]
         named = (name for each in self._benchmarks() if each for name in rubric_names(each))
         parts += [
@@ -104,16 +106,19 @@ class SuiteDecisionBuilder(ABC):
     def _revised(self) -> float:
         return (self._status.revised_at or self._now).timestamp()
 
+    def _definition(self, ref: BenchmarkRef) -> Record | None:
+        return task_spec(ref.task) if ref.task else self._seen.catalogue.get(ref.name)
+
     def _benchmarks(self) -> list[BenchmarkSpec | None]:
         """As the template overrides them. None for one that is missing or invalid."""
-        known = ((self._seen.catalogue.get(ref.name), ref) for ref in self._spec.template.benchmarks)
+        known = ((self._definition(ref), ref) for ref in self._spec.template.benchmarks)
         return [spec.with_settings(ref) if isinstance(spec, BenchmarkSpec) else None for spec, ref in known]
 
     def _missing_definition(self) -> SuiteProgress | None:
         template, catalogue = self._spec.template, self._seen.catalogue
         for index, (ref, spec) in enumerate(zip(template.benchmarks, self._benchmarks(), strict=True)):
             where = f"spec.template.benchmarks[{index}]"
-            if ref.name not in catalogue:
+            if self._definition(ref) is None:
                 problem = f"{where}.name: there is no benchmark {ref.name!r}.{suggest(ref.name, catalogue, 16)}"
                 return self._waiting(Reason.BENCHMARK_NOT_FOUND, problem, self._revised)
             if missing := spec and missing_rubric(spec, self._seen.rubrics):

@@ -1,0 +1,50 @@
+import pytest
+
+from evalplane.api.errors import InputError
+from evalplane.api.gate import GateRule
+from evalplane.api.run import EvalRun
+from evalplane.api.tasks import benchmark_name
+from evalplane.planning.plan import make_plan
+from evalplane.sdk.compose import RunArguments, compose
+
+
+def composed(*benchmarks):
+    [(run, _)], given = compose(RunArguments(benchmarks=benchmarks, model="m", endpoint="http://localhost/v1"))
+    return run, given
+
+
+def test_a_task_is_planned_with_no_catalogue_and_outlasts_being_written_down():
+    run, given = composed("lm-eval:arc_easy", "evalscope:ceval/law")
+    planned = make_plan(EvalRun.model_validate(run.as_written()), {}).benchmarks
+    assert [(each.name, each.origin, each.spec.runner, each.spec.suites) for each in planned] == [
+        ("lm-eval.arc-easy", "lm-eval:arc_easy", "lm-eval", ["arc_easy"]),
+        ("evalscope.ceval.law", "evalscope:ceval/law", "evalscope", ["ceval/law"]),
+    ]
+    assert not given.benchmarks
+
+
+def test_a_gate_names_a_task_as_the_run_does():
+    assert GateRule(benchmark="lm-eval:arc_easy", threshold=0.5).benchmark == "lm-eval.arc-easy"
+
+
+def test_a_pattern_does_not_pass_for_the_task_that_it_starts_with():
+    assert benchmark_name("lm-eval:mmlu*") != benchmark_name("lm-eval:mmlu") == "lm-eval.mmlu"
+
+
+def test_a_task_that_is_named_twice_is_refused():
+    with pytest.raises(InputError, match="name each benchmark once"):
+        composed("lm-eval:arc_easy", "lm-eval.arc-easy")
+
+
+@pytest.mark.parametrize(("task", "name"), [("", "inspect.my-task"), ("@sums", "inspect.my-task-sums")])
+def test_a_file_of_tasks_travels_in_a_benchmark_that_declares_code(tmp_path, task, name):
+    (tmp_path / "my task.py").write_text("x = 1\n")
+    run, given = composed(f"inspect:{tmp_path}/my task.py{task}")
+    spec = given.benchmarks[run.spec.benchmarks[0].name][0].spec
+    assert (run.spec.benchmarks[0].name, spec.suites) == (name, [f"my task.py{task}"])
+    assert (spec.runner, spec.files, spec.runs_code) == ("inspect", {"my task.py": "x = 1\n"}, True)
+
+
+def test_a_missing_file_of_tasks_is_named():
+    with pytest.raises(InputError, match=r"absent\.py"):
+        composed("inspect:absent.py")
