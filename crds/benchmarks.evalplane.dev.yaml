@@ -132,7 +132,7 @@ spec:
                     maximum: 2147483647
                   repeats:
                     type: integer
-                    description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k.
+                    description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k and pass^k.
                     minimum: 1
                     maximum: 1024
                   chat:
@@ -196,6 +196,14 @@ spec:
                   same ones.
                 minimum: 1
                 maximum: 2147483647
+              passAt:
+                type: array
+                description: Values of k for pass@k and pass^k, besides the number of repeats.
+                maxItems: 8
+                items:
+                  type: integer
+                  minimum: 1
+                  maximum: 1024
               category:
                 type: string
                 description: 'The group that the benchmark is listed under. Default: general.'

@@ -739,7 +739,8 @@ spec:
                           maximum: 2147483647
                         repeats:
                           type: integer
-                          description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k.
+                          description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k
+                            and pass^k.
                           minimum: 1
                           maximum: 1024
                         chat:
@@ -803,6 +804,14 @@ spec:
                         the same ones.
                       minimum: 1
                       maximum: 2147483647
+                    passAt:
+                      type: array
+                      description: Values of k for pass@k and pass^k, besides the number of repeats.
+                      maxItems: 8
+                      items:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
                     name:
                       type: string
                       description: A Benchmark in the run's namespace or, failing that, in the operator's. With task, any
@@ -850,7 +859,7 @@ spec:
                     maximum: 2147483647
                   repeats:
                     type: integer
-                    description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k.
+                    description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k and pass^k.
                     minimum: 1
                     maximum: 1024
                   chat:
@@ -2534,7 +2543,7 @@ spec:
                             description: 'Whether the value is a share from 0 to 1. Default: false.'
                           aggregate:
                             type: string
-                            description: 'With repeats, how they were combined: avg@k or pass@k.'
+                            description: 'With repeats, how they were combined: avg@k, pass@k or pass^k.'
                           value:
                             type: number
                             description: The score.
@@ -2723,7 +2732,7 @@ spec:
                             description: 'Whether the value is a share from 0 to 1. Default: false.'
                           aggregate:
                             type: string
-                            description: 'With repeats, how they were combined: avg@k or pass@k.'
+                            description: 'With repeats, how they were combined: avg@k, pass@k or pass^k.'
                           value:
                             type: number
                             description: The score.

@@ -152,7 +152,7 @@ def test_repeats_have_distinct_seeds_and_give_pass_at_k(own):
 
     assert Counter(request.seed for request in model.requests) == {5: 3, 6: 3, 7: 3}
     metrics = tally.result(evaluation.scores()).metrics
-    assert {m.aggregate: m.value for m in metrics} == pytest.approx({"avg@3": 1 / 9, "pass@3": 1 / 3})
+    assert {m.aggregate: m.value for m in metrics} == pytest.approx({"avg@3": 1 / 9, "pass@3": 1 / 3, "pass^3": 0})
 
 
 def test_generation_wins_over_the_harness_flags(own):

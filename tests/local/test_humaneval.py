@@ -116,7 +116,7 @@ def test_repeats_give_the_mean_and_pass_at_k_and_the_harness_flag_declares_code(
     run = evalplane.json(*arguments, "--set", "generation.repeats=3")
 
     metrics = {metric["aggregate"]: metric["value"] for metric in run["status"]["results"][0]["metrics"]}
-    assert metrics == pytest.approx({"avg@3": 4 / 9, "pass@3": 2 / 3})
+    assert metrics == pytest.approx({"avg@3": 4 / 9, "pass@3": 2 / 3, "pass^3": 1 / 3})
 
 
 def test_without_a_sandbox_the_run_refuses_unless_it_opts_out(evalplane):

@@ -145,6 +145,12 @@ class Answer(Record):
         return {"role": "assistant", "content": self.final_text}
 
     @property
+    def traced(self) -> dict[str, Any]:
+        """This answer as a sample's trace keeps it: `message`, with its reasoning."""
+        inline = self.text.rpartition(self.final_text)[0] if self.final_text else self.text
+        return {**self.message, **({"reasoning": thought} if (thought := self.reasoning or inline.strip()) else {})}
+
+    @property
     def size(self) -> int:
         """About how many bytes it takes to store."""
         if self.tool_calls or self.trace or self.contexts:

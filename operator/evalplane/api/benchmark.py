@@ -101,6 +101,8 @@ class BenchmarkSettings(Spec):
     """Judged metrics, such as answer_correctness, or names of Rubrics, to score besides the benchmark's own."""
     sample: int | None = Field(None, ge=1, le=2**31 - 1)
     """Problems to take at random from the whole benchmark, in place of limit. Every model gets the same ones."""
+    pass_at: list[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, max_length=8)
+    """Values of k for pass@k and pass^k, besides the number of repeats."""
 
     rules: ClassVar[tuple[ValidationRule, ...]] = (
         ValidationRule(

@@ -30,7 +30,7 @@ class Generation(Spec):
     seed: int | None = Field(None, ge=0, le=2**31 - 1)
     """Seed of the first repeat. Each further repeat adds one."""
     repeats: int | None = Field(None, ge=1, le=1024)
-    """Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k."""
+    """Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k and pass^k."""
     chat: bool | None = None
     """Send messages through the model's chat template. Off by default for lm-eval, as in the stock harness."""
     system_prompt: str | None = Field(None, max_length=32768)

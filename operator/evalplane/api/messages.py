@@ -49,6 +49,8 @@ class Tool(TypedDict):
     description: NotRequired[str]
     parameters: Mapping[str, Any]
     """The JSON Schema of its arguments."""
+    strict: NotRequired[bool]
+    """Asks the server to keep the arguments to that schema."""
 
 
 def image_part(content: bytes, media_type: str) -> ImagePart:

@@ -1,12 +1,14 @@
 """The record of one sample, and of a whole benchmark, as the store keeps them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from evalplane.api.answers import Answer, Reply, Request, Unanswered, prompt_text
 from evalplane.api.base import Record
+from evalplane.api.images import STORED, Image, image_urls, with_urls
 from evalplane.api.judge import Judgment
 from evalplane.api.reasoning import without_reasoning
 from evalplane.api.redaction import redact
@@ -39,7 +41,12 @@ class Sample(Record):
     contexts: list[str] | None = None
     """The passages that the answer was to rest on."""
     trace: list[dict[str, Any]] | None = None
-    """An agent's messages."""
+    """An agent's messages after `prompt`, in OpenAI's format. A recorded trace may repeat the prompt.
+
+    A message has a `role`, and as `content` a text, None, or a list of parts: `{"type": "text", "text": ...}` and
+    `{"type": "image_url", "image_url": {"url": ...}}`. The model's may have `reasoning` and `tool_calls`, and a tool's
+    has its call's id as `tool_call_id`. Once stored, an image's url is `sha256:NAME`: see `without_images`.
+    """
     target: str | None = None
     extracted: dict[str, str] | None = None
     """What each of the harness's filters took from the answer."""
@@ -64,6 +71,10 @@ class Sample(Record):
     """The row's other columns, which are neither its prompt nor its reference."""
     row_digest: str | None = None
     """A hash of all in the row that can affect its score. It pairs samples once a benchmark's rows have changed."""
+    tools: list[dict[str, Any]] | None = None
+    """Those that the model was offered, each with its name, description and parameters."""
+    limit_reached: str | None = None
+    """What ended an episode before the model did, such as steps or turns."""
 
     @classmethod
     def of(cls, replies: Sequence[Reply], request: Request | None = None, **fields: Any) -> Self:
@@ -86,6 +97,22 @@ class Sample(Record):
             truncated=any(answer.truncated for answer in answers),
             cached=all(answer.cached for answer in answers),
         )
+
+    def without_images(self) -> tuple[Self, list[Image]]:
+        """The sample as it is stored, and the images that it then names. What is no image that we take stays in it."""
+        images = {}
+        for url in {*image_urls(self.prompt), *image_urls(self.trace)}:
+            with suppress(ValueError):
+                images[url] = Image.from_url(url)
+        if not images:
+            return self, []
+        names = {url: STORED + image.name for url, image in images.items()}
+        moved = {
+            key: with_urls(value, names)
+            for key, value in self
+            if key in ("prompt", "trace") and isinstance(value, list)
+        }
+        return self.model_copy(update=moved), list(images.values())
 
     @property
     def final_text(self) -> str:

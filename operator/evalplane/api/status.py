@@ -89,7 +89,7 @@ class MetricResult(Record):
     ratio: bool = False
     """Whether the value is a share from 0 to 1."""
     aggregate: str | None = None
-    """With repeats, how they were combined: avg@k or pass@k."""
+    """With repeats, how they were combined: avg@k, pass@k or pass^k."""
     value: float
     """The score."""
     low: float | None = None

@@ -17,7 +17,7 @@ from evalplane.scoring.lifecycle import settled_metrics
 _HARMLESS = {
     *BenchmarkText.model_fields,
     *("i18n", "category", "keywords", "change_policy", "decision_record"),
-    *("limit", "sample", "generation", "batch_size", "runs_code", "recorded"),
+    *("limit", "sample", "pass_at", "generation", "batch_size", "runs_code", "recorded"),
 }
 _COMPARED_APART = {"metrics", "files", "binary_files"}
 _HARMLESS_FLAGS = re.compile(r"\0(--(limit|batch_size)[=\0][^\0]*|--confirm_run_unsafe_code)")

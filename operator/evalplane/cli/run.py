@@ -120,6 +120,9 @@ def run(
     save: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the pack and the manifest that do the same.")
     ] = None,
+    pass_at: Annotated[
+        str | None, typer.Option(metavar="K,K", help="With repeats, more values of k for pass@k and pass^k.")
+    ] = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
     execute(dict(locals()))

@@ -12,6 +12,7 @@ import aiohttp
 
 from evalplane.api.answers import Answer
 from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.images import Image
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.planning import environment, protocol
@@ -121,6 +122,9 @@ class CollectorClient:
     async def put_samples(self, benchmark: str, attempt: str, index: int, rows: Sequence[bytes]) -> None:
         chunk = await asyncio.to_thread(gzip.compress, b"\n".join(rows) + b"\n", 1)
         await self._call("PUT", f"/benchmarks/{benchmark}/samples/{attempt}/{index}", chunk)
+
+    async def put_image(self, image: Image) -> None:
+        await self._call("PUT", "/images", image.content)
 
     async def finish(self, benchmark: str, outcome: Outcome) -> None:
         await self._call("PUT", f"/benchmarks/{benchmark}/outcome", outcome.encode())

@@ -11,6 +11,7 @@ from evalplane import __version__
 from evalplane.api.answers import Answer
 from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.images import Image
 from evalplane.api.samples import ATTEMPT_PATTERN, Outcome
 from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.live import LiveRun
@@ -45,6 +46,7 @@ def make_app(collector: Collector) -> web.Application:
         ("PUT", f"/claims/{{attempt:{ATTEMPT_PATTERN}}}", _claim),
         ("POST", "/benchmarks/{benchmark}/report", _report),
         ("PUT", f"/benchmarks/{{benchmark}}/samples/{chunk}", _samples),
+        ("PUT", "/images", _image),
         ("PUT", "/benchmarks/{benchmark}/outcome", _finish),
         ("GET", "/race/rounds/{done:[0-9]{1,10}}", _next_round),
         ("PUT", "/race/standing", _stand),
@@ -205,6 +207,15 @@ async def _samples(collector: Collector, run: LiveRun, request: web.Request) -> 
     chunk = await request.read()
     if benchmark not in run.outcomes:
         await collector.storing(run, collector.store.put_samples, run.plan.key, benchmark, attempt, int(index), chunk)
+
+
+async def _image(collector: Collector, run: LiveRun, request: web.Request) -> None:
+    """The name is worked out here, so that no run can put other bytes under that of another run's image."""
+    try:
+        image = await asyncio.to_thread(Image.of, await request.read())
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"The collector cannot take this image: {error}.") from None
+    await collector.storing(run, collector.store.images.put, run.plan.key, image)
 
 
 async def _finish(collector: Collector, run: LiveRun, request: web.Request) -> None:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
+from evalplane.api.images import NAME_PATTERN
 from evalplane.api.redaction import redact
 from evalplane.api.samples import Outcome
 from evalplane.api.slo import EvalSLO
@@ -89,6 +90,7 @@ _ROUTES: list[tuple[str, str, str, Handler]] = [
     ("GET", f"{_RUN}/logs", "get", _logs),
     ("GET", f"{_BENCHMARK}/samples", "get", lambda call: call.store.samples(call.key, call.path["benchmark"])),
     ("GET", f"{_BENCHMARK}/outcome", "get", lambda call: [call.store.outcome(call.key, call.path["benchmark"])]),
+    ("GET", f"{_RUN}/images/{{name:{NAME_PATTERN}}}", "get", lambda c: [c.store.images.get(c.key, c.path["name"])]),
     ("POST", f"{_BENCHMARK}/scores", "create", _submit),
     ("POST", "/budget", "get", _budget),
     ("POST", "/prune", "delete", _prune),

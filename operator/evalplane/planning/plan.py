@@ -40,6 +40,7 @@ EXTERNAL = "external"
 RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (BenchmarkSettings, "sample"): "sample",
     (EvalRunSpec, "sample"): "sample",
+    (BenchmarkSettings, "pass_at"): "passAt",
     (EvalRunSpec, "allow_unanswered"): "allowUnanswered",
     (Gate, "early_pass"): "earlyPass",
     (DataSource, "encoding"): "encoding",

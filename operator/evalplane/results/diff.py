@@ -88,7 +88,7 @@ def _rows_moved(base: BenchmarkRun, candidate: BenchmarkRun) -> bool:
 
 def _in_any_order(spec: BenchmarkSpec) -> object:
     files = {name: _rows(name, text) for name, text in (spec.files or {}).items()}
-    return spec.without_governance().model_dump(exclude={"files", "generation"}), files
+    return spec.without_governance().model_dump(exclude={"files", "generation", "pass_at"}), files
 
 
 def _rows(name: str, text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 A runner is a `load(workspace) -> Evaluation` function, registered under the entry point group
 `evalplane.runners`. It builds prompts and scores answers. The frame around it does the rest: the cache,
-concurrency, replicas, resuming, storage, progress, error counts, intervals, avg@k and pass@k.
+concurrency, replicas, resuming, storage, progress, error counts, intervals, avg@k, pass@k and pass^k.
 """
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
@@ -63,6 +63,7 @@ class Model(Protocol):
         """The reply to one question, once it is durable. Any number of calls may wait at once.
 
         Use it where a question depends on an earlier reply. For a list that is known beforehand, `ask` costs less.
+        `runners.episodes` builds the questions of a conversation with tools.
         """
 
     def hold(self) -> AbstractAsyncContextManager[None]:
@@ -84,7 +85,7 @@ class Description:
     """Set when problems were left out."""
     repeats: int = 1
     pass_at: Sequence[int] = ()
-    """More values of k to estimate pass@k for, where they are below `repeats`."""
+    """More values of k to estimate pass@k and pass^k for, where they are below `repeats`."""
     unscorable: Sequence[Unscorable] = ()
     """Problems that cannot be checked, and are not in `total`."""
     streams: bool = False

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
+from itertools import product
 
 from evalplane.api.base import digest
 from evalplane.api.benchmark import BenchmarkSpec, Metric, metric_name
@@ -147,6 +148,10 @@ class ResultBuilder:
                 f"Only {distinct:,} of the {problems:,} problems are distinct. The score counts every copy, and its "
                 "interval and the gate count each question once. Remove the copies from the data."
             )
+        if (most := max(self._spec.pass_at or [0])) > (repeats := self._description.repeats):
+            yield f"pass@{most} needs {most} answers for each problem, and there are {repeats}. Add --repeats {most}."
+        elif most and not any((metric.aggregate or "").startswith("pass") for metric in metrics):
+            yield "There is no pass@k, since no metric is the mean of scores that are all 0 or 1."
         for metric in (metric for metric in metrics if metric.distribution):
             column = self.sheet.column(metric.key)
             if len(column.scores) < FEWEST_TO_BOOTSTRAP:
@@ -197,15 +202,17 @@ class ResultBuilder:
         yield result
         if not (is_mean and is_binary(clusters) and result.direction == "higher"):
             return
-        for k in sorted(k for k in {*self._description.pass_at, repeats} if 1 < k <= repeats):
-            if not (passes := (column := self.sheet.pass_at(metric.key, k)).values):
+        wanted = {k for k in (*self._description.pass_at, repeats) if k > 1}.union(self._spec.pass_at or ())
+        kinds = ("@", "at", self.sheet.pass_at), ("^", "hat", self.sheet.pass_hat)
+        for (sign, word, estimate), k in product(kinds, sorted(k for k in wanted if k <= repeats)):
+            if not (passes := (column := estimate(metric.key, k)).values):
                 continue
             low, high = wilson(mean(passes), len(self.sheet.clusters(column)))
             yield result.model_copy(
                 update={
-                    "key": f"{metric.key},pass@{k}",
-                    "name": f"{result.name}_pass_at_{k}",
-                    "aggregate": f"pass@{k}",
+                    "key": f"{metric.key},pass{sign}{k}",
+                    "name": f"{result.name}_pass_{word}_{k}",
+                    "aggregate": f"pass{sign}{k}",
                     "primary": False,
                     "card": result.card and result.card.without_goals(),
                     "value": mean(passes),

@@ -54,7 +54,7 @@ def as_declared(metric: MetricResult) -> Metric:
 
 
 def named(name: str | None, metrics: Sequence[Metric]) -> Metric | None:
-    """The metric that a gate or an SLO means by a name, a key, one of its pass@k, or no name at all."""
+    """The metric that a gate or an SLO means by a name, a key, its pass@k or pass^k, or no name at all."""
     if name is None:
         return next((metric for metric in metrics if metric.primary), metrics[0] if metrics else None)
     return next((m for wanted in (name, _parent(name)) for m in metrics if wanted in (m.key, m.public_name)), None)
@@ -81,4 +81,4 @@ def gate_warnings(gate: Gate | None, declared: Declared) -> list[str]:
 
 
 def _parent(name: str) -> str:
-    return re.sub(r"(_pass_at_|,pass@)\d+$", "", name)
+    return re.sub(r"(_pass_at_|_pass_hat_|,pass[@^])\d+$", "", name)

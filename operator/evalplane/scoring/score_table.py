@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeVar
 
@@ -167,9 +167,16 @@ class ScoreTable:
 
     def pass_at(self, key: str, k: int) -> ScoreColumn:
         """The unbiased estimate: the chance that k of a problem's repeats, drawn at random, include a pass."""
+        return self._of_draws(key, k, lambda scores: 1 - math.comb(scores.count(0), k) / math.comb(len(scores), k))
+
+    def pass_hat(self, key: str, k: int) -> ScoreColumn:
+        """pass^k, estimated likewise: the chance that all k pass."""
+        return self._of_draws(key, k, lambda scores: math.comb(scores.count(1), k) / math.comb(len(scores), k))
+
+    def _of_draws(self, key: str, k: int, estimate: Callable[[list[float]], float]) -> ScoreColumn:
         # A problem with an errored repeat had fewer tries than the others, so it says nothing.
         estimates = {
-            problem: [1 - math.comb(scores.count(0), k) / math.comb(len(scores), k)]
+            problem: [estimate(scores)]
             for problem, scores in self.scores.get(key, {}).items()
             if problem not in self.errors and len(scores) >= k
         }
@@ -213,8 +220,9 @@ class ScoredResult:
         return self._column(self.sheet.within(category), metric)
 
     def _column(self, sheet: ScoreTable, metric: MetricResult) -> ScoreColumn:
-        if metric.aggregate and metric.aggregate.startswith("pass@"):
-            return sheet.pass_at(metric.key.removesuffix(f",{metric.aggregate}"), int(metric.aggregate[5:]))
+        if metric.aggregate and metric.aggregate.startswith(("pass@", "pass^")):
+            estimate = sheet.pass_at if "@" in metric.aggregate else sheet.pass_hat
+            return estimate(metric.key.removesuffix(f",{metric.aggregate}"), int(metric.aggregate[5:]))
         if self.result.is_rate(metric):
             return sheet.rate(metric.key, self.result.headline.key if self.result.headline else None)
         return sheet.column(metric.key)

@@ -14,6 +14,7 @@ from evalplane.api.user_folders import data_folder
 if TYPE_CHECKING:
     from evalplane.api.benchmark import Benchmark
     from evalplane.api.destination import DestinationStatus
+    from evalplane.api.images import Image
     from evalplane.api.manifests import ManifestSet
     from evalplane.api.run import EvalRun
     from evalplane.api.samples import Outcome, Sample
@@ -39,6 +40,9 @@ class Backend(Protocol):
     def get(self, name: str) -> "EvalRun": ...
 
     def samples(self, run: "EvalRun", benchmark: str) -> "Iterator[Sample]": ...
+
+    def image(self, run: "EvalRun", name: str) -> "Image | None":
+        """One that a sample of the run shows as `sha256:NAME`."""
 
     def outcome(self, run: "EvalRun", benchmark: str) -> "Outcome | None": ...
 

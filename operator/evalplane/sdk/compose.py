@@ -66,6 +66,7 @@ class RunArguments:
     repeats: int | None = None
     batch: bool = False
     baseline_model: str | None = None
+    pass_at: int | str | Sequence[int] | None = None
 
 
 def compose(arguments: RunArguments, given: ManifestSet | None = None) -> tuple[list[tuple[EvalRun, str]], ManifestSet]:
@@ -202,7 +203,16 @@ def _settings(document: Document, names: Sequence[str], arguments: RunArguments)
             settings += [(f"{entry}.limit", arguments.limit), (f"{entry}.sample", None)]
         if arguments.num_fewshot is not None:
             settings.append((f"{entry}.numFewshot", arguments.num_fewshot))
+        if arguments.pass_at:
+            settings.append((f"{entry}.passAt", _whole_numbers(arguments.pass_at)))
     return settings
+
+
+def _whole_numbers(given: int | str | Sequence[int]) -> list[int]:
+    words = str(given).replace(",", " ").split() if isinstance(given, int | str) else list(map(str, given))
+    if not all(word.isdecimal() and int(word) for word in words):
+        raise InputError("--pass-at: write whole numbers above zero, such as 1,2,4.")
+    return sorted(set(map(int, words)))
 
 
 def _model(arguments: RunArguments) -> Document | None:

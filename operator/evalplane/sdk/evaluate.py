@@ -61,6 +61,7 @@ def run(
     max_tokens: int | None = None,
     temperature: float | None = None,
     repeats: int | None = None,
+    pass_at: int | str | Sequence[int] | None = None,
     batch: bool = False,
     set: Mapping[str, Any] | str | Sequence[str] = (),
     data_dir: StrPath | None = None,
@@ -116,6 +117,7 @@ def run(
         max_tokens: The longest answer in tokens, with its reasoning.
         temperature: The sampling temperature. 0 is greedy.
         repeats: Answers for each problem.
+        pass_at: With repeats, more values of k for pass@k and pass^k.
         batch: Ask through the provider's batch route, which costs less and may take a day.
         set: Any fields of the spec, as `{"generation.maxTokens": 512}` or `["generation.maxTokens=512"]`.
         data_dir: A data mirror to read in place of the network. By default $EVALPLANE_DATA_DIR.

@@ -15,6 +15,7 @@ from evalplane.api.base import now
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.destination import DestinationStatus, merged
 from evalplane.api.errors import Fault, InputError, Reason, suggest
+from evalplane.api.images import Image
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
@@ -76,6 +77,9 @@ class LocalBackend:
 
     def samples(self, run: EvalRun, benchmark: str) -> Iterator[Sample]:
         return self.store.samples(RunKey.of(run), benchmark)
+
+    def image(self, run: EvalRun, name: str) -> Image | None:
+        return self.store.images.get(RunKey.of(run), name)
 
     def outcome(self, run: EvalRun, benchmark: str) -> Outcome | None:
         return self.store.outcome(RunKey.of(run), benchmark)

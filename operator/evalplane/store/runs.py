@@ -32,6 +32,7 @@ from evalplane.planning.retention import expired
 from evalplane.planning.slo_events import EventCount, PruningRecord
 from evalplane.planning.spending import Spending
 from evalplane.store.answers import AnswerCache
+from evalplane.store.images import ImageStore
 from evalplane.store.leases import Leases
 from evalplane.store.name_index import created, index_ledger
 from evalplane.store.objects import open_objects
@@ -64,6 +65,7 @@ class Store:
         self.location = location
         self.objects = open_objects(location)
         self.leases = Leases(self.objects)
+        self.images = ImageStore(self.objects)
         self.listeners: list[Callable[[EvalRun], object]] = []
         """Told of each run that this process records, in the thread that recorded it."""
         self._writable = False
@@ -247,8 +249,8 @@ class Store:
     def submit(self, key: RunKey, benchmark: str, outcome: Outcome, samples: Sequence[Sample]) -> None:
         """Store scores that were made elsewhere. The first that are given stand."""
         if samples:
-            chunk = gzip.compress(b"".join(sample.encode() + b"\n" for sample in samples), 1)
-            self.put_samples(key, benchmark, outcome.attempt, 0, chunk)
+            rows = (self.images.take_from(key, sample).encode() + b"\n" for sample in samples)
+            self.put_samples(key, benchmark, outcome.attempt, 0, gzip.compress(b"".join(rows), 1))
         if self.finish(key, benchmark, outcome).attempt != outcome.attempt:
             raise InputError(f"{benchmark} already has its scores. Make another run with `evalplane external create`.")
 
@@ -292,6 +294,7 @@ class Store:
                 gone = {key: run for key, run in old.items() if key.namespace == place}
                 uses |= {begun: self._uses(begun, None) for begun in self.recorded(place) - uses.keys()}
                 self._prune_answers(place, uses, gone, before)
+                self.images.prune(place, {key.uid for key in gone})
                 self.leases.remove_stale(place)
                 for key in gone:
                     self.objects.delete(self.objects.sizes(_file(key, "").rstrip("/")))

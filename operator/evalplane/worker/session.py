@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from evalplane.api.answers import Question, Reply, Unanswered
 from evalplane.api.errors import Fault, Reason
+from evalplane.api.images import Image
 from evalplane.api.samples import Outcome, Sample
 from evalplane.collector.client import CollectorClient
 from evalplane.models.batch.client import BatchClient
@@ -59,6 +60,8 @@ class WorkerSession:
         self._holds = 0
         self._idle_stage = Stage.PREPARING
         self._rows: list[bytes] = []
+        self._images: list[Image] = []
+        self._image_names: set[str] = set()
         self._row_bytes = 0
         self._chunks = 0
         self._upload: Future[None] | None = None
@@ -142,8 +145,14 @@ class WorkerSession:
             self._loop.call_soon_threadsafe(self._count_holds, -1)
 
     def record(self, sample: Sample) -> None:
+        sample, images = sample.without_images()
         self._rows.append(row := sample.encode())
         self._row_bytes += len(row)
+        for image in images:
+            if image.name not in self._image_names:
+                self._image_names.add(image.name)
+                self._images.append(image)
+                self._row_bytes += len(image.data)
         self._heartbeat.done += 1
         if self._row_bytes > CHUNK_BYTES:
             self._send_rows()
@@ -173,8 +182,14 @@ class WorkerSession:
         if self._rows:
             if self._upload:
                 self._upload.result()  # One chunk at a time bounds memory while the collector is away.
-            self._upload = self._start(self._link.put_samples(self._benchmark, self.attempt, self._chunks, self._rows))
-            self._rows, self._row_bytes, self._chunks = [], 0, self._chunks + 1
+            self._upload = self._start(self._put_chunk(self._chunks, self._rows, self._images))
+            self._rows, self._images, self._row_bytes, self._chunks = [], [], 0, self._chunks + 1
+
+    async def _put_chunk(self, index: int, rows: list[bytes], images: list[Image]) -> None:
+        """The images go first, so that a stored sample never names one that the store lacks."""
+        for image in images:
+            await self._link.put_image(image)
+        await self._link.put_samples(self._benchmark, self.attempt, index, rows)
 
     def _flush_rows(self) -> None:
         self._send_rows()

@@ -5,12 +5,13 @@ from evalplane.api.errors import Fault, InputError
 from evalplane.api.samples import Sample
 from evalplane.runners.contract import Description, Score
 from evalplane.runners.result_builder import ResultBuilder
+from evalplane.scoring.score_table import ScoredResult
 
 ERROR = {"reason": "RequestFailed", "message": "HTTP 500"}
 
 
-def tally(total, *, repeats=1, max_error_rate=0, metrics=()):
-    spec = BenchmarkSpec(runner="sums", suites=["s"], metrics=list(metrics))
+def tally(total, *, repeats=1, max_error_rate=0, metrics=(), pass_at=None):
+    spec = BenchmarkSpec(runner="sums", suites=["s"], metrics=list(metrics), pass_at=pass_at)
     return ResultBuilder("a", spec, Description("sums 1", {}, total, ["right"], repeats=repeats), max_error_rate)
 
 
@@ -35,7 +36,19 @@ def test_repeats_give_avg_and_pass_at_k():
     assert [(m.name, m.aggregate, m.value) for m in result.metrics] == [
         ("right", "avg@2", 3 / 8),
         ("right_pass_at_2", "pass@2", 0.5),
+        ("right_pass_hat_2", "pass^2", 0.25),
     ]
+
+
+def test_any_k_gives_the_chance_that_one_and_that_all_of_k_tries_pass():
+    built = filled([[1, 1, 1, 0], [1, 1, 0, 0]], pass_at=[1, 2, 8])
+    result = built.result({"right": Score(5 / 8)})
+    assert {m.aggregate: m.value for m in result.metrics} == pytest.approx(
+        {"avg@4": 5 / 8, "pass@1": 5 / 8, "pass@2": 11 / 12, "pass@4": 1, "pass^1": 5 / 8, "pass^2": 1 / 3, "pass^4": 0}
+    )
+    assert "Add --repeats 8." in result.warnings[0]
+    paired = ScoredResult(result, built.sheet).column(result.metric("right_pass_hat_2"))
+    assert paired.values == pytest.approx([1 / 2, 1 / 6])
 
 
 def test_an_errored_repeat_is_not_a_failed_try():

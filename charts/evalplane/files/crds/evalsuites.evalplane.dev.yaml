@@ -724,7 +724,8 @@ spec:
                               maximum: 2147483647
                             repeats:
                               type: integer
-                              description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k.
+                              description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k
+                                and pass^k.
                               minimum: 1
                               maximum: 1024
                             chat:
@@ -788,6 +789,14 @@ spec:
                             gets the same ones.
                           minimum: 1
                           maximum: 2147483647
+                        passAt:
+                          type: array
+                          description: Values of k for pass@k and pass^k, besides the number of repeats.
+                          maxItems: 8
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1024
                         name:
                           type: string
                           description: A Benchmark in the run's namespace or, failing that, in the operator's. With task,
@@ -835,7 +844,8 @@ spec:
                         maximum: 2147483647
                       repeats:
                         type: integer
-                        description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k.
+                        description: Answers for each problem. Above 1, scores are avg@k, and 0/1 scores also get pass@k and
+                          pass^k.
                         minimum: 1
                         maximum: 1024
                       chat:

@@ -1,6 +1,7 @@
 """The verbs. EvalRuns come from the API server; samples, logs and deleted runs from the operator's store."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -10,6 +11,7 @@ from evalplane.api.benchmark import Benchmark
 from evalplane.api.destination import DestinationStatus
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason, suggest
+from evalplane.api.images import NAME_PATTERN, Image
 from evalplane.api.judged import rubric_names
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.rubric import Rubric, RubricSpec
@@ -55,6 +57,10 @@ class ClusterBackend:
 
     def samples(self, run: EvalRun, benchmark: str) -> Iterator[Sample]:
         return self._stored(Sample, run, f"benchmarks/{benchmark}/samples")
+
+    def image(self, run: EvalRun, name: str) -> Image | None:
+        found = list(self._stored(Image, run, f"images/{name}")) if re.fullmatch(NAME_PATTERN, name) else []
+        return next(iter(found), None)
 
     def outcome(self, run: EvalRun, benchmark: str) -> Outcome | None:
         return next(iter(list(self._stored(Outcome, run, f"benchmarks/{benchmark}/outcome"))), None)
