@@ -83,8 +83,8 @@ class _Loader(yaml.SafeLoader):
 
 
 def _lacks_a_colon(key: yaml.Node, value: yaml.Node) -> bool:
-    between = (key.end_mark.buffer or "")[key.end_mark.pointer : value.start_mark.pointer]
-    return value.start_mark.pointer >= key.end_mark.pointer and ":" not in between  # An alias lies before its key.
+    start, end = key.end_mark.pointer or 0, value.start_mark.pointer or 0
+    return end >= start and ":" not in (key.end_mark.buffer or "")[start:end]  # An alias lies before its key.
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

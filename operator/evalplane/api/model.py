@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -220,7 +220,7 @@ class ModelSpec(Spec):
     pool: PoolSpec | None = None
     """Share a warm server with other runs whose adapters have the same base. Write {} for the defaults."""
 
-    rules = (
+    rules: ClassVar[tuple[ValidationRule, ...]] = (
         exactly_one("source", "endpoint", "service", "recorded", "run", "external", "judge", "python"),
         only_with("step", "series"),
         only_with("external", "name"),

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -114,7 +115,7 @@ class ExportReconciler:
         # These may be why the run failed.
         check_destinations(run.spec, settings)
         check_pod("spec.pods.runner", own, settings)
-        env = {environment.TERMINATION_LOG: "/dev/termination-log"}
+        env: dict[str, Any] = {environment.TERMINATION_LOG: "/dev/termination-log"}
         if destination.credentials_ref:
             secret = Credentials.parse(destination.credentials_ref)
             env |= {environment.DESTINATION_CREDENTIAL: from_secret(secret.name, secret.key or "")}

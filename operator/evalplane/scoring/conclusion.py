@@ -14,7 +14,7 @@ def compare_and_gate(candidate: ScoredResult, base: ScoredResult | None, gate: G
     if shared := shared_rows(base, candidate):
         for metric in result.metrics:
             on_shared = shared.metric(metric.key)
-            metric.delta = on_shared and delta_of(shared.base, shared.candidate, on_shared)
+            metric.delta = delta_of(shared.base, shared.candidate, on_shared) if on_shared else None
         # It goes early, since status may lack room for all. A doubtful score's reason has to stay first.
         warnings, place = result.warnings or [], int(bool(result.doubtful))
         result.warnings = [*warnings[:place], shared.warning, *warnings[place:]]

@@ -114,7 +114,7 @@ def _only(side: ScoredResult, ids: dict[str, str]) -> ScoredResult:
         column = side.column(metric)
         if values := [value for id in ids for value in column.scores.get(id, ())] if column else []:
             metrics.append(metric.model_copy(update={"value": mean(values), "low": None, "high": None}))
-    counts = sheet.counts(side.result.headline and side.result.headline.key)._asdict()
+    counts = sheet.counts(side.result.headline.key if side.result.headline else None)._asdict()
     fields = {"metrics": metrics, "usage": usage_metrics(sheet, side.prices) or None, **counts}
     return replace(side, result=side.result.model_copy(update=fields), sheet=sheet)
 

@@ -171,7 +171,7 @@ def _settings(document: Document, names: Sequence[str], arguments: RunArguments)
         raise InputError("--provider, --reasoning-effort and --batch are for an endpoint: give -m with --provider.")
     if arguments.encoding and not _at(model or _at(document, "spec", "model"), "recorded"):
         raise InputError("--encoding: it is that of the --recorded file. For a benchmark's rows, set data.encoding.")
-    settings = [
+    settings: list[tuple[str, Any]] = [
         ("metadata.name", arguments.name),
         ("metadata.namespace", arguments.namespace),
         ("spec.benchmarks", benchmarks),

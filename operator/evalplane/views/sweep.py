@@ -73,7 +73,7 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
         )
         cells = [each.name, each.step, metric and _score(metric, metric.value), interval or None]
         cells += [metric and _change(metric)] if against else []
-        headlines = ((result := result_of(run, name)) and result.headline for name in others)
+        headlines = (result.headline if (result := result_of(run, name)) else None for name in others)
         cells += [headline and _score(headline, headline.value) for headline in headlines]
         cells += [each.verdict] if gate else []
         role = _role(each, suite.status.best)

@@ -17,7 +17,7 @@ class GpuMeter:
     """It goes on from a run's status, so that a restart of the operator neither loses time nor counts it twice."""
 
     def __init__(self, status: EvalRunStatus) -> None:
-        self._counted = status.gpu_seconds or 0
+        self._counted: float = status.gpu_seconds or 0
         self._since = status.gpu_counted_at.timestamp() if status.gpu_counted_at else 0
         self._spans: dict[str, _Span] = {}
         self._held = 0.0

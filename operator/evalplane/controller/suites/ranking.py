@@ -25,6 +25,6 @@ def rank(store: Store, namespace: str, uids: Sequence[str]) -> CheckpointRanking
     def scores(run: EvalRun, benchmark: str) -> ScoredResult | None:
         result = result_of(run, benchmark)
         samples = store.samples(RunKey.of(run), benchmark)
-        return result and ScoredResult(result, ScoreTable(samples), run.spec.model.prices)
+        return ScoredResult(result, ScoreTable(samples), run.spec.model.prices) if result else None
 
     return CheckpointRanking(uids, pick(runs, scores))

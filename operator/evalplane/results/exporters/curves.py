@@ -41,7 +41,7 @@ def tracked_values(run: EvalRun, *, in_trainers_run: bool) -> dict[str, float]:
         marks = filter(None, (result.subset, "partial" if result.partial else None))
         benchmark = " ".join((result.benchmark, *marks)).replace(" ", "_")
         for metric in in_view(result):
-            delta = metric.delta and metric.delta.value
+            delta = metric.delta.value if metric.delta else None
             figures = {"": metric.value, ".low": metric.low, ".high": metric.high, ".delta": delta}
             values |= {f"{prefix}/{benchmark}/{metric.name}{end}": x for end, x in figures.items() if x is not None}
     if run.status.verdict and run.status.gate:

@@ -69,7 +69,8 @@ class MlflowExporter(Exporter):
         if found := await self._oldest(experiment, own):
             return found
         tags = {_KEY_TAG: own.key} | ({} if run.spec.model.step is not None else {f"{PREFIX}.model": model_name(run)})
-        fields = {"run_name": own.name, "start_time": _now(), "tags": [{"key": k, "value": v} for k, v in tags.items()]}
+        listed = [{"key": key, "value": value} for key, value in tags.items()]
+        fields: dict[str, Any] = {"run_name": own.name, "start_time": _now(), "tags": listed}
         made = (await self._call("POST", "runs/create", experiment_id=experiment, **fields))["run"]["info"]
         oldest = await self._oldest(experiment, own) or made
         if oldest["run_id"] != made["run_id"]:
@@ -77,7 +78,10 @@ class MlflowExporter(Exporter):
         return oldest
 
     async def _oldest(self, experiment: str, own: TrackerRun) -> Any:
-        query = {"filter": f"tags.`{_KEY_TAG}` = '{own.key}'", "order_by": ["attributes.start_time ASC"]}
+        query: dict[str, Any] = {
+            "filter": f"tags.`{_KEY_TAG}` = '{own.key}'",
+            "order_by": ["attributes.start_time ASC"],
+        }
         reply = await self._call("POST", "runs/search", experiment_ids=[experiment], max_results=1, **query)
         return next((each["info"] for each in reply.get("runs", ())), None)
 
