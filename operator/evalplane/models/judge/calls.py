@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
@@ -35,15 +36,17 @@ class ProviderCaller:
         self._on_trial = self._with_schema and spec.json_schema == "auto"
         self._trial = asyncio.Lock()
 
-    async def call(self, prompt: JudgePrompt, schema: Mapping[str, Any]) -> Completion:
+    async def call(self, prompt: JudgePrompt, schema: Mapping[str, Any] | None) -> Completion:
         # No token is shorter than a byte.
         most_read = sum(len(str(each["content"]).encode(errors="replace")) for each in prompt.messages)
+        most_read += sum(len(json.dumps(calls)) for each in prompt.messages if (calls := each.get("tool_calls")))
+        most_read += len(json.dumps(prompt.tools)) if prompt.tools else 0
         worst = self._spend(most_read + _TEMPLATE_TOKENS, prompt.max_tokens)
         async with self._slots:
             await self._allowance.admit(worst)
             spent = Spend()
             try:
-                reply = await self._in_the_best_mode(prompt, schema)
+                reply = await (self._in_the_best_mode(prompt, schema) if schema else self._send(prompt, None))
             except (asyncio.CancelledError, JudgeError):  # It may have been paid for all the same.
                 spent = worst
                 raise

@@ -21,12 +21,12 @@ _MODEL_FIELD = re.compile(
 
 
 class OpenAICompatible:
-    capabilities = Capabilities(json_schema=True, concurrency=None)
+    capabilities = Capabilities(json_schema=True, concurrency=None, tools=True)
 
     def __init__(self, spec: JudgeSpec, key: str | None, provider: str | None = None) -> None:
         """`provider` names a ModelProvider, for a service with another API than OpenAI's."""
         if provider and "response_schema" not in find_provider(provider).features:
-            self.capabilities = Capabilities(json_schema=False, concurrency=None)
+            self.capabilities = Capabilities(json_schema=False, concurrency=None, tools=True)
         self._url = spec.endpoint or ""
         self._target = ClientConfig(
             model=spec.model,
@@ -67,7 +67,13 @@ class OpenAICompatible:
 
     async def _ask(self, prompt: JudgePrompt, schema: Mapping[str, Any] | None) -> Reply:
         request = Generate(
-            prompt.messages, prompt.max_tokens, prompt.temperature, seed=prompt.seed, response_schema=schema
+            prompt.messages,
+            prompt.max_tokens,
+            prompt.temperature,
+            seed=prompt.seed,
+            tools=prompt.tools,
+            tool_choice=prompt.tool_choice,
+            response_schema=schema,
         )
         try:
             if self._client is None:
@@ -96,6 +102,7 @@ def _completion(reply: Reply) -> Completion:
         reply.model,
         reply.system_fingerprint,
         reply.omitted_fields,
+        reply.tool_calls,
     )
 
 

@@ -5,7 +5,7 @@ A provider is a `factory(spec: JudgeSpec, key: str | None) -> Provider`, registe
 That group is for a judge that evalplane cannot reach by HTTP itself. For any other, a ModelProvider serves as well.
 """
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Protocol
@@ -13,6 +13,7 @@ from typing import Protocol
 from evalplane.api.answers import Messages
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.judge import JudgeSpec
+from evalplane.api.messages import Tool, ToolCall
 from evalplane.models.providers.registry import provider_names
 from evalplane.net.guard import check_url
 
@@ -25,6 +26,8 @@ class JudgePrompt:
     max_tokens: int
     temperature: float
     seed: int
+    tools: Sequence[Tool] | None = None
+    tool_choice: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Completion:
     system_fingerprint: str | None = None
     omitted_fields: list[str] | None = None
     """Settings of the prompt, such as temperature, that the service refuses and was not sent."""
+    tool_calls: list[ToolCall] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Capabilities:
     """Whether the provider has `generate_schema(prompt, schema)`, which keeps the reply to a JSON schema."""
     concurrency: int | None = 8
     """How many calls to make at once. None if the provider paces itself, by the spec's limits too."""
+    tools: bool = False
+    """Whether it sends a prompt's tools, and returns their calls."""
 
 
 class JudgeError(Exception):

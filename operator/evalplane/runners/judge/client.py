@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
-from evalplane.api.answers import Answer
+from evalplane.api.answers import Answer, Generate, Question, Reply, Unanswered
 from evalplane.api.base import digest
-from evalplane.api.errors import Fault, Reason
+from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.judge import Budget, JudgeSpec, JudgeUsage
 from evalplane.models.judge.budget import BudgetLimiter
 from evalplane.models.judge.calls import ProviderCaller
@@ -123,6 +123,27 @@ class JudgeClient:
         self.served.note(reply)
         return JudgeReply(read_reply(reply.text, task.read, task.data), prompt_hash[:16], bool(reply.cached))
 
+    async def converse(self, question: Question) -> Reply:
+        """A turn in a part that the judge plays, such as the user's. It may be awaited on any loop.
+
+        Of the request, the messages, tools, schema, token limit and seed count, and the temperature unless the
+        judge has its own.
+        """
+        request = question.request
+        assert isinstance(request, Generate) and not isinstance(request.prompt, str)
+        if request.tools and not self._provider.capabilities.tools:
+            raise InputError(f"judge.provider: {self.spec.provider} cannot call tools, as this benchmark needs.")
+        key = digest([self._settings, question.key])
+        try:
+            reply = await asyncio.wrap_future(
+                self.submit(partial(self._memory.recall, key, partial(self._turn, request)))
+            )
+        except JudgeError as error:
+            return Unanswered(error.reason, str(error))
+        self.usage.cached += bool(reply.cached)
+        self.served.note(reply)
+        return reply
+
     async def cosines(self, text: str, others: Sequence[str]) -> list[float]:
         embedder, spec = self._embedder, self.spec.embeddings
         assert embedder is not None and spec is not None
@@ -154,6 +175,25 @@ class JudgeClient:
         said = " ".join(reply.text.split())[:200]
         message = f"The judge's reply could not be read, {READINGS} times: {problem}. The last was {said!r}"
         raise JudgeError(message, Reason.VERDICT_UNREADABLE)
+
+    async def _turn(self, request: Generate) -> Answer:
+        assert not isinstance(request.prompt, str)
+        temperature = request.temperature if self.spec.temperature is None else self.spec.temperature
+        prompt = JudgePrompt(
+            request.prompt, request.max_tokens, temperature, request.seed or 0, request.tools, request.tool_choice
+        )
+        reply = await self._caller.call(prompt, request.response_schema)
+        if reply.truncated:
+            raise JudgeError("The judge's reply was cut off at the token limit (judge.maxTokens).")
+        if not (reply.text.strip() or reply.tool_calls):
+            raise JudgeError("The judge's reply was empty.")
+        return Answer(
+            text=reply.text,
+            tool_calls=reply.tool_calls,
+            model=reply.model,
+            system_fingerprint=reply.system_fingerprint,
+            omitted_fields=reply.omitted_fields,
+        )
 
     async def _close(self) -> None:
         for task in self._grading:
