@@ -109,6 +109,9 @@ class Description:
     and then yields just those. A race needs that."""
     method: Mapping[str, object] | None = None
     """`definition` without the rows, if each sample has a `row_digest`. A baseline then outlasts a change of rows."""
+    problems: Sequence[str] = ()
+    """The problems' ids, from a runner that `streams` by `generate`. It starts them as `subset.in_random_order` has
+    them for `generation.seed`, each with its repeats."""
 
 
 @dataclass(frozen=True)

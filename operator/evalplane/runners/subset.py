@@ -1,9 +1,10 @@
-"""The random subset that `spec.sample` asks for."""
+"""The random subset that `spec.sample` asks for, and the random order that early stopping needs."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from evalplane.api.base import digest
 from evalplane.api.errors import InputError
 
 T = TypeVar("T")
@@ -34,6 +35,10 @@ def take_sample(
             f"Raise it to at least {max(enough.values()):,}."
         )
     return [problem for problem in problems if ranks[id_of(problem)] < size]
+
+
+def in_random_order(problems: Iterable[str], seed: int) -> list[str]:
+    return sorted(set(problems), key=lambda problem: digest([seed, problem]))
 
 
 def _hash(text: str) -> bytes:

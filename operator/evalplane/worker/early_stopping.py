@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from evalplane.api.answers import Question, Reply
-from evalplane.api.base import digest
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
 from evalplane.api.gate import Gate
@@ -15,6 +14,7 @@ from evalplane.planning.plan import Plan, PlannedBenchmark
 from evalplane.runners.async_samples import samples_of
 from evalplane.runners.contract import Description, Evaluation, Model
 from evalplane.runners.result_builder import ResultBuilder
+from evalplane.runners.subset import in_random_order
 from evalplane.scoring.fitness import baseline_problem
 from evalplane.scoring.paired import PairedDifferences
 from evalplane.scoring.rules import cannot_fail, concerns, passing_z, samples_needed
@@ -43,6 +43,7 @@ class EarlyStopper:
         """The benchmark's rules, once all are surely met."""
         self._early_pass: EarlyPass | None = None
         self.warnings: list[str] = []
+        self._about = about
         self._recorded = plan.model.recorded is not None
         self._seed = (benchmark.spec.generation and benchmark.spec.generation.seed) or 0
         self._watches: list[RuleWatch] = []
@@ -75,6 +76,7 @@ class EarlyStopper:
             return
         # Recorded answers cost nothing, and may be matched by their order.
         shuffled = ShuffledEvaluation(model, self._seed, reorder_questions=not self._recorded)
+        shuffled.expect(self._about.problems, self._about.repeats)
         for samples in shuffled.problems(samples_of(evaluation, shuffled)):
             yield from samples
             self.failure = next(filter(None, (watch.failure(samples) for watch in self._watches)), None)
@@ -97,10 +99,16 @@ class ShuffledEvaluation:
         self._order: deque[str] = deque()
         self._repeats: dict[str, set[int]] = defaultdict(set)
 
+    def expect(self, problems: Sequence[str], repeats: int) -> None:
+        """For a runner that asks one question at a time, and starts its problems in this order itself."""
+        self._order.extend(in_random_order(problems, self._seed))
+        self._repeats.update({problem: set(range(repeats)) for problem in problems})
+
     def ask(self, questions: Sequence[Question], *, last: bool = True) -> Iterator[tuple[int, Reply]]:
-        ranks = {question.sample: digest([self._seed, question.sample]) for question in questions}
+        order = in_random_order((question.sample for question in questions), self._seed)
+        ranks = {problem: rank for rank, problem in enumerate(order)}
         if not self._repeats:
-            self._order.extend(sorted(ranks, key=ranks.__getitem__))
+            self._order.extend(order)
             for question in questions:
                 self._repeats[question.sample].add(question.repeat)
         positions = list(range(len(questions)))
