@@ -26,6 +26,7 @@ _CPU_DEFAULTS = [
     *("--block-size", "32"),  # The prefix cache holds whole blocks, which would have 128 tokens.
     "--enforce-eager",  # Compiling takes minutes, and a C++ compiler.
 ]
+_SEND_NO_TOOLS = ("lm-eval", "rtl")
 _OUR_FLAGS = {
     "--api-key": "each run has a key of its own",
     "--hf-token": "use spec.model.credentialsRef",
@@ -56,7 +57,7 @@ class ServerPaths:
 
     @property
     def settings_file(self) -> Path:
-        """vLLM's settings that are known only once the adapter has been read."""
+        """vLLM's settings that are known only once the adapter and the chat template have been read."""
         return self.scratch / "vllm.yaml"
 
 
@@ -89,6 +90,11 @@ def is_vllm(plan: Plan) -> bool:
 def is_vllm_on_cpu(plan: Plan) -> bool:
     """A laptop knows by vLLM's version. An image does not tell, so there the run says it by asking for no GPU."""
     return plan.model.serving.engine == "vllm" and (plan.model.gpus == 0 or is_cpu_build(plan.engine or ""))
+
+
+def needs_parsers(plan: Plan) -> bool:
+    """Whether the run's own vLLM may be sent tools."""
+    return is_vllm(plan) and any(each.spec.runner not in _SEND_NO_TOOLS for each in plan.benchmarks)
 
 
 def is_cpu_build(version: str) -> bool:
@@ -212,8 +218,8 @@ def _vllm_defaults(plan: Plan, site: ServerPaths) -> list[str]:
         flags += ["--tensor-parallel-size", str(model.gpus)]
     if model.adapter:
         flags += ["--enable-lora"]
-        if "--config" not in model.serving.args:  # vLLM takes only one
-            flags += ["--config", str(site.settings_file)]
+    if (model.adapter or needs_parsers(plan)) and "--config" not in model.serving.args:  # vLLM takes only one
+        flags += ["--config", str(site.settings_file)]
     return flags
 
 

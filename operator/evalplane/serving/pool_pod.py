@@ -71,7 +71,8 @@ async def prepare_base(pool: CollectorClient, site: ServerPaths) -> None:
                         await _report_failure(link, fault, failures[token])
                     continue
             room = lora._replace(rank=max(lora.rank, (plan.model.pool and plan.model.pool.max_lora_rank) or 1))
-            site.settings_file.write_text(yaml.safe_dump(sharing.adapter_settings(plan, room)))
+            parsers = yaml.safe_load(site.settings_file.read_bytes()) if launch.needs_parsers(plan) else {}
+            site.settings_file.write_text(yaml.safe_dump(parsers | sharing.adapter_settings(plan, room)))
             (site.scratch / _FACTS_FILE).write_bytes(_ServerFacts(base=base, room=room).encode())
             sharing.install_guard(site)
             return

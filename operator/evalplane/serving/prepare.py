@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -15,12 +15,13 @@ from evalplane.api.status import Failure, ModelIdentity
 from evalplane.collector.client import CollectorClient
 from evalplane.planning import environment
 from evalplane.planning.plan import Plan
-from evalplane.serving import adapters, launch
+from evalplane.serving import adapters, launch, parsers
 from evalplane.serving.identity import ADAPTER, SOURCE
 from evalplane.serving.launch import ServerPaths
 from evalplane.serving.weights import folder, s3
 
 VLLM_LORA_RANKS = adapters.VLLM_LORA_RANKS
+CONFIG = "config.json"
 EXIT_MAY_PASS, EXIT_WOULD_RECUR = 1, 2
 
 
@@ -29,32 +30,45 @@ def prepare(plan: Plan, identity: ModelIdentity, site: ServerPaths, token: str |
     model = plan.model
     assert model.source is not None
     found = [_provide(plan, WeightsSource.parse(model.source), "model", identity.weights, site, token, env)]
+    settings: dict[str, object] = {}
     if model.adapter:
         adapter = WeightsSource.parse(model.adapter)
         found.append(_provide(plan, adapter, "adapter", identity.adapter, site, token, env))
         if not launch.is_custom(model):
             lora = adapters.read_adapter(path := launch.local_path(adapter, "adapter", site))
             if made_for := adapters.widths(path):
-                adapters.check_base(made_for, _base_config(plan, identity, site, token, env))
-            if launch.is_vllm(plan) and not site.settings_file.exists():  # another replica may be reading it
-                settings = adapters.vllm_settings(lora, on_cpu=launch.is_vllm_on_cpu(plan))
-                site.settings_file.write_text(yaml.safe_dump(settings))
+                adapters.check_base(made_for, _base_folder(plan, identity, site, token, env, [CONFIG]) / CONFIG)
+            settings |= adapters.vllm_settings(lora, on_cpu=launch.is_vllm_on_cpu(plan))
+    wanted = launch.needs_parsers(plan) or (model.adapter and launch.is_vllm(plan))
+    if wanted and not site.settings_file.exists():  # another replica may be reading it
+        if launch.needs_parsers(plan):
+            template = parsers.given_template(model.serving.args)
+            template = template or parsers.own_template(
+                _base_folder(plan, identity, site, token, env, parsers.TEMPLATE_FILES)
+            )
+            settings |= parsers.parser_settings(template)
+        site.settings_file.write_text(yaml.safe_dump(settings))
     return digest(found)
 
 
-def _base_config(
-    plan: Plan, identity: ModelIdentity, site: ServerPaths, token: str | None, env: Mapping[str, str]
+def _base_folder(
+    plan: Plan,
+    identity: ModelIdentity,
+    site: ServerPaths,
+    token: str | None,
+    env: Mapping[str, str],
+    names: Sequence[str],
 ) -> Path:
-    """The base's config.json, which is fetched by itself where the server reads the rest."""
-    source, name = WeightsSource.parse(plan.model.source or ""), "config.json"
+    """A folder with those of these files that the base has. Where the server reads the rest, only they are fetched."""
+    source = WeightsSource.parse(plan.model.source or "")
     if not launch.reads_remotely(plan, source, site):
-        return launch.local_path(source, "model", site) / name
+        return launch.local_path(source, "model", site)
     if source.scheme == "s3":
-        return s3.S3Weights(source, SOURCE, env).fetch(site.cache / "s3", [name]) / name
+        return s3.S3Weights(source, SOURCE, env).fetch(site.cache / "s3", names)
     from evalplane.serving.weights.hub import HubRepository  # slow to import
 
     assert identity.weights is not None
-    return HubRepository(source.root, SOURCE, token, env).fetch(identity.weights, [name]) / name
+    return HubRepository(source.root, SOURCE, token, env).fetch(identity.weights, names)
 
 
 def _provide(

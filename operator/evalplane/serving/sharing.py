@@ -39,7 +39,8 @@ def can_change_while_running(plan: Plan) -> bool:
 def server_settings(plan: Plan) -> list[object]:
     """All but the model that two runs must agree on to share a server."""
     model = plan.model
-    return [plan.namespace, *server_facts(plan), model.gpus, model.replicas, model.credentials_ref]
+    parsers = ["parsers"] if launch.needs_parsers(plan) else []
+    return [plan.namespace, *server_facts(plan), model.gpus, model.replicas, model.credentials_ref, *parsers]
 
 
 def sharing_key(plan: Plan, identity: ModelIdentity) -> str:
@@ -80,11 +81,12 @@ def adapter_server(
 
     With no room, it reads its `adapter_settings` from the site's settings file, which a pod's first step writes.
     """
-    settings = adapter_settings(plan, room) if room else {"config": site.settings_file}
+    base = launch.launch(without_adapter(plan), identity, site, port, name=launch.BASE_NAME)
+    file = {} if str(site.settings_file) in base.args else {"config": site.settings_file}
+    settings = adapter_settings(plan, room) if room else file
     flags = ["--enable-lora"]
     for name, value in settings.items():
         flags += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
-    base = launch.launch(without_adapter(plan), identity, site, port, name=launch.BASE_NAME)
     weights, *own = base.args  # The run's own arguments come later, and so override ours.
     return replace(base, args=[weights, *flags, *own], env=base.env | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"})
 

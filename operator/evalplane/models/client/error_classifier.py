@@ -71,6 +71,8 @@ class ErrorClassifier:
             or _NO_SUCH_MODEL.search(refusal.said)
         ):
             raise await self._not_found(refusal, request)
+        if "--tool-call-parser" in refusal.said:
+            raise _no_tool_parser(managed=self._sender.target.managed)
         if isinstance(request, Choices) and _NO_LOGPROBS.search(refusal.said):
             raise no_logprobs(str(refusal))
         if isinstance(request, Generate) and _LIMIT_TOO_HIGH.search(refusal.said):
@@ -144,6 +146,17 @@ class ErrorClassifier:
             return _wrong_route(refusal, request)
         fix = "Check the URL: it is the API's base address, which usually ends in /v1."
         return Fault(Reason.ENDPOINT_UNREACHABLE, f"{str(refusal).rstrip('.')}. {fix}")
+
+
+def _no_tool_parser(*, managed: bool) -> Fault:
+    cause = (
+        "The model's chat template shows no format of tool calls that evalplane knows"
+        if managed
+        else "The server has no parser of tool calls"
+    )
+    where = "Add to model.server.args" if managed else "Start vLLM with"
+    fix = "--enable-auto-tool-choice and --tool-call-parser NAME, and --chat-template if the model's own drops tools"
+    return Fault(Reason.REQUEST_FAILED, f"{cause}, and the benchmark sends tools. {where} {fix}.")
 
 
 def _wrong_route(refusal: RejectedError, request: Request) -> Fault:

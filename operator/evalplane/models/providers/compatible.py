@@ -13,6 +13,7 @@ from evalplane.models.client.refused_fields import RefusedFields
 from evalplane.models.client.replies import Generation
 from evalplane.models.client.sender import RetryingSender
 from evalplane.models.client.tokenizer import RemoteTokenizer, chat_fields
+from evalplane.models.providers.conversation import messages_of, with_images_after_results
 from evalplane.models.providers.openai import read_completion, tool_and_schema_fields
 from evalplane.models.providers.translating import STOPS_SENT
 
@@ -71,7 +72,7 @@ class CompatibleProvider(ModelProvider):
         api, prompt = self.config.api, request.prompt
         body: dict[str, Any]
         if api == "chat" or (api == "auto" and (request.tools or not isinstance(prompt, str))):
-            messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+            messages = with_images_after_results(messages_of(request))
             route, body = "chat/completions", chat_fields(messages, request.chat_template_kwargs)
         elif isinstance(prompt, str):
             route, body = "completions", {"prompt": prompt}

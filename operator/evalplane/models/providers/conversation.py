@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, cast
 
 from evalplane.api.answers import Generate, Messages
 from evalplane.api.errors import InputError, Reason
-from evalplane.api.messages import ToolCall
+from evalplane.api.images import url_of
+from evalplane.api.messages import ToolCall, has_image
 from evalplane.models.client.failures import RequestFailedError
 from evalplane.models.providers.translating import Json
 
@@ -32,6 +33,23 @@ class ImageSource(NamedTuple):
 
 def messages_of(request: Generate) -> Messages:
     return [{"role": "user", "content": request.prompt}] if isinstance(request.prompt, str) else request.prompt
+
+
+def with_images_after_results(messages: Messages) -> Messages:
+    """OpenAI's chat route takes only text from a tool. Its images follow the step's results, as the user's."""
+    if not any(each["role"] == "tool" and has_image(each) for each in messages):
+        return messages
+    moved: list[Mapping[str, Any]] = []
+    for are_results, stretch in groupby(messages, key=lambda each: each["role"] == "tool"):
+        shown: list[Any] = []
+        for message in stretch:
+            if are_results and has_image(message):
+                shown += [part for part in message["content"] or () if url_of(part)]
+                moved.append({**message, "content": text_of(message) or "The image follows."})
+            else:
+                moved.append(message)
+        moved += [{"role": "user", "content": shown}] if shown else []
+    return moved
 
 
 def parts_of(message: Mapping[str, Any]) -> list[str | ImageSource]:

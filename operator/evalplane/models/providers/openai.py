@@ -7,7 +7,7 @@ from yarl import URL
 from evalplane.api.answers import TOOL_MODES, Answer, Generate
 from evalplane.models.client.config import ClientConfig
 from evalplane.models.client.replies import Generation, TokenUsage
-from evalplane.models.providers.conversation import messages_of
+from evalplane.models.providers.conversation import messages_of, with_images_after_results
 from evalplane.models.providers.translating import Json, TranslatingProvider, given, same_names
 
 
@@ -25,9 +25,8 @@ class OpenAIProvider(TranslatingProvider):
         return await self._errors.looks_unusable()
 
     def compose(self, request: Generate, settings: Json) -> tuple[str, Json]:
-        body = given(
-            model=self.config.model, messages=messages_of(request), reasoning_effort=self.config.reasoning_effort
-        )
+        messages = with_images_after_results(messages_of(request))
+        body = given(model=self.config.model, messages=messages, reasoning_effort=self.config.reasoning_effort)
         return "chat/completions", body | tool_and_schema_fields(request) | settings
 
     def read(self, reply: Any) -> Answer:
