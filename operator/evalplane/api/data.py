@@ -63,7 +63,7 @@ class RecordedColumns(Spec):
     answer_field: ShortStr | None = None
     """The column with the model's answer, with dots for nesting. A file without it is read as any other."""
     id_field: ShortStr | None = None
-    """The column with the sample's key, for a file that has no `id`."""
+    """The column with the sample's key, for a file with no `id`. Or one that the task's rows have too, to join on."""
 
 
 class RecordedSpec(DataSource):

@@ -1,5 +1,6 @@
 """`evalplane data`: the data mirror."""
 
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -34,24 +35,21 @@ def fetch(
             raise InputError(message, Reason.BENCHMARK_NOT_FOUND)
     if other_mirror:
         check_url(other_mirror)
-    sources = {
-        source.title: source for name in benchmarks or mirror.BY_BENCHMARK for source in mirror.BY_BENCHMARK[name]
-    }
-    rows = []
-    for name, source in sorted(sources.items()):
+    sources = dict.fromkeys(each for name in benchmarks or mirror.BY_BENCHMARK for each in mirror.BY_BENCHMARK[name])
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for source in sorted(sources, key=lambda each: each.title):
         try:
             lacking = before = mirror.lacking(source, data_dir)
             if before and not check:
                 try:
                     mirror.fetch(source, before, data_dir, other_mirror)
                 except Fault as fault:  # The other data sets may well be within reach.
-                    err.print(plain(f"{name}: {fault.message}"))
+                    err.print(plain(f"{source.title}: {fault.message}"))
                 lacking = mirror.lacking(source, data_dir)
         except OSError as error:
             raise InputError(f"--data-dir: {error.filename or data_dir}: {error.strerror}.") from None
-        rows.append(
-            {"data": name, "files": len(source.files), "fetched": len(before) - len(lacking), "lacking": len(lacking)}
-        )
+        counts[source.title].update(files=len(source.files), fetched=len(before) - len(lacking), lacking=len(lacking))
+    rows = [{"data": title, **count} for title, count in counts.items()]
     if output == OutputFormat.TABLE:
         shown = table("DATA", "FILES", "FETCHED", "LACKING", right=("FILES", "FETCHED", "LACKING"))
         for row in rows:

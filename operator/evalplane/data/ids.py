@@ -19,9 +19,11 @@ def id_text(value: Any) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
-def ids_of(row: Row) -> tuple[tuple[str, str], ...]:
-    """A row's values in the columns of ids."""
-    return tuple((name, text) for name in ID_COLUMNS if name in row and (text := id_text(row[name])))
+def ids_of(row: Row, also: str | None = None) -> tuple[tuple[str, str], ...]:
+    """A row's values in the columns of ids, and in one more that its benchmark names."""
+    return tuple(
+        (name, text) for name in (*ID_COLUMNS, *filter(None, [also])) if name in row and (text := id_text(row[name]))
+    )
 
 
 def restore_whole_ids(table: RowTable, column: str) -> None:

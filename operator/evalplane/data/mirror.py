@@ -9,16 +9,22 @@ from urllib.parse import quote
 
 from evalplane.api.errors import Fault, Reason
 from evalplane.data import upstream
-from evalplane.data.download import checksum, download_from_archive, download_to, is_intact
-from evalplane.data.upstream import HubFile, PinnedFiles, read_archive, read_bundled
+from evalplane.data.download import download_from_archive, download_to, is_intact
+from evalplane.data.upstream import HubFile, PinnedFiles, read_archive, read_bundled, read_mirrored
 
 BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
+    "aime-2024": (upstream.AIME,),
+    "aime-2025": (upstream.AIME,),
     "ceval": (upstream.CEVAL,),
+    "gpqa-diamond": (upstream.GPQA,),
     "gsm8k": (upstream.GSM8K,),
     "humaneval": (upstream.HUMANEVAL,),
     "ifeval": (upstream.IFEVAL, upstream.NLTK),
     "math": (upstream.MATH,),
     "mmlu": (upstream.MMLU,),
+    "mmlu-pro": tuple(upstream.MMLU_PRO.values()),
+    "mmmu": upstream.MMMU,
+    "truthfulqa": (upstream.TRUTHFULQA,),
     "cvdp": (upstream.CVDP,),
     "rtl-repo": (upstream.RTL_REPO,),
     "rtllm-v2": (upstream.RTLLM,),
@@ -33,13 +39,12 @@ def lacking(source: PinnedFiles | HubFile, mirror: Path) -> list[str]:
     """The files that a runner would not find in the mirror, or would find with other contents than those pinned."""
     folder = mirror / source.name
     if isinstance(source, HubFile):
-        return [] if (folder / source.file).exists() else [source.file]
+        return [] if source.in_mirror(mirror) else [source.file]
     archived = read_archive(folder / source.archive) if source.archive else {}
 
     def found(name: str) -> str | None:
-        if (folder / name).exists():
-            return checksum(folder / name)
-        return hashlib.sha256(archived[name]).hexdigest() if name in archived else None
+        content = archived.get(name) if (own := read_mirrored(folder / name)) is None else own
+        return None if content is None else hashlib.sha256(content).hexdigest()
 
     return [name for name, sha256 in source.pins.items() if found(name) != sha256]
 
@@ -63,6 +68,7 @@ def fetch(source: PinnedFiles | HubFile, names: Iterable[str], mirror: Path, oth
     if paths and source.commit_archive and not other_mirror:
         download_from_archive(source.commit_archive, {path: source.pins[name] for name, path in paths.items()})
         paths = {name: path for name, path in paths.items() if not is_intact(path, source.pins[name])}
-    base_url = f"{other_mirror.rstrip('/')}/{source.name}" if other_mirror else source.base_url
+    base_url = other_mirror and f"{other_mirror.rstrip('/')}/{source.name}"
+    urls = {name: f"{base_url}/{quote(name)}" if base_url else source.url(name) for name in paths}
     with ThreadPoolExecutor(_AT_ONCE) as threads:
-        list(threads.map(lambda name: download_to(paths[name], f"{base_url}/{quote(name)}", source.pins[name]), paths))
+        list(threads.map(lambda name: download_to(paths[name], urls[name], source.pins[name]), paths))

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import logging
+import lzma
 import tarfile
 import zipfile
 import zlib
@@ -14,11 +15,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
-from evalplane.data.download import DataFolders, cached_path, download, download_from_archive, is_intact
+from evalplane.data.download import DataFolders, cache_folder, cached_path, download, download_from_archive, is_intact
+from evalplane.data.rows import read_table
 from evalplane.data.table import Row, bad_data
 
 log = logging.getLogger(__name__)
@@ -39,6 +42,11 @@ class PinnedFiles:
     """Set where `base_url` is one ZIP file that holds them all: its sha256."""
     commit_archive: str | None = field(default=None, kw_only=True)
     """The address of a tar archive that has them all, for files that are too many to ask for one by one."""
+    renamed: Mapping[str, str] = field(default_factory=dict, kw_only=True, hash=False)
+    """The path below `base_url` of each file that a mirror holds under another name."""
+
+    def url(self, name: str) -> str:
+        return f"{self.base_url}/{quote(self.renamed.get(name, name))}"
 
     @property
     def title(self) -> str:
@@ -72,6 +80,9 @@ class HubFile:
     """Its folder in a mirror."""
     repository: str
     file: str
+    revision: str | None = None
+    as_json_lines: str | None = None
+    """What a mirror may hold in its place."""
 
     @property
     def title(self) -> str:
@@ -88,7 +99,9 @@ class HubFile:
         path = root / self.name / self.file
         try:
             if not path.exists():
-                hf_hub_download(self.repository, self.file, repo_type="dataset", local_dir=root / self.name)
+                hf_hub_download(
+                    self.repository, self.file, repo_type="dataset", revision=self.revision, local_dir=root / self.name
+                )
         except Exception as error:  # The client lets through the errors of whichever HTTP library it is built on.
             cause = redact(str(error).strip().partition("\n")[0]).rstrip(".") or type(error).__name__
             raise Fault(
@@ -97,6 +110,43 @@ class HubFile:
                 "With no network, use a data mirror (--data-dir), or set HF_ENDPOINT to a mirror of the hub.",
             ) from error
         return path
+
+    def in_mirror(self, mirror: Path) -> Path | None:
+        names = [self.file, *([self.as_json_lines, f"{self.as_json_lines}.xz"] if self.as_json_lines else [])]
+        return next((path for name in names if (path := mirror / self.name / name).exists()), None)
+
+    def path(self, workspace: DataFolders) -> Path:
+        """In the mirror if there is one, and else downloaded."""
+        if not workspace.data_dir:
+            return self.download(cache_folder(workspace))
+        if found := self.in_mirror(workspace.data_dir):
+            return found
+        other = f" (or the same rows as {self.as_json_lines})" if self.as_json_lines else ""
+        raise InputError(
+            f"{workspace.data_dir / self.name / self.file}: the data mirror lacks it. Add it{other} with "
+            "`evalplane data fetch`, or run with no mirror to download it.",
+            Reason.DATA_UNAVAILABLE,
+        )
+
+    def rows(self, workspace: DataFolders) -> list[Row]:
+        if (path := self.path(workspace)).suffix == ".xz":
+            path, packed = workspace.scratch / path.stem, path
+            path.write_bytes(_unpacked(packed))
+        return read_table(path).rows
+
+
+def read_mirrored(path: Path) -> bytes | None:
+    """A mirror may hold any file compressed, as NAME.xz."""
+    if path.exists():
+        return path.read_bytes()
+    return _unpacked(packed) if (packed := path.with_name(f"{path.name}.xz")).exists() else None
+
+
+def _unpacked(path: Path) -> bytes:
+    try:
+        return lzma.decompress(path.read_bytes())
+    except lzma.LZMAError:
+        raise bad_data(str(path), "the archive is damaged. Copy it again.") from None
 
 
 def read_archive(path: Path) -> Mapping[str, bytes]:
@@ -118,6 +168,10 @@ def read_bundled(path: Path, name: str) -> bytes:
 
 def _json_lines(text: str, subset: str) -> list[Row]:
     return [json.loads(line) for line in text.split("\n") if line.strip()]
+
+
+def _csv_rows(text: str, subset: str) -> list[Row]:
+    return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
 def _mmlu_file(subject: str, split: str) -> str:
@@ -169,9 +223,46 @@ CEVAL = UpstreamDataset(
     "ceval",
     f"{_GITHUB}/jincan333/MAS-TTS/ae8f961818d47860cfbde256b72cbb5c326e6b85/LLaMA-Factory/evaluation/ceval/ceval.zip",
     lambda subject, split: f"{split}/{subject}_{split}.csv",
-    lambda text, subject: list(csv.DictReader(io.StringIO(text, newline=""))),
+    _csv_rows,
     archive="ceval-exam.tar.gz",
     bundle="68786deeea68ff089c56563ee48fab8160da857b77b913437bb504d681fd8e20",
+)
+AIME = UpstreamDataset(
+    "aime",
+    f"{_GITHUB}/QwenLM/QwQ/620a5eadc89ff464d339367dd9c9973a93215c81/eval/data",
+    lambda subset, split: f"{subset}.jsonl",
+    _json_lines,
+)
+_SIMPLE_EVALS = "https://openaipublic.blob.core.windows.net/simple-evals"
+GPQA = UpstreamDataset("gpqa", _SIMPLE_EVALS, lambda subset, split: f"gpqa_{subset}.csv", _csv_rows)
+TRUTHFULQA = UpstreamDataset(
+    "truthfulqa",
+    f"{_GITHUB}/koppula/TruthfulQA/4dee2311b23de20b43bfc12ace7037f3f71ba421/data",
+    lambda subset, split: "mc_task_v0.json",
+    lambda text, subset: json.loads(text),
+    renamed={"mc_task_v0.json": "v0/mc_task.json"},
+)
+MMLU_PRO = {
+    split: HubFile(
+        "mmlu-pro",
+        "TIGER-Lab/MMLU-Pro",
+        f"data/{split}-00000-of-00001.parquet",
+        "527feea0afed1de15a8c115abf7be4c912123315",
+        as_json_lines,
+    )
+    for split, as_json_lines in (("test", "test.jsonl"), ("validation", "validation-rebuilt.jsonl"))
+}
+MMMU = tuple(
+    HubFile(
+        "mmmu", "MMMU/MMMU", f"{subject}/validation-00000-of-00001.parquet", "171b0ef74cd1704464e6940860968009d8cdd59a"
+    )
+    for subject in (
+        *("Accounting", "Agriculture", "Architecture_and_Engineering", "Art", "Art_Theory", "Basic_Medical_Science"),
+        *("Biology", "Chemistry", "Clinical_Medicine", "Computer_Science", "Design"),
+        *("Diagnostics_and_Laboratory_Medicine", "Economics", "Electronics", "Energy_and_Power", "Finance"),
+        *("Geography", "History", "Literature", "Manage", "Marketing", "Materials", "Math", "Mechanical_Engineering"),
+        *("Music", "Pharmacy", "Physics", "Psychology", "Public_Health", "Sociology"),
+    )
 )
 NLTK = PinnedFiles("nltk", f"{_GITHUB}/nltk/nltk_data/550b6625bcef1f2abff2ff770a5a0d272c9c6b2a/packages/tokenizers")
 
@@ -190,7 +281,7 @@ VERILOG_EVAL_EXAMPLES = replace(
 )
 RTLLM = _of_commit("rtllm", "hkust-zhiyao/RTLLM", "41b26896e33b536940116a975626455eed3de65e", "designs.tar.gz")
 CVDP = PinnedFiles("cvdp", f"{_GITHUB}/NVlabs/cvdp_benchmark/d54edc9c6d568f37cc58ae5c7e7cd1a6352405d2")
-RTL_REPO = HubFile("rtl-repo", "ahmedallam/RTL-Repo", "data/test-00000-of-00001.parquet")
+RTL_REPO = HubFile("rtl-repo", "ahmedallam/RTL-Repo", "data/test-00000-of-00001.parquet", None, "test.jsonl")
 BY_HUB_NAME = {
     "openai/gsm8k": GSM8K,
     "gsm8k": GSM8K,
@@ -209,6 +300,10 @@ class PinnedReader:
         self.upstream = upstream
         self.folder = folder
         self.workspace = workspace
+
+    @classmethod
+    def of(cls, upstream: PinnedFiles, workspace: DataFolders) -> Self:
+        return cls(upstream, workspace.data_dir and workspace.data_dir / upstream.name, workspace)
 
     def read(self, name: str) -> bytes:
         raw = self._mirrored(self.folder, name) if self.folder else self._fetched(name)
@@ -229,12 +324,11 @@ class PinnedReader:
     def _fetched(self, name: str) -> bytes:
         if self.upstream.bundle:
             return read_bundled(download(self.upstream.base_url, self.upstream.bundle, self.workspace), name)
-        url = f"{self.upstream.base_url}/{quote(name)}"
-        return download(url, self.upstream.pins[name], self.workspace).read_bytes()
+        return download(self.upstream.url(name), self.upstream.pins[name], self.workspace).read_bytes()
 
     def _mirrored(self, folder: Path, name: str) -> bytes:
         try:
-            return (folder / name).read_bytes() if (folder / name).exists() else self._archived[name]
+            return self._archived[name] if (raw := read_mirrored(folder / name)) is None else raw
         except (KeyError, OSError) as error:
             problem = f"cannot read it: {error.strerror}" if isinstance(error, OSError) else "the data mirror lacks it"
             also = f" (or {self.upstream.archive})" if self.upstream.archive else ""

@@ -51,8 +51,9 @@ class LmEvaluation:
         # A sample is taken from the built problems, so that each has the examples that it has in a full run.
         if size := workspace.spec.sample:
             problems = take_sample(problems, size, lambda each: each[1].id, self.tally.needed(p for _, p in problems))
+        id_field = workspace.spec.recorded and workspace.spec.recorded.id_field
         with explained(f"{workspace.name}: generation_kwargs"):
-            attempts = [one for row, problem in problems for one in _attempts(problem, (row, whole), options)]
+            attempts = [one for row, problem in problems for one in _attempts(problem, (row, whole), options, id_field)]
         self.attempts = in_asking_order(attempts)
         first = next((r for a in attempts if isinstance(r := a.questions[0].request, Generate)), None)
         repeats = (options.generation.repeats or 1) if first else 1
@@ -104,8 +105,10 @@ def _with_code(marker: SampleScorer, attempts: Iterator[ProblemRepeat], code_eva
             yield sample
 
 
-def _attempts(problem: Problem, place: tuple[int, int], options: Options) -> Iterator[ProblemRepeat]:
-    ids = ids_of(problem.doc)
+def _attempts(
+    problem: Problem, place: tuple[int, int], options: Options, id_field: str | None
+) -> Iterator[ProblemRepeat]:
+    ids = ids_of(problem.doc, id_field)
     # Log-likelihoods do not vary, so they are asked once.
     for repeat in range((options.generation.repeats or 1) if problem.generates else 1):
         requests = requests_for(problem, repeat, options)

@@ -7,6 +7,7 @@ from typing import Any
 from evalplane.api.answers import Choices, Generate, Prompt, Request
 from evalplane.api.errors import InputError
 from evalplane.api.generation import named_or
+from evalplane.runners.lmeval.built_in import mmmu
 from evalplane.runners.lmeval.options import Options
 from evalplane.runners.lmeval.problems import Problem
 
@@ -45,7 +46,7 @@ def _generate(problem: Problem, prompt: Prompt, settings: Mapping[str, Any], dra
     max_tokens = extra.pop("max_tokens", extra.pop("max_gen_toks", STOCK_MAX_TOKENS))
     template_arguments = {**extra.pop("chat_template_kwargs", {}), **(named.chat_template_kwargs or {})}
     return Generate(
-        prompt,
+        mmmu.with_images(prompt, problem.doc) if problem.task.config.dataset_path == mmmu.DATA else prompt,
         max_tokens=int(named_or(named.max_tokens, max_tokens)),
         temperature=float(named_or(named.temperature, extra.pop("temperature", 0))),
         top_p=named_or(named.top_p, extra.pop("top_p", None)),

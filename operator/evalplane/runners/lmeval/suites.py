@@ -16,7 +16,7 @@ from lm_eval.tasks.manager import TaskManager
 
 from evalplane.api.errors import Fault, InputError, Reason, suggest
 from evalplane.runners.contract import Workspace
-from evalplane.runners.lmeval import catalogue
+from evalplane.runners.lmeval import built_in, catalogue
 from evalplane.runners.lmeval.checkers import Checkers
 from evalplane.runners.lmeval.options import Options
 from evalplane.runners.lmeval.task_data import TaskData
@@ -37,7 +37,7 @@ class Suites:
 def load_suites(workspace: Workspace, options: Options) -> Suites:
     own = own_entries(workspace.files, options.runs_code)
     names = _expanded(workspace.spec.suites, own)
-    index = catalogue.index_for(names, own)
+    index = catalogue.index_for(names, built_in.entries() | own)
     for name in (*names, *_named_members(own, names)):
         if name not in index:
             near = suggest(name, {*own, *catalogue.declared()})

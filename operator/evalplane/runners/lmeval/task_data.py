@@ -13,6 +13,7 @@ from evalplane.data.sources import label, locate
 from evalplane.data.table import Row, RowTable, bad_data
 from evalplane.data.upstream import BY_HUB_NAME, UpstreamDataset, UpstreamReader
 from evalplane.runners.contract import Workspace
+from evalplane.runners.lmeval.built_in import READERS, Reader
 from evalplane.runners.lmeval.columns import expected_columns, fit
 
 _FILE_OPTIONS = {"data_files", "field", "delimiter", "sep", "revision", "trust_remote_code"}
@@ -54,6 +55,7 @@ class TaskData:
         self.stock_download = stock_download
         self.has_own_tasks = has_own_tasks
         self.readers: dict[str, UpstreamReader] = {}
+        self.built_in: dict[str, Reader] = {}
         self.subsets: set[str] = set()
         source = workspace.spec.data
         # The name of a built-in's folder in the mirror asks for its usual data, mirrored or not.
@@ -105,6 +107,8 @@ class TaskData:
             return None
         name, options = config.dataset_path or "", config.dataset_kwargs or {}
         upstream, subset = BY_HUB_NAME.get(name), config.dataset_name or ""
+        if name in READERS:
+            return partial(self._from_built_in, name, subset)
         if upstream and upstream.file(subset, "test") in upstream.pins and options.keys() <= {"trust_remote_code"}:
             return partial(self._from_upstream, upstream, config)
         if not self.has_own_tasks:
@@ -121,11 +125,17 @@ class TaskData:
             )
         return None
 
+    def _from_built_in(self, name: str, subset: str, split: str) -> Rows:
+        if name not in self.built_in:
+            self.built_in[name] = READERS[name](self.workspace)
+        if not (rows := self.built_in[name](subset, split)):
+            raise bad_data(self.workspace.name, f"its {split} data has no rows for {subset}. Copy it again.")
+        return Rows(rows)
+
     def _from_upstream(self, upstream: UpstreamDataset, config: Any, split: str) -> Rows:
         if upstream.file(config.dataset_name, split) not in upstream.pins:
             raise InputError(f"{config.task}: the built-in {upstream.name} data has no split {split!r}.")
-        mirror = self.workspace.data_dir / upstream.name if self.workspace.data_dir else None
-        reader = self.readers.setdefault(upstream.name, UpstreamReader(upstream, mirror, self.workspace))
+        reader = self.readers.setdefault(upstream.name, UpstreamReader.of(upstream, self.workspace))
         return Rows(reader.rows(config.dataset_name, split))
 
     def _from_data_files(self, config: Any, split: str) -> Rows:

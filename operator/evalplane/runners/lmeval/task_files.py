@@ -16,9 +16,7 @@ from lm_eval.tasks._yaml_loader import load_yaml
 from evalplane.api.documents import MAX_YAML_BYTES, decode, parse_yaml, read_bytes
 from evalplane.api.errors import InputError, Reason, suggest
 
-DECLARE_CODE = (
-    "If you trust it, set runsCode: true (runs_code in a pack), or the flag --confirm_run_unsafe_code."
-)
+DECLARE_CODE = "If you trust it, set runsCode: true (runs_code in a pack), or the flag --confirm_run_unsafe_code."
 _FIELDS = {"include", "class", *(field.name for kind in (TaskConfig, GroupConfig) for field in fields(kind))}
 
 

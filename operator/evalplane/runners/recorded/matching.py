@@ -41,6 +41,7 @@ class RowMatcher:
         self._table, self._indexes, self._chosen, self._sampled = table, indexes, chosen, sampled
         columns = table.columns()
         self._key_column = next((name for name in ("id", id_field) if name in columns), None)
+        self._id_field = id_field if id_field in columns else None
         self._id_columns = [self._key_column] if self._key_column else [name for name in ID_COLUMNS if name in columns]
         self._prompt_column = next((name for name in ("prompt", *QUESTION_COLUMNS) if name in columns), "")
         if (chosen == "id" and not self._id_columns) or (chosen == "prompt" and not self._prompt_column):
@@ -78,6 +79,8 @@ class RowMatcher:
 
     def _by_best_id(self, questions: Questions) -> Matches:
         """By `id` or the column that the benchmark names, or else by the column of ids that serves the most samples."""
+        if (column := self._id_field) and all(column in dict(question.ids) for question in questions.values()):
+            return self._use(column, partial(self._by_own_id, column), questions)
         if column := self._key_column:
             return self._use(column, partial(self._by_key, column), questions)
         tried: list[tuple[str, Method, Matches]] = []

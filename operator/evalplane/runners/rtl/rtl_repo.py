@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean
 
 from pydantic import BaseModel
@@ -12,10 +11,8 @@ from rapidfuzz.distance import Indel
 
 from evalplane.api.answers import Answer
 from evalplane.api.base import digest
-from evalplane.api.errors import InputError, Reason
 from evalplane.api.generation import Generation
 from evalplane.api.samples import Sample
-from evalplane.data.download import cache_folder
 from evalplane.data.rows import read_table
 from evalplane.data.sources import read_source
 from evalplane.data.upstream import RTL_REPO
@@ -57,7 +54,7 @@ class NextLine:
         generation, data = _DEFAULTS.overridden_by(workspace.generation), workspace.spec.data
         columns = _Row.model_fields
         rows = checked(
-            read_source(data, workspace, columns) if data else read_table(_built_in(workspace), columns), _Row
+            read_source(data, workspace, columns) if data else read_table(RTL_REPO.path(workspace), columns), _Row
         )
         problems = [
             _Problem(key=key, prompt=_prompt(row, options.prompt_characters), next_line=row.next_line)
@@ -128,17 +125,3 @@ def _prompt(row: _Row, most: int) -> str:
         kept = context[: max(0, room - len(code) - 1)].rpartition("\n")[0]
         context = kept and f"{kept}\n\n"
     return re.sub(r"\n{4,}", "\n\n", title + context + path + code)
-
-
-def _built_in(workspace: Workspace) -> Path:
-    if not workspace.data_dir:
-        return RTL_REPO.download(cache_folder(workspace))
-    folder = workspace.data_dir / RTL_REPO.name
-    for path in (folder / RTL_REPO.file, folder / "test.jsonl"):
-        if path.exists():
-            return path
-    raise InputError(
-        f"{folder / RTL_REPO.file}: the data mirror lacks it. Add it (or the same rows as test.jsonl) with "
-        "`evalplane data fetch`, or run with no mirror to download it.",
-        Reason.DATA_UNAVAILABLE,
-    )
