@@ -10,9 +10,9 @@ from statistics import fmean
 from typing import Any
 
 from evalplane.api.base import digest
-from evalplane.api.errors import Fault, Reason
 from evalplane.runners.contract import Workspace
-from evalplane.runners.sandbox import Finished, Limits, Sandbox
+from evalplane.runners.sandbox import Limits, Sandbox
+from evalplane.runners.sandbox.scripts import run_script
 
 PASSED = "passed"
 REVISION = 1
@@ -91,35 +91,13 @@ class CodeEval:
 
     def _run(self, program: str, timeout: float) -> str:
         mark = secrets.token_hex()
-        finished = self._execute(program, mark, timeout)
-        # The kernel may have killed it to make room for another. One that is killed twice brings it on itself.
-        if finished.killed or finished.starved:
-            finished = self._execute(program, mark, timeout)
-        if finished.starved:
-            raise Fault(
-                Reason.SANDBOX_UNAVAILABLE,
-                f"A program got {finished.cpu_seconds:.1f} s of CPU in {finished.seconds:.0f} s, so it has no verdict. "
-                "The machine is overloaded: run it again with more CPU.",
-            )
-        _, started, verdict = finished.output.partition("started\n")
-        if not started:
-            problem = f"status {finished.code}, {finished.exceeded or 'no'} limit reached: {finished.output[-500:]}"
-            raise Fault(Reason.SANDBOX_UNAVAILABLE, f"Python did not start in the sandbox: {problem}")
+        finished = run_script(self.sandbox, ["-c", _DRIVER, mark], {"program.py": program}, Limits(seconds=timeout))
+        verdict = finished.output
         if finished.exceeded:
             return "timed out" if finished.timed_out else f"stopped at the limit on {finished.exceeded}"
         if verdict == mark:
             return PASSED
         return f"failed: {verdict[:300].removesuffix(': ') or f'it ended early, with status {finished.code}'}"
-
-    def _execute(self, program: str, mark: str, timeout: float) -> Finished:
-        with self.sandbox.folder() as folder:
-            (folder / "program.py").write_bytes(program.encode(errors="replace"))
-            return self.sandbox.run(
-                [sys.executable, "-c", _DRIVER, mark],
-                folder=folder,
-                env={"PYTHONHASHSEED": "0"},
-                limits=Limits(seconds=timeout),
-            )
 
 
 def _pass_at(tries: int, outcomes: Sequence[str]) -> float:
