@@ -26,6 +26,7 @@ nav:
       - guides/hosted-models.md
       - guides/services.md
       - guides/recorded.md
+      - guides/production.md
       - guides/files.md
       - guides/functions.md
       - guides/benchmarks.md

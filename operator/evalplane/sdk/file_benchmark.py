@@ -18,6 +18,7 @@ from evalplane.api.packs import built_in_packs
 from evalplane.api.rubric import Rubric
 from evalplane.api.user_folders import cache_folder
 from evalplane.data.cells import as_json
+from evalplane.data.logs.conversations import LOG_COLUMNS, conversations, has_failed
 from evalplane.data.rows import OTHER_WORKBOOKS, SUFFIXES, read_table
 from evalplane.data.table import Row, RowTable, bad_data, plain
 from evalplane.planning.rubrics import OWN_FILE
@@ -40,7 +41,7 @@ EXPECT_NAMES = (
 )
 _UNSURE = {"questions", "answers"}
 """Too likely to be a title, or the name of a JSON file's list of rows."""
-_CONVERSATIONS = ("messages", "turns")
+_CONVERSATIONS = ("messages", "turns", "trace")
 _USED_BY = {"schema": ("json_schema",), "tools": ("tool_",), "expected_tool_calls": ("tool_", "trajectory_")}
 """Columns that the runner would hold to a form, and how the metrics that use them start. A schema may well be SQL."""
 
@@ -69,24 +70,53 @@ def is_data(benchmark: object) -> bool:
 
 def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> str:
     """Add the Benchmark that scores these rows, and return its name."""
-    templates = [PromptTemplate(text) for text in options.templates or ()]
-    known = [
-        *(name for template in templates for name in template.names),
-        *(name for group in (*INPUT_NAMES, *EXPECT_NAMES, _CONVERSATIONS) for name in group if name not in _UNSURE),
-    ]
-    named = [name.strip() for name in (options.input, options.expect) if name]
     if isinstance(data, str):
-        path = user_path(data)
-        table = read_table(path, named or known, data, keep_whole=known, encoding=options.encoding, sheet=options.sheet)
+        path, table = user_path(data), _read(data, options)
         source = {"path": str(path.resolve()), "encoding": options.encoding, "sheet": options.sheet}
         name, files = _name_of(path), dict[str, str]()
     else:
         table, path, name = _table_of(data), Path("the rows"), SUITE
         source, files = _kept(table.rows)
-    columns = _columns(table, options, templates)
+    rows = conversations(table)
+    spec = _spec(rows, name, options, given, files, is_log=rows is not table)
+    return _add(name, spec | {"data": {field: value for field, value in source.items() if value}}, path, given)
+
+
+def add_log_benchmark(path: Path, options: FileOptions, given: ManifestSet, *, as_it_is: bool) -> tuple[str, int, int]:
+    """Add the Benchmark whose rows are the recorded answers. Returns its name, their number, and how many failed."""
+    table, name = _read(str(path), options), _name_of(path)
+    rows = table if as_it_is else conversations(table, is_log=not options.input)
+    spec = _spec(rows, name, options, given, {}, is_log=rows is not table, are_answers=True)
+    return _add(name, spec, path, given), len(rows.rows), sum(map(has_failed, rows.rows))
+
+
+def _read(file: str, options: FileOptions) -> RowTable:
+    known = [
+        *(name for text in options.templates or () for name in PromptTemplate(text).names),
+        *(name for group in (*INPUT_NAMES, *EXPECT_NAMES, _CONVERSATIONS) for name in group if name not in _UNSURE),
+    ]
+    named = [name.strip() for name in (options.input, options.expect) if name]
+    settings = {"encoding": options.encoding, "sheet": options.sheet}
+    return read_table(user_path(file), named or known, file, keep_whole=(*known, *LOG_COLUMNS), **settings)
+
+
+def _spec(
+    table: RowTable,
+    name: str,
+    options: FileOptions,
+    given: ManifestSet,
+    files: dict[str, str],
+    *,
+    is_log: bool,
+    are_answers: bool = False,
+) -> dict[str, Any]:
+    # Beside a model's answers, a column such as `output` or `label` does not hold the right ones.
+    columns = _columns(table, options, EXPECT_NAMES[:1] if is_log or are_answers else EXPECT_NAMES)
+    columns |= {"prompt": ""} if is_log and not options.input else {}
+    usual = ["exact_match", "contains"] if columns["reference"] else ["answered"] * are_answers
     own = OwnMetrics(given.functions)
-    own.add(options.score or (["exact_match", "contains"] if columns.get("reference") and not options.rubric else ()))
-    spec: dict[str, Any] = {"runner": "judge", "suites": [SUITE], "data": {k: v for k, v in source.items() if v}}
+    own.add(options.score or (() if options.rubric else usual))
+    spec: dict[str, Any] = {"runner": "judge", "suites": [SUITE]}
     if options.rubric:
         # As an extra metric it has the Rubric's name, which leaves `score` to a function of that name.
         rubric = _rubric(options.rubric, "rubric" if "score" in own.keys else name)
@@ -96,9 +126,12 @@ def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> s
     _check_metrics(own, columns, table)
     unused = (c for c, uses in _USED_BY.items() if c in map(plain, table.columns()) and not own.any_starts_with(uses))
     arguments = [f"--column={ours}={theirs}" for ours, theirs in (columns | dict.fromkeys(unused, "")).items()]
-    spec |= {"extraArgs": [*arguments, "--whole-rows"], "metrics": own.metrics}
+    spec |= {"extraArgs": [*arguments, "--conversations" if is_log else "--whole-rows"], "metrics": own.metrics}
     spec |= {"files": files | own.files} if files or own.files else {}
-    spec |= {"runsCode": True} if any("python" in metric for metric in own.metrics) else {}
+    return spec | ({"runsCode": True} if any("python" in metric for metric in own.metrics) else {})
+
+
+def _add(name: str, spec: dict[str, Any], path: Path, given: ManifestSet) -> str:
     document = {"apiVersion": API_VERSION, "kind": "Benchmark", "metadata": {"name": name}, "spec": spec}
     return given.add_benchmark(validate(Benchmark, document, "the command line"), path)
 
@@ -109,12 +142,13 @@ def _name_of(path: Path) -> str:
     return f"{name}-{slug(path.suffix)}" if name in built_in_packs() else name
 
 
-def _columns(table: RowTable, options: FileOptions, templates: Sequence[PromptTemplate]) -> dict[str, str]:
+def _columns(table: RowTable, options: FileOptions, expect_names: Sequence[Sequence[str]]) -> dict[str, str]:
     """The file's name for the runner's `prompt` and `reference`."""
     present = [table.respelt.get(name, name) for name in table.columns()]
+    templates = [PromptTemplate(text) for text in options.templates or ()]
     for template in templates:
         template.check(present, table.origin)
-    expect = _column("--expect", options.expect, EXPECT_NAMES, [c for c in present if c != options.input], table)
+    expect = _column("--expect", options.expect, expect_names, [c for c in present if c != options.input], table)
     rest = [name for name in present if name != expect]
     # Templates may put several columns together, and then none of them is the question.
     question = _column("--input", options.input, INPUT_NAMES, rest, table, may_be_several=bool(templates))

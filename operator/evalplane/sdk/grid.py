@@ -9,14 +9,15 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from evalplane.api.base import SUITE_MODEL_LABEL, digest
+from evalplane.api.base import SUITE_MODEL_LABEL, digest, user_path
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
 from evalplane.api.grid import GRID_LABEL, MAX_RUNS, Grid, GridVariant, slug
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
+from evalplane.sdk.assignments import Assignment, read_assignment
 from evalplane.sdk.compose import RunArguments, compose
-from evalplane.sdk.file_benchmark import FileOptions, add_file_benchmark, is_data
+from evalplane.sdk.file_benchmark import FileOptions, add_file_benchmark, add_log_benchmark, is_data
 from evalplane.sdk.functions import reference_to
 from evalplane.sdk.saving import save
 from evalplane.sdk.texts import read_text
@@ -132,7 +133,8 @@ def _with_benchmarks(
     arguments: RunArguments, own: GridArguments, grid: Grid | None, given: ManifestSet
 ) -> RunArguments:
     """With a Benchmark for each file of rows."""
-    has_rows = any(map(is_data, own.benchmarks))
+    log = _log_by_itself(arguments, own, given)
+    has_rows = log or any(map(is_data, own.benchmarks))
     flag = next((name for name in ("input", "expect", "score", "rubric", "sheet") if getattr(own, name)), None)
     if flag and not has_rows:
         raise InputError(f"--{flag}: it is for a file of rows, such as questions.csv. A pack has this in its fields.")
@@ -147,12 +149,37 @@ def _with_benchmarks(
         own.sheet,
         templates or (None if inherits else ()),
     )
-    names = [add_file_benchmark(each, options, given) if is_data(each) else each for each in own.benchmarks]
+    if log:
+        arguments = _with_log(arguments, log, options, given)
+    else:
+        names = [add_file_benchmark(each, options, given) if is_data(each) else each for each in own.benchmarks]
+        arguments = replace(arguments, benchmarks=names)
     if given.functions and (arguments.cluster or own.save):
         name, place = next(iter(given.functions)), "--save" if own.save else "a cluster"
         raise InputError(f"{name} lives in this process, and {place} needs it in a file. Name it as FILE.py:{name}.")
     encoding = None if has_rows and not arguments.recorded else arguments.encoding
-    return replace(arguments, benchmarks=names, encoding=encoding)
+    return replace(arguments, encoding=encoding)
+
+
+def _log_by_itself(arguments: RunArguments, own: GridArguments, given: ManifestSet) -> Path | None:
+    """The recorded file, if there is no other benchmark."""
+    if not arguments.recorded or arguments.suite or given.runs or given.suites or given.benchmarks:
+        return None
+    path = user_path(str(arguments.recorded))
+    is_same = (isinstance(each, str) and user_path(each).resolve() == path.resolve() for each in own.benchmarks)
+    return path if all(is_same) else None
+
+
+def _with_log(arguments: RunArguments, log: Path, options: FileOptions, given: ManifestSet) -> RunArguments:
+    """The failures that a log records are errors, and the run allows as many."""
+    paths = (read_assignment(each)[0] for each in arguments.assignments)
+    names_its_answers = any(path.endswith((".answerField", ".answer_field")) for path in paths)
+    name, total, failed = add_log_benchmark(log, options, given, as_it_is=names_its_answers)
+    taken = min(total, arguments.limit or arguments.sample or total)
+    settings: list[Assignment] = [("model.recorded.sheet", options.sheet)] if options.sheet else []
+    if failed:
+        settings.append(("maxErrorRate", (min(failed, taken - 1) + 0.5) / taken))
+    return replace(arguments, benchmarks=[name], assignments=[*settings, *arguments.assignments])
 
 
 def _told_apart(runs: Runs, models: Sequence[str]) -> Runs:

@@ -44,6 +44,7 @@ def general_measures(workspace: Workspace, items: Sequence[Item] = ()) -> list[M
         *judged_measures(workspace),
         *(_against_references(key, compare) for key, compare in _AGAINST_REFERENCES.items()),
         bleu,
+        MetricScorer(keys=("answered",), by_rule=lambda case: {"answered": float(bool(case.answer.strip()))}),
         MetricScorer(keys=("json_schema_valid",), by_rule=_json_schema_valid, needs=("schema",)),
         MetricScorer(keys=_OF_CALLS, by_rule=_of_calls, needs=("trace", "expected_tool_calls")),
         MetricScorer(keys=("tool_schema_validity",), by_rule=_tool_schema_validity, needs=("trace", "tools")),

@@ -13,6 +13,7 @@ from evalplane.api.judged import RUNNERS
 from evalplane.api.service import as_text
 from evalplane.data.cells import as_json, structured
 from evalplane.data.ids import ids_of, restore_whole_ids
+from evalplane.data.logs.conversations import LOG_COLUMNS, conversations
 from evalplane.data.rows import SUFFIXES
 from evalplane.data.sources import read_source
 from evalplane.data.table import Row, RowTable, bad_data, plain
@@ -42,6 +43,8 @@ class JudgeOptions:
     refusals: bool
     whole_rows: bool = False
     """Every column is part of the version, and tells apart the rows that share a prompt."""
+    conversations: bool = False
+    """The rows are a production log, in which a later call may contain an earlier one."""
 
 
 def parse_options(arguments: Sequence[str], columns: Columns | None = None) -> JudgeOptions:
@@ -49,13 +52,14 @@ def parse_options(arguments: Sequence[str], columns: Columns | None = None) -> J
     parser.add_argument("--column", action="append", default=[], nargs="+")
     parser.add_argument("--refusals", action="store_true")
     parser.add_argument("--whole-rows", action="store_true")
+    parser.add_argument("--conversations", action="store_true")
     found = parser.parse_args(arguments)
     entries = [" ".join(words) for words in found.column]  # A column's name may have spaces.
     named = dict(entry.partition("=")[::2] for entry in entries)
     for entry in entries:
         if columns and (entry.partition("=")[0] not in columns or "=" not in entry):
             parser.error(f"write --column NAME=YOURS, where NAME is one of {', '.join(columns)}")
-    return JudgeOptions(named, found.refusals, found.whole_rows)
+    return JudgeOptions(named, found.refusals, found.whole_rows, found.conversations)
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,10 @@ class JudgeRows:
         self.template = PromptTemplate(text) if text else None
         expected = [each for names in spellings.values() for each in names]
         expected += [name for name in (self.template.names if self.template else ()) if not _among(name, expected)]
-        self._table = read_source(source, workspace, expected, keep_whole=expected)
+        self._table = read_source(source, workspace, expected, keep_whole=(*expected, *LOG_COLUMNS))
+        may_be_a_log = not source.answer_field if isinstance(source, RecordedSpec) else self.options.conversations
+        if may_be_a_log:
+            self._table = conversations(self._table, is_log=self.options.conversations)
         self._present = present = self._table.columns()
         if self.template:
             self.template.check(present, self.origin)
@@ -112,6 +119,8 @@ class JudgeRows:
         self._read = {next((each for each in names if each in present), "") for names in spellings.values()}
         if self.are_answers:
             self._read.update(ANSWER_COLUMNS)
+        if self.options.conversations:
+            self._read.update(("error", "finish_reason"))
         for theirs in spellings.get("id", ()):
             restore_whole_ids(self._table, theirs)
 

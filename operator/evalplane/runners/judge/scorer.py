@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from evalplane.api.answers import Messages
@@ -38,7 +39,14 @@ class ScorerInput:
 
     @property
     def material(self) -> dict[str, Any]:
-        return self.question | {"answer": self.answer}
+        steps = self._steps if self.item.rows and self.item.rows.options.conversations else None
+        return self.question | ({"steps_before_answer": steps} if steps else {}) | {"answer": self.answer}
+
+    @property
+    def _steps(self) -> list[dict[str, Any]]:
+        """The calls of tools since the question, and their results."""
+        since = takewhile(lambda message: message["role"] != "user", reversed(self.trace or ()))
+        return [message for message in since if message["role"] == "tool" or message.get("tool_calls")][::-1]
 
 
 class ScoredAnswer(NamedTuple):

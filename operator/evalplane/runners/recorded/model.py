@@ -12,6 +12,7 @@ from evalplane.api.judged import RUNNERS
 from evalplane.api.samples import Sample
 from evalplane.data.cells import as_json
 from evalplane.data.ids import ID_COLUMNS
+from evalplane.data.logs.conversations import LOG_COLUMNS, conversations
 from evalplane.data.sources import read_source
 from evalplane.data.table import RowTable, bad_data, error_in
 from evalplane.runners.contract import Workspace
@@ -38,9 +39,11 @@ class RecordedModel:
         usual = workspace.spec.recorded or RecordedColumns()
         named = _spellings(spec.answer_field) or (*ANSWER_COLUMNS, *_spellings(usual.answer_field))
         expected = (*_COLUMNS, *named, *_spellings(usual.id_field))
-        self.table = table = read_source(spec, workspace, expected, keep_whole=("trace", "messages"))
+        table = read_source(spec, workspace, expected, keep_whole=LOG_COLUMNS)
         if (field := usual.answer_field) and any(nested(row, field) is not None for row in table.rows):
             spec = spec.model_copy(update={"answer_field": spec.answer_field or field})
+        self._are_the_rows = answers_are_rows(workspace)
+        self.table = table = table if spec.answer_field else self._as_conversations(table, workspace)
         known = set(_COLUMNS)
         if workspace.spec.runner in RUNNERS:
             spec = match_like_rows(spec, table, workspace)
@@ -56,7 +59,13 @@ class RecordedModel:
         rows, sampled = _own_rows(table, workspace.name), bool(workspace.spec.sample)
         self.matcher = RowMatcher(table, rows, spec.match, sampled=sampled, id_field=usual.id_field)
         self.matched: Matches = {}
-        self._are_the_rows = answers_are_rows(workspace)
+
+    def _as_conversations(self, table: RowTable, workspace: Workspace) -> RowTable:
+        is_log = self._are_the_rows and parse_options(workspace.spec.arguments).conversations
+        found = conversations(table, is_log=is_log)
+        for row in () if found is table or self._are_the_rows else found.rows:  # A benchmark's samples meet them by it.
+            row.setdefault("question", next(one["content"] for one in row["trace"][::-1] if one["role"] == "user"))
+        return found
 
     def with_columns(self, sample: Sample) -> Sample:
         """The sample, with its row's other columns. Those of the benchmark's own row win."""

@@ -1,0 +1,1 @@
+"""Production logs, read as one row for each conversation."""
