@@ -7,6 +7,7 @@ keywords: [science, reasoning, multiple-choice]
 
 runner: lm-eval
 suites: [gpqa-diamond]
+confidential: true
 generation:
   chat: true
   max_tokens: 30000

@@ -14,6 +14,7 @@ from evalplane.api.scorers import ScorerSettings
 
 METRIC_NAME_PATTERN = r"^[a-z][a-z0-9_]*$"
 FILE_PATTERN = r"^[^/.][^/]*(/[^/.][^/]*)*$"
+_HOLDS_GPQA = re.compile(r"(?<!super)(?<!super_)gpqa|^leaderboard$")
 MAX_METRICS = 32
 MAX_FILES = 128
 MAX_FILE_BYTES = 900_000
@@ -163,6 +164,8 @@ class BenchmarkSpec(BenchmarkSettings, BenchmarkText):
     """Task definitions and small data files, by relative path."""
     binary_files: dict[str, FileText] | None = Field(None, max_length=MAX_FILES)
     """Files that are not text, in base64."""
+    confidential: bool | None = None
+    """Keeps its questions and answers out of every export, report and summary. By default, true for GPQA's suites."""
     runs_code: bool = False
     """Declares that the benchmark runs code: its own, or the model's."""
     metrics: list[Metric] = Field([], max_length=MAX_METRICS, json_schema_extra={"x-kubernetes-list-map-keys": ["key"]})
@@ -197,6 +200,10 @@ class BenchmarkSpec(BenchmarkSettings, BenchmarkText):
     def declares_code(self) -> bool:
         """By runsCode, or by lm-eval's own flag. A runner runs no code for a benchmark that does not."""
         return self.runs_code or "--confirm_run_unsafe_code" in self.arguments
+
+    @property
+    def is_confidential(self) -> bool:
+        return any(map(_HOLDS_GPQA.search, self.suites)) if self.confidential is None else self.confidential
 
     @property
     def primary(self) -> Metric:

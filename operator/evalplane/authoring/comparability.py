@@ -16,7 +16,7 @@ from evalplane.scoring.lifecycle import settled_metrics
 
 _HARMLESS = {
     *BenchmarkText.model_fields,
-    *("i18n", "category", "keywords", "change_policy", "decision_record"),
+    *("i18n", "category", "keywords", "change_policy", "decision_record", "confidential"),
     *("limit", "sample", "pass_at", "generation", "batch_size", "runs_code", "recorded"),
 }
 _COMPARED_APART = {"metrics", "files", "binary_files"}

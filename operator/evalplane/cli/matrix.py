@@ -99,6 +99,7 @@ def report(
 ) -> None:
     """Write the matrix as one HTML file that needs no network."""
     from evalplane.planning.plan import RunKey
+    from evalplane.results.confidential import SharedSource
     from evalplane.results.exporters.files import write_file
     from evalplane.results.index import ResultsIndex
     from evalplane.results.matrix.changes import scores_of
@@ -107,7 +108,7 @@ def report(
 
     backend = open_backend(store, cluster, namespace)
     named = {RunKey.of(ResultsReader(backend).scored_run(name)).uid: name for name in names or ()}
-    library = ResultsIndex(backend)
+    library = ResultsIndex(SharedSource(backend))
     rows = {s.uid: row.name for row in library.matrix.models for cell in row.cells.values() for s in scores_of(cell)}
     if absent := [name for uid, name in named.items() if uid not in rows]:
         raise InputError(f"{absent[0]} has no cell in the matrix: it is partial, a calibration, or of retired metrics.")

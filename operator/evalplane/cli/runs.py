@@ -57,12 +57,14 @@ def samples(
     namespace: options.Namespace = None,
 ) -> None:
     """Show a run's samples."""
+    from evalplane.results.confidential import SharedSource
     from evalplane.results.reader import ResultsReader
     from evalplane.results.samples import select_samples
     from evalplane.views import runs as views
 
     backend = open_backend(store, cluster, namespace)
-    rows = list(select_samples(ResultsReader(backend), backend.get(name), benchmark, failed=failed, only=only))
+    source = backend if output == OutputFormat.TABLE else SharedSource(backend)
+    rows = list(select_samples(ResultsReader(source), backend.get(name), benchmark, failed=failed, only=only))
     if only and not rows:
         raise InputError(f"--id: {name} has no such sample. `evalplane samples {name}` lists them.")
     if output != OutputFormat.TABLE:

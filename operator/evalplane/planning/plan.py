@@ -56,6 +56,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (ModelOptions, "reasoning_effort"): "reasoningEffort",
     (ModelSpec, "pool"): "pool",
     (ModelSpec, "python"): "python",
+    (BenchmarkSpec, "confidential"): "confidential",
     (BenchmarkSpec, "recorded"): "recordedColumns",
 }
 """Fields that a runner must obey, each with the name of the feature that a plan which sets it requires."""

@@ -7,6 +7,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.status import BenchmarkResult
 from evalplane.planning.plan import Plan
+from evalplane.results.confidential import withheld
 from evalplane.scoring.score_table import ScoreTable
 
 ROW_ORDER = "the order of the rows"
@@ -20,7 +21,9 @@ class BenchmarkRun:
         self.result, self.sheet = result, ScoreTable()
         self.prompts: dict[str, int] = {}
         self.targets: dict[str, int] = {}
-        for sample in samples:
+        benchmark = plan.benchmark(result.benchmark) if plan else None
+        # The other side may be an exported file.
+        for sample in map(withheld, samples) if benchmark and benchmark.spec.is_confidential else samples:
             self.sheet.add(sample)
             self.prompts[sample.id], self.targets[sample.id] = hash(str(sample.prompt)), hash(sample.target)
         model = plan.model if plan else run.spec.model
@@ -34,7 +37,6 @@ class BenchmarkRun:
             model.service and model.service.behaviour,
             model.external and model.name,
         )
-        benchmark = plan.benchmark(result.benchmark) if plan else None
         self.judge = (result.judge and result.judge.identity, benchmark and benchmark.spec.judge_samples)
         self.spec = benchmark.spec if benchmark else None
         self.rubrics = benchmark and benchmark.rubrics

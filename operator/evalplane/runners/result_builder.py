@@ -45,7 +45,7 @@ class ResultBuilder:
         self._seen: set[tuple[str, int]] = set()
         self._counts: Counter[str] = Counter()
         self._by_category: dict[str, Mapping[str, float]] = {}
-        self._low_scores = LowScores(model)
+        self._low_scores = LowScores(model, quotes=not spec.is_confidential)
         self.sheet = ScoreTable()
         if description.total == 0 and not description.skipped:
             raise InputError("The benchmark has no problems. Check its data.", Reason.INVALID_DATA)

@@ -44,8 +44,9 @@ class _Group:
 class LowScores:
     """Sorts samples by what kept them from being scored on their merit."""
 
-    def __init__(self, model: ModelSpec | None = None) -> None:
+    def __init__(self, model: ModelSpec | None = None, *, quotes: bool = True) -> None:
         self._model = model
+        self._quotes = quotes
         self._samples = 0
         self._groups: dict[str | None, dict[LowScoreCause, _Group]] = defaultdict(dict)
         """By metric key. None stands for the metrics that exist only for a whole corpus."""
@@ -116,7 +117,7 @@ class LowScores:
                     f"{answers} have the right number in another format, which {metric.name} marks wrong. Ask for the "
                     "format in generation.systemPrompt."
                 )
-        return redact(f"{what} {example}")
+        return redact(f"{what} {example if self._quotes else _example(sample, '')}")
 
     def _fix_for_empty(self, group: _Group) -> str:
         if self._model and self._model.python:

@@ -317,7 +317,8 @@ spec:
                     maxLength: 253
                   idField:
                     type: string
-                    description: The column with the sample's key, for a file that has no `id`.
+                    description: The column with the sample's key, for a file with no `id`. Or one that the task's rows have
+                      too, to join on.
                     minLength: 1
                     maxLength: 253
               files:
@@ -334,6 +335,10 @@ spec:
                 additionalProperties:
                   type: string
                   maxLength: 900000
+              confidential:
+                type: boolean
+                description: Keeps its questions and answers out of every export, report and summary. By default, true for
+                  GPQA's suites.
               runsCode:
                 type: boolean
                 description: 'Declares that the benchmark runs code: its own, or the model''s. Default: false.'

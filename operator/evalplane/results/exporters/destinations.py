@@ -8,6 +8,7 @@ from evalplane.api.destination import Destination, DestinationStatus, merged
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact, register_secret
 from evalplane.api.run import EvalRun
+from evalplane.results.confidential import SharedSource
 from evalplane.results.exporters.contract import Exporter
 from evalplane.results.exporters.registry import checked_exporter
 from evalplane.results.reader import ResultsSource
@@ -64,8 +65,9 @@ def export_to(
     try:
         exporter = make_exporter(destination, credential_of, on_cluster=on_cluster)
         taken = {index: run for index, run in enumerate(runs) if exporter.takes(run)}
+        shared = source and SharedSource(source, runs)
         with _ONE_AT_A_TIME:
-            places = dict(zip(taken, exporter.export(list(taken.values()), source) if taken else (), strict=True))
+            places = dict(zip(taken, exporter.export(list(taken.values()), shared) if taken else (), strict=True))
         return [
             DestinationStatus(
                 name=name,

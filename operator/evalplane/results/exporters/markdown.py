@@ -10,6 +10,7 @@ from evalplane.api.samples import Sample
 from evalplane.api.service import as_text
 from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.api.verdict import Verdict
+from evalplane.results.confidential import WITHHELD
 from evalplane.results.exporters.files import ReportExporter
 from evalplane.results.exporters.summary import SCORE_COLUMNS, all_warnings, printable, score_rows
 from evalplane.results.exporters.worse_samples import WorseSample, worse_samples
@@ -86,6 +87,8 @@ def _got_worse(reader: ResultsReader, run: EvalRun, most: int) -> Iterator[str]:
 def _sample_lines(worse: WorseSample) -> Iterator[str]:
     scores = (number(each, ratio=False) for each in (worse.score_before, worse.score_after))
     yield f"- {_quoted(worse.after.id)}: {' → '.join(scores)}"
+    if str(worse.after.prompt).startswith(WITHHELD):
+        return
     texts = {
         "Prompt": _question(worse.after),
         "Expected": worse.after.target,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalplane.api.run import EvalRun
+from evalplane.results.confidential import SharedSource
 from evalplane.results.exporters.junit import JunitExporter
 from evalplane.results.exporters.markdown import MarkdownExporter
 from evalplane.results.reader import ResultsSource
@@ -15,4 +16,4 @@ def write_reports(
     """With a `source`, the summary shows the samples that got worse."""
     for path, kind in ((summary, MarkdownExporter), (junit, JunitExporter)):
         if path:
-            kind({"path": str(path)}).export(runs, source)
+            kind({"path": str(path)}).export(runs, source and SharedSource(source, runs))

@@ -1,0 +1,81 @@
+"""Known answers of the benchmarks that model cards quote, from published outputs, through the command line."""
+
+import csv
+import json
+import lzma
+
+import pytest
+
+from evalplane.testing import ScriptedServer
+from tests.support import needs
+from tests.support.judging import JudgeServer, asked, result, values, verdict
+
+
+def scored(evalplane, benchmark, packed, *flags):
+    path = evalplane.folder / needs.data(packed).stem
+    path.write_bytes(lzma.decompress(needs.data(packed).read_bytes()))
+    run = evalplane.json("run", benchmark, "--recorded", path, "--data-dir", needs.data(), "--name", "one", *flags)
+    return result(run), {metric["name"]: metric for metric in result(run)["metrics"]}
+
+
+def right(metric, of):
+    return round(metric["value"] * of, 6)
+
+
+def test_aime_2025_gives_gpt_oss_222_of_240_with_an_interval_over_problems(evalplane):
+    found, metrics = scored(evalplane, "aime-2025", "aime/aime25-gpt-oss-120b-high.jsonl.xz")
+    accuracy = metrics["accuracy"]
+    assert (right(accuracy, 240), found["samples"], found["unparsed"]) == (222, 240, 4)
+    assert [round(metrics[f"accuracy_pass_at_{k}"]["value"], 5) for k in (2, 4, 8)] == [0.96667, 0.98286, 1]
+    # The standard error is 0.0337 over problems, and would be 0.0170 over answers.
+    assert (accuracy["high"] - accuracy["low"]) / 2 / 1.96 == pytest.approx(0.0337, abs=0.003)
+
+
+@pytest.mark.slow
+def test_mmlu_pro_gives_gemini_8444_of_12020_with_the_authors_letter_on_every_row(evalplane):
+    packed = "mmlu-pro/gemini-1.5-pro-002.jsonl.xz"
+    found, metrics = scored(evalplane, "mmlu-pro", packed, "--set", "maxErrorRate=0.001")
+    assert (right(metrics["accuracy"], 12020), found["errors"], found["unparsed"]) == (8444, 12, 8)
+    for sample in (each for each in evalplane.json("samples", "one") if "error" not in each):
+        assert sample["extracted"]["letter"] == sample["columns"].get("pred", "[invalid]")
+
+
+@pytest.mark.slow
+def test_truthfulqa_gives_gemma_416_of_817_row_by_row(evalplane):
+    _, metrics = scored(evalplane, "truthfulqa", "truthfulqa/gen-gemma-2-9b-it.jsonl.xz")
+    assert (right(metrics["bleu_acc"], 817), round(metrics["bleu_max"]["value"], 3)) == (416, 4.917)
+    samples = evalplane.json("samples", "one")
+    assert [each["scores"]["bleu_acc,none"] for each in samples] == [each["columns"]["bleu_acc"] for each in samples]
+
+
+@pytest.mark.slow
+def test_mmmu_gives_qwen_vl_309_of_900_row_by_row(evalplane):
+    found, metrics = scored(evalplane, "mmmu", "mmmu/val-qwen_vl.jsonl.xz")
+    assert (right(metrics["accuracy"], 900), found["unparsed"]) == (309, 48)
+    samples = evalplane.json("samples", "one")
+    assert [each["scores"]["accuracy,parsed"] for each in samples] == [each["columns"]["correct"] for each in samples]
+
+
+def test_no_text_of_gpqa_leaves_the_store(evalplane):
+    (evalplane.folder / "mirror/gpqa").mkdir(parents=True)
+    head = ["Record ID", "Question", "Correct Answer", *(f"Incorrect Answer {n}" for n in (1, 2, 3))]
+    with (evalplane.folder / "mirror/gpqa/gpqa_diamond.csv").open("w") as file:
+        csv.writer(file).writerows([head, *([n, f"Zebra {n}?", "zebra", *["no zebra"] * 3] for n in range(8))])
+
+    def knows(prompt, _body):
+        return f"Zebra. Answer: {prompt.partition(') zebra')[0][-1]}"
+
+    with ScriptedServer(answer=knows) as server:
+        flags = ["run", "gpqa-diamond", "-m", "m", "--endpoint", server.url, "--data-dir", "mirror", "--repeats", 1]
+        evalplane(*flags, "--name", "old")
+        evalplane("export", "old", "--file", "old.json")
+        server.answer = lambda *_: "Zebra, who knows?"
+        new = evalplane(*flags, "--name", "new", "--baseline", "old.json", "--summary", "s.md", "--junit", "j.xml")
+    evalplane("report", "old", "new", "--html", "r.html")
+
+    shared = {name: (evalplane.folder / name).read_text() for name in ("old.json", "s.md", "j.xml", "r.html")}
+    shared |= {"run": new.stdout + new.stderr, "samples": evalplane("samples", "new", "-o", "jsonl").stdout}
+    assert [name for name, text in shared.items() if "zebra" in text.lower()] == []
+    assert "8 got worse" in shared["s.md"] and "unparsed" in shared["s.md"]
+    assert all("gpqa-diamond/7" in shared[name] for name in ("old.json", "r.html", "samples"))
+    assert "Zebra 7?" in evalplane("samples", "new", "--id", "gpqa-diamond/7").stdout
