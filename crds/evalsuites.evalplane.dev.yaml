@@ -75,6 +75,10 @@ spec:
               message: a checkpoint has no earlier run, so in place of baseline.lastPassed write baseline.model, run or suite
             - rule: '!has(self.timeZone) || has(self.schedule)'
               message: timeZone applies only with schedule
+            - rule: '!has(self.race) || has(self.checkpoints)'
+              message: race applies only with checkpoints
+            - rule: '!has(self.race) || !has(self.checkpoints) || !has(self.checkpoints.skipToNewest) || !self.checkpoints.skipToNewest'
+              message: a race compares all the checkpoints, so leave out skipToNewest
             - rule: '!has(self.grid) || !has(self.checkpoints)'
               message: a sweep has no grid
             properties:
@@ -3488,9 +3492,19 @@ spec:
                   parallelism:
                     type: integer
                     description: On a cluster, how many are scored at once. By default 4 that share a warm server or an endpoint,
-                      and else 1.
+                      and else 1. In a race, how many take a round at once. By default all that share, and else 1.
                     minimum: 1
                     maximum: 500
+              race:
+                type: object
+                description: Find the best of the checkpoints without scoring each in full. Write {} for a tolerance of one
+                  point.
+                properties:
+                  within:
+                    description: 'How far the winner''s score may be from the best one''s, such as 1% or 0.01 for one point.
+                      Default: 1%.'
+                    pattern: ^-?([0-9]+\.?[0-9]*|\.[0-9]+) ?(%|ms|s)?$
+                    x-kubernetes-preserve-unknown-fields: true
               grid:
                 type: object
                 description: System prompts and prompts to try. Each model gets runs, and a baseline, for each combination.
@@ -3718,7 +3732,8 @@ spec:
                       description: Where it is, or the name that it is served under.
                     state:
                       type: string
-                      description: 'How far it has come. One that is Waiting is whole. Default: waiting.'
+                      description: 'How far it has come. One that is Waiting is whole, and one that a race has Dropped has
+                        no score. Default: waiting.'
                       enum:
                       - Writing
                       - Damaged
@@ -3726,6 +3741,7 @@ spec:
                       - Skipped
                       - Running
                       - Scored
+                      - Dropped
                       - Failed
                     message:
                       type: string
@@ -3795,6 +3811,58 @@ spec:
                     description: The other checkpoints that pass the gate and are not significantly worse, best first.
                     items:
                       type: string
+              race:
+                type: object
+                description: How far each checkpoint has come in the race, and after how many problems, and for which, it
+                  was dropped.
+                properties:
+                  benchmark:
+                    type: string
+                    description: The benchmark that is raced on.
+                  metric:
+                    type: string
+                    description: The metric that is raced on.
+                  problems:
+                    type: integer
+                    description: How many problems the benchmark has.
+                  winner:
+                    type: string
+                    description: The model that has won, once its run is whole and has passed the gate.
+                  entries:
+                    type: array
+                    description: Where each model stands.
+                    items:
+                      type: object
+                      required:
+                      - model
+                      - state
+                      properties:
+                        model:
+                          type: string
+                          description: The checkpoint's name.
+                        state:
+                          type: string
+                          description: Blocked is a run that its gate turned down. It is out of the race, and so is one that
+                            failed.
+                          enum:
+                          - Racing
+                          - Dropped
+                          - Finishing
+                          - Won
+                          - Blocked
+                          - Failed
+                        problems:
+                          type: integer
+                          description: 'How many problems it has answered. Default: 0.'
+                        score:
+                          type: number
+                          description: Its mean score on those. Unless they are all, it is no score to quote.
+                        droppedAfter:
+                          type: integer
+                          description: The number of problems after which it was dropped.
+                        droppedFor:
+                          type: string
+                          description: The model that was then surely ahead of it, or surely no further behind than the tolerance.
               search:
                 type: string
                 description: On a cluster, a hash of the sources, the revision, the last request and the last tick.

@@ -56,7 +56,8 @@ class CheckpointsSpec(Spec):
     settle_time: Duration = "10s"
     """While watching, how long a checkpoint must be unchanged, unless trainer_state.json was its last file."""
     parallelism: int | None = Field(None, ge=1, le=MAX_CHECKPOINTS)
-    """On a cluster, how many are scored at once. By default 4 that share a warm server or an endpoint, and else 1."""
+    """On a cluster, how many are scored at once. By default 4 that share a warm server or an endpoint, and else 1.
+    In a race, how many take a round at once. By default all that share, and else 1."""
 
     rules = (
         ValidationRule(
@@ -78,6 +79,7 @@ class CheckpointState(StrEnum):
     SKIPPED = "Skipped"
     RUNNING = "Running"
     SCORED = "Scored"
+    DROPPED = "Dropped"
     FAILED = "Failed"
 
 
@@ -87,7 +89,7 @@ class Checkpoint(Record):
     source: str
     """Where it is, or the name that it is served under."""
     state: CheckpointState = CheckpointState.WAITING
-    """How far it has come. One that is Waiting is whole."""
+    """How far it has come. One that is Waiting is whole, and one that a race has Dropped has no score."""
     message: str | None = None
     """Why it has no score."""
     version: str | None = None

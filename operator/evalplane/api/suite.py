@@ -24,6 +24,7 @@ from evalplane.api.base import (
 from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointsSpec
 from evalplane.api.grid import MAX_RUNS, Grid
 from evalplane.api.model import ModelSpec
+from evalplane.api.race import Race, RaceStatus
 from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import Condition, Phase
 from evalplane.api.verdict import Verdict
@@ -74,6 +75,8 @@ class EvalSuiteSpec(Spec):
     """Finished EvalRuns to keep for each model. The latest and the baseline always stay, and the store keeps all."""
     checkpoints: CheckpointsSpec | None = None
     """A sweep, in place of template.model: each checkpoint gets one run, and status.best names the pick."""
+    race: Race | None = None
+    """Find the best of the checkpoints without scoring each in full. Write {} for a tolerance of one point."""
     grid: Grid | None = None
     """System prompts and prompts to try. Each model gets runs, and a baseline, for each combination."""
 
@@ -92,6 +95,13 @@ class EvalSuiteSpec(Spec):
             "name each model once", "", lambda s: len({m.name for m in s.models or ()}) == len(s.models or ())
         ),
         only_with("time_zone", "schedule"),
+        only_with("race", "checkpoints"),
+        ValidationRule(
+            "a race compares all the checkpoints, so leave out skipToNewest",
+            "!has(self.race) || !has(self.checkpoints) || !has(self.checkpoints.skipToNewest)"
+            " || !self.checkpoints.skipToNewest",
+            lambda s: not (s.race and s.checkpoints and s.checkpoints.skip_to_newest),
+        ),
         ValidationRule(
             "a sweep has no grid",
             "!has(self.grid) || !has(self.checkpoints)",
@@ -198,6 +208,8 @@ class EvalSuiteStatus(Record):
     """A sweep's checkpoints, in the order of training."""
     best: BestCheckpoint | None = None
     """Of the checkpoints that the gate lets through, the best so far by its optimize, or by the first benchmark."""
+    race: RaceStatus | None = None
+    """How far each checkpoint has come in the race, and after how many problems, and for which, it was dropped."""
     search: str | None = None
     """On a cluster, a hash of the sources, the revision, the last request and the last tick."""
     listed: str | None = None

@@ -31,6 +31,22 @@ def sweep(
             "--skip-to-newest", help="Of the checkpoints that wait, score only the newest.", rich_help_panel=_SWEEP
         ),
     ] = False,
+    race: Annotated[
+        bool,
+        typer.Option(
+            "--race",
+            help="Drop the checkpoints that are surely behind, and score only the winner in full.",
+            rich_help_panel=_SWEEP,
+        ),
+    ] = False,
+    within: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE",
+            help="How far a race's winner may be from the best. By default 1%, which is one point.",
+            rich_help_panel=_SWEEP,
+        ),
+    ] = None,
     name: Annotated[
         str | None, typer.Option(help="The sweep's name. The same name goes on from the runs that it has made.")
     ] = None,
@@ -42,5 +58,5 @@ def sweep(
     """
     from evalplane.sdk.compose_sweep import SweepArguments
 
-    own = SweepArguments(models=model or (), watch=watch, skip_to_newest=skip_to_newest)
+    own = SweepArguments(models=model or (), watch=watch, skip_to_newest=skip_to_newest, race=race, within=within)
     execute(flags | {"model": None, "name": name, "sweep": own})

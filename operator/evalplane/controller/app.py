@@ -117,7 +117,7 @@ class Operator:
         with suppress(ApiError):
             await built_ins.reconcile(settings.namespace)
         tasks = TaskJobs(self.cluster, cache, collector, settings)
-        suites = SuiteReconciler(self.cluster, cache, settings.namespace, tasks)
+        suites = SuiteReconciler(self.cluster, cache, settings.namespace, tasks, collector)
         exports = ExportReconciler(self.cluster, cache, tasks)
         TaskRoutes(collector, suites.listers, exports.exporting).add_to(for_pods := self.collector_app(collector))
         slos = SloReconciler(self.cluster, cache, self.store)

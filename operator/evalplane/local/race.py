@@ -5,15 +5,14 @@ from collections.abc import Callable, Sequence
 
 from evalplane.api.race import Race
 from evalplane.planning.protocol import RaceStanding
-from evalplane.planning.race import Ending, Entrant, RaceDecision, decide_race
+from evalplane.planning.race import Ending, Entrant, RaceDecision, Rounds, decide_race
 from evalplane.planning.race_entry import REST, RaceDirection
 
 
 class LocalRace:
-    def __init__(self, race: Race, models: Sequence[str], *, doubling: bool, at_once: int | None) -> None:
-        self._at_once = at_once
+    def __init__(self, race: Race, models: Sequence[str], rounds: Rounds) -> None:
         self._race = race
-        self._doubling = doubling
+        self._rounds = rounds
         self._entrants = {model: Entrant(model) for model in models}
         self._wakes: dict[str, Callable[[], object]] = {}
         self._lock = threading.Lock()
@@ -33,7 +32,11 @@ class LocalRace:
         with self._lock:
             self._wakes.pop(model, None)
 
-    def end(self, model: str, standing: RaceStanding | None, ending: Ending) -> None:
+    def has_ended(self, model: str) -> bool:
+        return self._entrants[model].ending is not None
+
+    def note(self, model: str, standing: RaceStanding | None, ending: Ending | None) -> None:
+        """For a run that has ended or, with no ending, is about to start again."""
         with self._lock:
             self._update(Entrant(model, standing, ending))
 
@@ -45,4 +48,4 @@ class LocalRace:
                 wake()
 
     def _decide(self) -> RaceDecision:
-        return decide_race(self._race, list(self._entrants.values()), doubling=self._doubling, at_once=self._at_once)
+        return decide_race(self._race, list(self._entrants.values()), self._rounds)

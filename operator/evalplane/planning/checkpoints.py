@@ -10,6 +10,7 @@ from evalplane.api.checkpoints import MAX_CHECKPOINTS, Checkpoint, CheckpointsSp
 from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
 from evalplane.api.suite import EvalSuiteSpec
+from evalplane.planning.race_entry import was_dropped
 
 MAX_MESSAGE = 500
 _WILDCARD = re.compile(r"[*?[]")
@@ -118,6 +119,8 @@ def run_spec(suite: EvalSuiteSpec, checkpoint: Checkpoint) -> dict[str, Any]:
     model |= {"name": checkpoint.name, "series": checkpoint.series}
     if checkpoint.step is not None:
         model["step"] = checkpoint.step
+    if (gate := suite.template.gate) and gate.early_pass and not gate.optimize:  # The pick needs one whole score.
+        written["template"]["gate"]["optimize"] = [{"benchmark": suite.template.benchmarks[0].name}]
     return {"model": model, **written["template"]}
 
 
@@ -137,6 +140,8 @@ def _model(shared: Mapping[str, Any], checkpoint: Checkpoint) -> dict[str, Any]:
 def with_run(checkpoint: Checkpoint, run: EvalRun) -> Checkpoint:
     """A checkpoint, as far as its run has come."""
     status = run.status
+    if was_dropped(status):
+        return checkpoint.model_copy(update={"run": run.metadata.name, "state": CheckpointState.DROPPED})
     ended = CheckpointState.FAILED if status.failure else CheckpointState.SCORED
     return checkpoint.model_copy(
         update={

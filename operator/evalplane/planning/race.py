@@ -3,19 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from evalplane.api.errors import InputError, Reason
+from evalplane.api.errors import InputError
 from evalplane.api.race import MAX_ENTRANTS, Race, RaceEntry, RaceStatus
+from evalplane.api.run import EvalRunSpec
 from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.planning.protocol import RaceStanding
-from evalplane.planning.race_entry import DROP, FINISH, REST, RaceDirection
+from evalplane.planning.race_entry import DROP, FINISH, REST, RaceDirection, was_dropped
 from evalplane.scoring.race import RaceProgress, alpha_after, judge_race
 from evalplane.scoring.score_table import mean
+from evalplane.scoring.usage import measures_latency
 from evalplane.scoring.verdicts import ALPHA
 
 Ending = Literal["Passed", "Dropped", "Blocked", "Failed"]
 _NO_END_KNOWN = 2**31
+
+
+class Rounds(NamedTuple):
+    doubling: bool = False
+    """For runs that each load a model: their rounds are long, and they hold nothing in between."""
+    at_once: int | None = None
+    """How many runs take a round at a time, if not all."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class RaceDecision:
     directions: dict[str, RaceDirection]
     """By model, for the runs that have not ended."""
     needed_again: list[str]
-    """Models whose runs ended in a race of other entrants or in none, without the scores that this one needs."""
+    """Models whose runs were dropped from a race of other entrants, and lack the scores that this one needs."""
 
 
 def ending_of(status: EvalRunStatus) -> Ending | None:
@@ -40,20 +49,40 @@ def ending_of(status: EvalRunStatus) -> Ending | None:
         return None
     if status.phase == Phase.FAILED:
         return "Failed"
-    if status.ready and status.ready.reason == Reason.DROPPED:
+    if was_dropped(status):
         return "Dropped"
     return "Blocked" if status.gate and status.gate.blocked else "Passed"
 
 
-def decide_race(race: Race, entrants: Sequence[Entrant], *, doubling: bool, at_once: int | None = None) -> RaceDecision:
-    """`doubling` is for runs that each load a model: their rounds are long, and they hold nothing in between.
-    With `at_once`, only so many take a round at a time.
+def check_size(entrants: int) -> None:
+    if entrants > MAX_ENTRANTS:
+        raise InputError(f"spec.race: {entrants} checkpoints match, and a race takes {MAX_ENTRANTS}. Match fewer.")
+
+
+def rounds_for(specs: Sequence[EvalRunSpec], loads_at_once: int) -> Rounds:
+    """By what it costs to go from one of these runs to the next."""
+    models = [spec.model for spec in specs]
+    share_a_server = all(model.adapter and model.pool and model.source == models[0].source for model in models)
+    loads = any(model.source for model in models) and not share_a_server
+    # A rate limit holds for one run, and a latency for a server that is asked nothing else.
+    alone = any(
+        measures_latency(spec.gate) or any(each and each.requests_per_minute for each in (spec.model.live, spec.judge))
+        for spec in specs
+    )
+    batches = any(model.endpoint and model.endpoint.batch for model in models)
+    return Rounds(doubling=loads or batches, at_once=1 if alone else loads_at_once if loads else None)
+
+
+def decide_race(race: Race, entrants: Sequence[Entrant], rounds: Rounds) -> RaceDecision:
+    """What each run does next. Given the same standings and endings, it is always the same.
 
     A run that fails, or that its gate blocks, is taken out, and the race is judged again as if it had never entered.
     So a dropped run only rests until the winner has passed, since it may have been dropped for one that does not.
+    A run that was scored outside the race takes no part. The pick weighs its whole score against the winner's.
     """
-    if len(entrants) > MAX_ENTRANTS:
-        raise InputError(f"spec.race: {len(entrants)} checkpoints match, and a race takes {MAX_ENTRANTS}. Match fewer.")
+    check_size(len(entrants))
+    entrants = [each for each in entrants if each.ending != "Passed" or _has_raced_to_the_end(each)]
+    doubling, at_once = rounds
     standings = [each.standing for each in entrants if each.standing]
     if len({(each.order, each.metric, each.lower) for each in standings}) > 1:
         raise InputError("spec.race: the runs do not have the same problems and metric. Start the race afresh.")
@@ -73,6 +102,10 @@ def decide_race(race: Race, entrants: Sequence[Entrant], *, doubling: bool, at_o
         {model: direction for model, direction in directions.items() if endings[model] is None},
         [model for model in lacking if endings[model] and model != winner],
     )
+
+
+def _has_raced_to_the_end(entrant: Entrant) -> bool:
+    return entrant.standing is not None and len(entrant.standing.scores) == entrant.standing.total
 
 
 def _judge(entrants: Sequence[Entrant], total: int, tolerance: float, doubling: bool) -> tuple[RaceProgress, list[str]]:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from evalplane.api.benchmark import Metric
 from evalplane.api.directions import direction_of
-from evalplane.api.errors import InputError
+from evalplane.api.errors import InputError, Reason
 from evalplane.api.gate import Objective
 from evalplane.api.run import EvalRunSpec
+from evalplane.api.status import EvalRunStatus
 from evalplane.scoring.lifecycle import meant_by
+from evalplane.scoring.pick import ranking_gate
 from evalplane.scoring.rules import OF_EVERY_BENCHMARK, concerns
 
 
@@ -28,13 +30,17 @@ REST = RaceDirection(stand_by=False)
 DROP = RaceDirection(stand_by=False, drop=True)
 
 
+def was_dropped(status: EvalRunStatus) -> bool:
+    return status.ready is not None and status.ready.reason == Reason.DROPPED
+
+
 def race_objective(spec: EvalRunSpec, metrics: Mapping[str, Sequence[Metric]]) -> Objective:
     """What a run is raced on, with its benchmark named. `metrics` are empty where only the runner knows them."""
     if spec.model.recorded or spec.model.external:
         raise InputError("spec.race: these answers or scores exist already, so a race would save nothing. Remove it.")
-    if spec.gate and spec.gate.early_pass:
-        raise InputError("spec.gate.earlyPass: a race finishes its winner, so that its score is whole. Remove it.")
-    objective = spec.gate.optimize[0] if spec.gate and spec.gate.optimize else Objective()
+    if spec.gate and spec.gate.early_pass and not spec.gate.optimize:
+        raise InputError("spec.gate.earlyPass: a race finishes its winner, so name the raced benchmark in optimize.")
+    objective = ranking_gate(spec).optimize[0]
     if objective.metric in OF_EVERY_BENCHMARK:
         raise not_raceable(objective.metric, "it is not a score that each problem earns")
     declared = dict(meant_by(objective, metrics))

@@ -23,9 +23,12 @@ def ranking_gate(spec: EvalRunSpec) -> Gate:
 
 
 def may_be_picked(run: EvalRun) -> bool:
-    """Whether its scores are whole, and its gate lets it through."""
-    status = run.status
-    whole = status.phase == Phase.SUCCEEDED and not any(result.partial for result in status.results)
+    """Whether its gate lets it through, with whole scores. A benchmark that ranks nothing may have passed early."""
+    status, objectives = run.status, ranking_gate(run.spec).optimize
+    whole = status.phase == Phase.SUCCEEDED and all(
+        not result.partial or (result.passed_early and not any(find(each, [result]) for each in objectives))
+        for result in status.results
+    )
     return whole and not (status.gate and status.gate.blocked)
 
 

@@ -27,6 +27,8 @@ class SweepArguments:
     models: Sequence[str] = ()
     watch: bool = False
     skip_to_newest: bool = False
+    race: bool = False
+    within: str | float | None = None
 
 
 def compose_sweep(arguments: RunArguments, own: SweepArguments, given: ManifestSet) -> tuple[EvalSuite, str]:
@@ -67,6 +69,12 @@ def compose_sweep(arguments: RunArguments, own: SweepArguments, given: ManifestS
         checkpoints["watch"] = own.watch
     if own.skip_to_newest:
         checkpoints["skipToNewest"] = True
+    if own.race:
+        spec.setdefault("race", {})
+    if own.within is not None:
+        if "race" not in spec:
+            raise InputError("--within: it is the tolerance of a race. Add --race.")
+        spec["race"]["within"] = own.within
     spec = {field: value for field, value in spec.items() if field != "models"}
     document = {
         "metadata": {"name": run.metadata.name if arguments.name else "unnamed", "namespace": run.metadata.namespace},

@@ -149,6 +149,8 @@ def sweep(
     model: StrPath | Iterable[StrPath] = (),
     watch: bool = False,
     skip_to_newest: bool = False,
+    race: bool = False,
+    within: str | float | None = None,
     **keywords: Any,
 ) -> SweepResult:
     """Evaluate each checkpoint of a training run, and pick the best. Each flag of `evalplane sweep` is a keyword here.
@@ -161,6 +163,8 @@ def sweep(
             served name.
         watch: Follow a training job, and return once its last checkpoint is scored.
         skip_to_newest: Of the checkpoints that wait their turn, score only the newest.
+        race: Drop the checkpoints that are surely behind, and score only the winner in full.
+        within: How far a race's winner may be from the best. By default `1%` or 0.01, which is one point.
         **keywords: As for `run`. `name` is the sweep's.
 
     Returns:
@@ -172,7 +176,7 @@ def sweep(
         Fault: The store or the cluster cannot be used, or the baseline model got no scores.
     """
     models = [_name_or_path(each) for each in as_list(model)]
-    own = SweepArguments(models=models, watch=watch, skip_to_newest=skip_to_newest)
+    own = SweepArguments(models=models, watch=watch, skip_to_newest=skip_to_newest, race=race, within=within)
     return cast(SweepResult, _evaluate(keywords | {"benchmarks": benchmarks, "model": None, "sweep": own}))
 
 

@@ -27,6 +27,7 @@ from evalplane.local.inputs import LocalInputs, destination_credential, gather
 from evalplane.local.recorder import failed
 from evalplane.local.slos import with_budgets, with_slos
 from evalplane.planning.plan import CatalogEntry, Plan, ReferencedRun, RunKey
+from evalplane.planning.race_entry import was_dropped
 from evalplane.planning.resolve import Catalog, built_in_benchmarks, resolve
 from evalplane.planning.state import RunState
 from evalplane.planning.status import PhaseReason, check_awaits_scores, compute_status
@@ -40,6 +41,7 @@ from evalplane.store.slo_tracker import measure
 
 if TYPE_CHECKING:
     from evalplane.local.pool import ServerPool
+    from evalplane.local.race import LocalRace
 
 log = logging.getLogger(__name__)
 
@@ -150,12 +152,17 @@ class LocalBackend:
         return with_pool(plan) if self._pool else plan
 
     def run(
-        self, run: EvalRun, given: ManifestSet, on_status: Callable[[EvalRun], None], on_stop: OnStop = never_stop
+        self,
+        run: EvalRun,
+        given: ManifestSet,
+        on_status: Callable[[EvalRun], None],
+        on_stop: OnStop = never_stop,
+        race: "LocalRace | None" = None,
     ) -> EvalRun:
-        ended = self._execute(run, given, on_status, on_stop)
+        ended = self._execute(run, given, on_status, on_stop, race)
         failure = ended.status.failure
         if failure and (plan := self.frozen_plan(ended)) and was_redeployed(plan, failure):
-            ended = self._execute(run, given, on_status, on_stop)
+            ended = self._execute(run, given, on_status, on_stop, race)
         return self._exported(ended, given)
 
     def _exported(self, run: EvalRun, given: ManifestSet) -> EvalRun:
@@ -175,7 +182,12 @@ class LocalBackend:
         return file.placed_in(self.store, namespace)
 
     def _execute(
-        self, run: EvalRun, given: ManifestSet, on_status: Callable[[EvalRun], None], on_stop: OnStop
+        self,
+        run: EvalRun,
+        given: ManifestSet,
+        on_status: Callable[[EvalRun], None],
+        on_stop: OnStop,
+        race: "LocalRace | None",
     ) -> EvalRun:
         from evalplane.local.environments import interpreter_for
         from evalplane.local.executor import LocalExecutor
@@ -203,7 +215,7 @@ class LocalBackend:
                 self.store.record(run := failed(run, fault))
                 return run
             executor = LocalExecutor(
-                self.store, run, plan, inputs, Path(folder), self._data_dir, interpreters, self._pool
+                self.store, run, plan, inputs, Path(folder), self._data_dir, interpreters, self._pool, race
             )
 
             async def execute() -> EvalRun:
@@ -221,7 +233,8 @@ class LocalBackend:
 
     def _resume_or_start(self, run: EvalRun, plan: Plan, given: ManifestSet) -> tuple[EvalRun, Plan]:
         last = self.store.latest(plan.namespace, plan.name)
-        before = self.store.plan(RunKey.of(last)) if last and last.status.phase != Phase.SUCCEEDED else None
+        goes_on = last and (last.status.phase != Phase.SUCCEEDED or was_dropped(last.status))
+        before = self.store.plan(RunKey.of(last)) if last and goes_on else None
         if last and before and (why := why_start_afresh(before, last.status.failure)):
             log.info("Starting %s afresh: %s.", plan.name, why)
         elif last and before:

@@ -61,9 +61,10 @@ def prepare_manifests(
     from evalplane.sdk.laptop import LocalBackend
 
     if isinstance(backend, LocalBackend):
+        from evalplane.sdk.race import RacingSweep
         from evalplane.sdk.sweep import LocalSweep
 
-        return LocalSweep(backend, suite, given, origin)
+        return (RacingSweep if suite.spec.race else LocalSweep)(backend, suite, given, origin)
     from evalplane.sdk.cluster.backend import ClusterBackend
     from evalplane.sdk.cluster.sweep import ClusterSweep
 

@@ -14,6 +14,7 @@ from evalplane.api.checkpoints import Checkpoint, CheckpointState
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.manifests import ManifestSet
+from evalplane.api.race import RACE_LABEL
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Phase
 from evalplane.api.suite import EvalSuite, EvalSuiteStatus
@@ -21,6 +22,7 @@ from evalplane.api.verdict import Verdict
 from evalplane.local.inputs import gather
 from evalplane.planning import checkpoints as rules
 from evalplane.planning.plan import Plan
+from evalplane.planning.race_entry import was_dropped
 from evalplane.results.exporters.destinations import pending_destinations
 from evalplane.results.exporters.reports import write_reports
 from evalplane.results.reader import ResultsReader
@@ -50,7 +52,8 @@ OnStatus = Callable[[EvalRun], None]
 def stand_in_run(suite: EvalSuite, origin: str) -> EvalRun:
     """What all of a sweep's runs are like. Planning it finds bad input before there is any checkpoint."""
     spec = rules.run_spec(suite.spec, Checkpoint(name="checkpoint", series="sweep", source=STAND_IN))
-    metadata = {"name": f"{suite.metadata.name}-checkpoint", "namespace": suite.metadata.namespace}
+    metadata: dict[str, object] = {"name": f"{suite.metadata.name}-checkpoint", "namespace": suite.metadata.namespace}
+    metadata |= {"labels": {RACE_LABEL: "true"}} if suite.spec.race else {}
     return validate(EvalRun, {"metadata": metadata, "spec": spec}, origin or "the command line")
 
 
@@ -134,11 +137,12 @@ class LocalSweep:
             on_end(self._baseline)
 
     def _recall(self) -> None:
-        """Take over what earlier commands scored."""
+        """Take over what earlier commands scored. Without a race, a run that one dropped goes on."""
         first = compared_with(self.first, self._baseline)
         self._revision = digest([self.suite.metadata.name, self._revision_of(first)], 12)
         for run in self.backend.runs():
-            if (run.metadata.labels or {}).get(SWEEP_LABEL) == self._revision and run.status.phase == Phase.SUCCEEDED:
+            is_done = run.status.phase == Phase.SUCCEEDED and (self.suite.spec.race or not was_dropped(run.status))
+            if (run.metadata.labels or {}).get(SWEEP_LABEL) == self._revision and is_done:
                 self._ended[run.metadata.name] = run
         if self._ended:
             log.info("Going on with %s. Scored already: %d.", self.suite.metadata.name, len(self._ended))
@@ -242,7 +246,7 @@ class LocalSweep:
         metadata = {
             "name": rules.run_name(self.suite.metadata.name, checkpoint, self._revision),
             "namespace": self.suite.metadata.namespace,
-            "labels": {SWEEP_LABEL: self._revision},
+            "labels": (self.first.metadata.labels or {}) | {SWEEP_LABEL: self._revision},
         }
         document = {"metadata": metadata, "spec": rules.run_spec(self.suite.spec, checkpoint)}
         return validate(EvalRun, document, self._origin or checkpoint.source)
@@ -251,7 +255,7 @@ class LocalSweep:
         present, reader = self._checkpoints(), ResultsReader(self.backend)
         checkpoints = sorted([*present, *self._removed(present)], key=rules.training_order)
         runs = {each.run: reader.restore(self._ended[each.run]) for each in checkpoints if each.run}
-        candidates = [runs[each.run] for each in present if each.run]
+        candidates = [runs[each.run] for each in present if each.run and each.state != CheckpointState.DROPPED]
         best = pick(candidates, reader.scored_result)
         verdicts = {run.status.verdict for run in ([runs[best.run]] if best else candidates)}
         verdict = next(

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointState
+from evalplane.api.race import RaceStatus
 from evalplane.api.run import EvalRun
-from evalplane.api.status import MetricResult
+from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.api.suite import EvalSuite
+from evalplane.planning.race_entry import was_dropped
 from evalplane.results.formatting import number
 from evalplane.results.reader import result_of
 from evalplane.scoring.pick import ranking_gate
@@ -22,6 +24,8 @@ def show_ending(run: EvalRun) -> None:
     status, name = run.status, run.spec.model.display_name
     if status.failure:
         err.print(plain(f"{name} failed ({status.failure.reason}):", "bold red"), plain(status.failure.message))
+    elif status.ready and was_dropped(status):
+        err.print(plain(f"{name}: {status.ready.message}"))
     elif status.finished:
         scores = (f"{each.benchmark} {_score(main, main.value)}" for each in status.results if (main := each.headline))
         gate = f". Gate: {status.verdict}" if status.verdict else ""
@@ -40,7 +44,7 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
     out.print(plain(suite.metadata.name, "bold"), plain(f"({scored} of {len(checkpoints)} checkpoints scored)\n"))
     if checkpoints:
         _show_table(suite, its_run, ranked)
-    whole = [each for each in checkpoints if each.name in ranked and not _is_partial(its_run[each.name])]
+    whole = [each for each in checkpoints if each.name in ranked and not _was_stopped(its_run[each.name])]
     for series in dict.fromkeys(each.series for each in whole):
         points = {each.step: ranked[each.name] for each in whole if each.series == series and each.step is not None}
         if len(points) > 1:
@@ -52,6 +56,8 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
     exports = (each for run in runs for each in run.status.destinations or () if each.state == "Exported")
     for name, location in {each.name: each.location for each in exports}.items():
         out.print(plain(f"Exported to {name}: {location or ''}"), soft_wrap=True)
+    if suite.spec.race and (race := suite.status.race) and race.problems:
+        out.print(plain(_race_summary(race, suite.spec.race.tolerance)))
     out.print(plain(_conclusion(suite, ranked), "bold"))
     if any(each.state in _UNFINISHED for each in checkpoints):
         err.print(plain(f"Stopped. To go on, run the same command with --name {suite.metadata.name}"))
@@ -65,6 +71,8 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
     against = ["From baseline"] if any(each.delta for each in ranked.values()) else []
     gate = ["Gate"] if any(run.status.verdict for run in its_run.values()) else []
     columns = ("Checkpoint", "Step", title, "95% interval", *against, *others, *gate, "")
+    entries = suite.status.race.entries if suite.status.race else []
+    drops = {each.model: each.dropped_after for each in entries if each.dropped_after}
     rows = table(*columns, right=("Step", title, *others))
     for each in suite.status.checkpoints or ():
         run, metric = its_run.get(each.name), ranked.get(each.name)
@@ -73,11 +81,12 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
         )
         cells = [each.name, each.step, metric and _score(metric, metric.value), interval or None]
         cells += [metric and _change(metric)] if against else []
-        headlines = (result.headline if (result := result_of(run, name)) else None for name in others)
-        cells += [headline and _score(headline, headline.value) for headline in headlines]
+        cells += [_headline(result_of(run, name)) for name in others]
         cells += [each.verdict] if gate else []
         role = _role(each, suite.status.best)
-        note = "partial" if run and _is_partial(run) else "" if each.state == CheckpointState.SCORED else each.state
+        note = "partial" if run and _was_stopped(run) else "" if each.state == CheckpointState.SCORED else each.state
+        if each.state == CheckpointState.DROPPED and each.name in drops:
+            note = f"partial, dropped at {drops[each.name]:,}"
         rows.add_row(*cells, role or note.lower(), style="bold" * (role == "best"))
     out.print(rows)
     out.print()
@@ -133,6 +142,19 @@ def _conclusion(suite: EvalSuite, ranked: Mapping[str, MetricResult]) -> str:
     return text + (f"\nTied with it, as not significantly worse: {', '.join(best.ties)}." if best.ties else "")
 
 
+def _race_summary(race: RaceStatus, tolerance: float) -> str:
+    taken, possible = sum(each.problems for each in race.entries), len(race.entries) * (race.problems or 0)
+    text = f"The race took {taken:,} of {possible:,} answers ({taken / possible:.0%}) on {race.benchmark}."
+    claim = f"\nWith 95% confidence, no dropped checkpoint leads the winner by more than {tolerance * 100:g}%."
+    return text + claim * bool(race.winner)
+
+
+def _headline(result: BenchmarkResult | None) -> str | None:
+    if result is None or (metric := result.headline) is None:
+        return None
+    return _score(metric, metric.value) + " (partial)" * bool(result.partial)
+
+
 def _role(checkpoint: Checkpoint, best: BestCheckpoint | None) -> str:
     return "" if best is None else "best" if checkpoint.name == best.model else "tie" * (checkpoint.name in best.ties)
 
@@ -146,6 +168,11 @@ def _change(metric: MetricResult) -> str:
 
 def _score(metric: MetricResult, value: float | None) -> str:
     return number(value, metric.ratio)
+
+
+def _was_stopped(run: EvalRun) -> bool:
+    """A benchmark that passed early is not the one that is ranked on."""
+    return any(result.partial and not result.passed_early for result in run.status.results)
 
 
 def _is_partial(run: EvalRun) -> bool:

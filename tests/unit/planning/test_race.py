@@ -8,7 +8,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.race import Race
 from evalplane.api.run import EvalRunSpec
 from evalplane.planning.protocol import RaceStanding
-from evalplane.planning.race import Entrant, decide_race
+from evalplane.planning.race import Entrant, Rounds, decide_race, rounds_for
 from evalplane.planning.race_entry import DROP, FINISH, REST, RaceDirection, race_objective
 
 TOTAL = 3000
@@ -29,7 +29,7 @@ def play(*, endings=(), doubling=False, at_once=None, **fields):
     done, ended, given = dict.fromkeys(SCORES, 0), {}, []
     while True:
         entrants = [entrant(name, done[name], ended.get(name), **fields) for name in SCORES]
-        decision = decide_race(Race(), entrants, doubling=doubling, at_once=at_once)
+        decision = decide_race(Race(), entrants, Rounds(doubling, at_once))
         given.append(decision.directions)
         if not decision.directions:
             return decision.status, given
@@ -80,18 +80,43 @@ def test_runs_that_load_a_model_take_long_rounds_in_turn_and_hold_nothing_meanwh
 
 
 def test_a_run_that_cannot_start_holds_nobody_up():
-    decision = decide_race(Race(), [entrant("best", 0, "Failed"), entrant("poor", 0)], doubling=False)
+    decision = decide_race(Race(), [entrant("best", 0, "Failed"), entrant("poor", 0)], Rounds())
     assert decision.directions == {"poor": FINISH}
 
 
 def test_a_run_that_ended_as_dropped_is_asked_for_again_once_its_rival_is_gone():
     entrants = [entrant("fair", 100, "Dropped"), entrant("good", 200)]
-    assert decide_race(Race(), entrants, doubling=False).needed_again == ["fair"]
+    assert decide_race(Race(), entrants, Rounds()).needed_again == ["fair"]
+
+
+@pytest.mark.parametrize("raced", [0, 100])
+def test_a_run_that_was_scored_outside_the_race_is_not_asked_for_again(raced):
+    decision = decide_race(Race(), [entrant("fair", raced, "Passed"), entrant("good", 0), entrant("poor", 0)], Rounds())
+    assert (decision.needed_again, [each.model for each in decision.status.entries]) == ([], ["good", "poor"])
 
 
 def test_runs_with_other_problems_are_not_compared():
     with pytest.raises(InputError, match="same problems"):
-        decide_race(Race(), [entrant("fair", 100), entrant("good", 100, order="another")], doubling=False)
+        decide_race(Race(), [entrant("fair", 100), entrant("good", 100, order="another")], Rounds())
+
+
+ADAPTER = {"source": "hf://a/base", "adapter": "hf://a/lora", "pool": {}}
+SERVED = {"url": "http://localhost/v1", "model": "a"}
+
+
+@pytest.mark.parametrize(
+    ("models", "rounds"),
+    [
+        ([{"endpoint": SERVED}] * 2, Rounds(doubling=False)),
+        ([{"endpoint": SERVED | {"requestsPerMinute": 60}}] * 2, Rounds(doubling=False, at_once=1)),
+        ([ADAPTER] * 2, Rounds(doubling=False)),
+        ([ADAPTER, ADAPTER | {"source": "hf://a/other"}], Rounds(doubling=True, at_once=2)),
+        ([ADAPTER | {"pool": None}] * 2, Rounds(doubling=True, at_once=2)),
+        ([{"source": "hf://a/one"}, {"source": "hf://a/two"}], Rounds(doubling=True, at_once=2)),
+    ],
+)
+def test_rounds_go_by_what_a_switch_costs(models, rounds):
+    assert rounds_for([EvalRunSpec(model=model, benchmarks=[{"name": "sums"}]) for model in models], 2) == rounds
 
 
 METRICS = {
@@ -110,10 +135,14 @@ def test_several_benchmarks_race_on_what_optimize_names(optimize):
     assert objective(optimize).benchmark == "prose"
 
 
+def test_without_optimize_the_race_is_on_the_first_benchmark_as_the_pick_is():
+    assert objective(None).benchmark == "sums"
+
+
 @pytest.mark.parametrize(
     ("optimize", "message"),
     [
-        (None, "say which of sums, prose"),
+        ({"direction": "maximize"}, "say which of sums, prose"),
         ({"metric": "latency_p95"}, "not a score that each problem earns"),
         ({"metric": "length"}, "not a ratio"),
         ({"metric": "yes"}, "neutral"),

@@ -18,7 +18,7 @@ from evalplane.controller.runs.pools import PoolObservation
 from evalplane.controller.runs.slots import Slot, fill, next_serial
 from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import Plan
-from evalplane.planning.state import RunState, ServerDemand, server_demand
+from evalplane.planning.state import RunState, ServerDemand, is_waiting, server_demand, wanted_runners
 from evalplane.planning.status import SUSPENDED, PhaseReason, compute_status
 from evalplane.serving import launch
 
@@ -131,8 +131,14 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
 
 def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) -> None:
     state = seen.state
-    runners = fill(Role.RUNNER, (b.name for b in plan.benchmarks if b.name not in state.outcomes), seen.jobs, seen.pods)
-    draft.under_way = bool(state.reports or state.outcomes) or any(slot.running or slot.crashes for slot in runners)
+    unfinished = (each.name for each in plan.benchmarks if each.name not in state.outcomes)
+    slots, wanted = fill(Role.RUNNER, unfinished, seen.jobs, seen.pods), wanted_runners(plan, state)
+    # Between its turns in a race a run may keep a runner, and gets no new one.
+    runners = [slot for slot in slots if slot.name in wanted and (slot.job or not is_waiting(state))]
+    draft.delete += [slot.job for slot in slots if slot.job and slot.name not in wanted]
+    draft.under_way = bool(state.reports or state.outcomes or state.standing) or any(
+        slot.running or slot.crashes for slot in runners
+    )
     for name in _slots_to_fill(draft, seen, plan, runners, now):
         draft.create.append(JobRequest(Role.RUNNER, (name,), next_serial(Role.RUNNER, name, seen.jobs)))
     draft.waits += waits.for_runners(runners, seen.troubles)

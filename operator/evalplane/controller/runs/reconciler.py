@@ -31,7 +31,7 @@ from evalplane.controller.slos.reconciler import SloReconciler
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import Plan, RunKey
 from evalplane.planning.resolve import NotYetError
-from evalplane.planning.state import RunState, awaits_budgets
+from evalplane.planning.state import RunState, awaits_budgets, is_waiting
 from evalplane.planning.status import terminated
 
 RETRY_SECONDS = 5
@@ -189,6 +189,8 @@ class RunReconciler:
                 self._unplanned.discard(key)
             if notes.plan and not run.spec.suspend and (run.spec.model.external or self._admission.admits(key)):
                 await self._collector.open(notes.plan)
+            if self._needs_no_place(key):
+                self._admission.release(key)
         except NotYetError as fault:
             self._admission.release(key)
             notes.obstacle = None
@@ -199,6 +201,20 @@ class RunReconciler:
         except Fault as fault:
             return notes.meet(fault.reason, Failure.of(fault).message, seconds(self._settings.store_patience))
         return None
+
+    def _needs_no_place(self, key: RunKey) -> bool:
+        """A race's runs wait for each other, so one that kept its place meanwhile could keep the others out for ever.
+
+        Short rounds share an endpoint or a server, and only the first of them takes a place.
+        """
+        if (live := self._collector.get(key)) is None or live.direction.up_to is None:
+            return False
+        has_server = any(job.role == Role.SERVER and not job.deleting for job in self._cache.jobs_of(key))
+        return not has_server and (is_waiting(live.state) or (live.direction.stand_by and live.standing is not None))
+
+    def _is_admitted(self, key: RunKey) -> bool:
+        live = self._collector.get(key)
+        return live is not None and (not live.plan.race or self._needs_no_place(key) or self._admission.admits(key))
 
     async def _observe(
         self, key: RunKey, notes: _RunMemory, obstacle: Wait | Failure | None
@@ -231,7 +247,7 @@ class RunReconciler:
             troubles={event.subject: event.trouble for event in warnings if event},
             logs=notes.logs,
             obstacle=obstacle,
-            admitted=live is not None,
+            admitted=self._is_admitted(key),
             deaf_until=notes.deaf_until,
             waiting_since=notes.waiting_since,
             gpu_seconds=notes.meter.read(all_pods, now, share) if plan and plan.model.source else None,

@@ -20,6 +20,7 @@ _GPU_FIELDS = {"gpu_seconds", "gpu_counted_at"}
 _ORDINARY = {
     *(Reason.STARTING, Reason.TOO_MANY_RUNS, Reason.QUEUED, Reason.PREPARING, Reason.MODEL_LOADING),
     *(Reason.ASKING, Reason.SCORING, Reason.SUSPENDED, Reason.SUCCEEDED, Reason.GATE_PASSED, Reason.AWAITING_SCORES),
+    *(Reason.RACING, Reason.DROPPED),
 }
 
 

@@ -99,6 +99,8 @@ def _of_checkpoints(before: Sequence[Checkpoint], after: Sequence[Checkpoint]) -
                 yield SuiteEvent(
                     reason, f"{each.name} scores {each.score}.", each.verdict not in (None, Verdict.PASSED)
                 )
+            case CheckpointState.DROPPED:
+                yield SuiteEvent(Reason.DROPPED, f"{each.name} was dropped from the race.")
             case CheckpointState.DAMAGED | CheckpointState.FAILED:
                 yield SuiteEvent(Reason.CHECKPOINT_FAILED, f"{each.name}: {each.message}", warning=True)
     waiting = [each for each in after if each.state == CheckpointState.WAITING]

@@ -55,7 +55,7 @@ class _ModelsDecisionBuilder(SuiteDecisionBuilder):
 
     def take(self) -> list[SuiteProgress]:
         status = self._status
-        status.checkpoints = status.best = status.search = status.listed = status.ranked = None
+        status.checkpoints = status.best = status.race = status.search = status.listed = status.ranked = None
         revisions = {model: self._revision(EvalRunSpec.model_validate(spec)) for model, spec in self._specs.items()}
         self._revise(digest(revisions, 12))
         latest, status.runs = {run.model: run for run in status.runs}, []

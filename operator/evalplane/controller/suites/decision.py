@@ -11,7 +11,9 @@ from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.checkpoints import BestCheckpoint
 from evalplane.api.errors import Reason, suggest
 from evalplane.api.judged import rubric_names
+from evalplane.api.race import RACE_LABEL
 from evalplane.api.run import BenchmarkRef
+from evalplane.api.status import Failure
 from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus, run_labels
 from evalplane.api.tasks import task_spec
 from evalplane.collector.task_client import CheckpointListing
@@ -19,6 +21,7 @@ from evalplane.controller import names
 from evalplane.controller.runs.waits import Wait
 from evalplane.controller.suites.conditions import SuiteProgress, SuiteState
 from evalplane.controller.suites.observed import CachedSuite, SuiteRun
+from evalplane.planning.race import RaceDecision
 from evalplane.planning.rubrics import Rubrics, missing_rubric
 
 Body = dict[str, Any]
@@ -55,6 +58,8 @@ class SuiteObservation:
     rubrics: Rubrics = field(default_factory=dict)
     lister: ListerObservation | None = None
     ranking: CheckpointRanking | None = None
+    race: RaceDecision | Failure | None = None
+    """As of the checkpoints in the stored status."""
 
 
 @dataclass
@@ -138,7 +143,7 @@ class SuiteDecisionBuilder(ABC):
     def _ask_for(self, name: str, model: str, serial: int, spec: Body, occasion: object) -> SuiteProgress | None:
         """Have a run made, and return what stands in its way. Runs of one `occasion` share a baseline model's run."""
         suite = self._seen.suite
-        labels = run_labels(suite.name, model)
+        labels = run_labels(suite.name, model) | ({RACE_LABEL: "true"} if self._spec.race else {})
         if "model" in spec.get("baseline", ()):
             labels[names.BASELINE_GROUP] = digest([suite.uid, occasion], 12)
         owner = {"apiVersion": API_VERSION, "kind": "EvalSuite", "name": suite.name, "uid": suite.uid}

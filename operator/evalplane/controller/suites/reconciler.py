@@ -5,6 +5,8 @@ import time
 
 from evalplane.api.base import now
 from evalplane.api.redaction import redact
+from evalplane.api.status import Failure
+from evalplane.collector.service import Collector
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.events import EventTarget, post_event
 from evalplane.controller.kube_client import RUNS, SUITES, ApiError, AsyncKubeClient, Body
@@ -15,9 +17,11 @@ from evalplane.controller.suites.decide import decide
 from evalplane.controller.suites.decision import CheckpointRanking, SuiteDecision, SuiteObservation
 from evalplane.controller.suites.listers import CheckpointListers
 from evalplane.controller.suites.observed import CachedSuite
+from evalplane.controller.suites.races import SuiteRaces
 from evalplane.controller.suites.ranking import rank
 from evalplane.controller.task_jobs import TaskJobs
 from evalplane.controller.work_queue import WorkQueue
+from evalplane.planning.race import RaceDecision
 
 WORKERS = 4
 RETRY_SECONDS = 10
@@ -26,15 +30,21 @@ RETRY_SECONDS = 10
 
 class SuiteReconciler:
     def __init__(
-        self, cluster: AsyncKubeClient, cache: ClusterCache, own_namespace: str, jobs: TaskJobs | None = None
+        self,
+        cluster: AsyncKubeClient,
+        cache: ClusterCache,
+        own_namespace: str,
+        jobs: TaskJobs | None = None,
+        collector: Collector | None = None,
     ) -> None:
-        """Sweeps need `jobs`."""
+        """Sweeps need `jobs`, and races `collector`."""
         self._cluster = cluster
         self._cache = cache
         self._own_namespace = own_namespace
         self._queue: WorkQueue[str] = WorkQueue()
         self._jobs = jobs
         self.listers = CheckpointListers(cache, self._queue.add)
+        self._races = collector and SuiteRaces(cache, collector, self._queue.add)
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -62,14 +72,18 @@ class SuiteReconciler:
         suite = self._cache.suites.get(uid)
         if suite is None or suite.deleting:
             self.listers.forget(uid)
+            if self._races:
+                self._races.forget(uid)
             return None
-        version, decision, refusal = self._cache.suites.version(uid), self._decide(suite), None
+        version = self._cache.suites.version(uid)
+        race = await self._races.direct(suite) if self._races else None
+        decision, refusal = self._decide(suite, race), None
         if decision.create:
             refusal = await self._create(decision.create)
-            decision = self._decide(suite, refusal)
+            decision = self._decide(suite, race, refusal)
         if decision.rank and self._jobs:
             ranking = await asyncio.to_thread(rank, self._jobs.store, suite.namespace, decision.rank)
-            decision = self._decide(suite, refusal, ranking)
+            decision = self._decide(suite, race, refusal, ranking)
         if decision.status != suite.status:
             target = EventTarget("EvalSuite", suite.namespace, suite.name, uid)
             if not await self._cache.write_status(self._cluster, SUITES, target, version, decision.status):
@@ -85,13 +99,17 @@ class SuiteReconciler:
         return None if decision.again_at is None else decision.again_at - time.time()
 
     def _decide(
-        self, suite: CachedSuite, refusal: str | None = None, ranking: CheckpointRanking | None = None
+        self,
+        suite: CachedSuite,
+        race: RaceDecision | Failure | None,
+        refusal: str | None = None,
+        ranking: CheckpointRanking | None = None,
     ) -> SuiteDecision:
         places = (self._own_namespace, suite.namespace)
         catalogue = {each.name: each.spec for place in places for each in self._cache.benchmarks.group(place).values()}
         rubrics = self._cache.rubrics_in(*places)
         members, lister = self._cache.members_of(suite), self.listers.observe(suite)
-        return decide(SuiteObservation(suite, members, catalogue, refusal, rubrics, lister, ranking), now())
+        return decide(SuiteObservation(suite, members, catalogue, refusal, rubrics, lister, ranking, race), now())
 
     async def _create(self, runs: list[Body]) -> str | None:
         """Returns why a run was refused."""

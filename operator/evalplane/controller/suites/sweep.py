@@ -10,16 +10,18 @@ from evalplane.api.documents import validate
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.model import WeightsSource
 from evalplane.api.run import EvalRunSpec
-from evalplane.api.status import Phase
+from evalplane.api.status import Failure, Phase
+from evalplane.api.suite import EvalSuiteSpec
 from evalplane.api.verdict import Verdict
 from evalplane.controller.suites.conditions import SuiteProgress, SuiteState
 from evalplane.controller.suites.decision import SETTLE_SECONDS, STARTING, SUSPENDED, Body, SuiteDecisionBuilder
 from evalplane.controller.suites.retention import surplus
 from evalplane.planning import checkpoints
+from evalplane.planning.race import RaceDecision
 from evalplane.serving import launch, sharing
 from evalplane.serving.checkpoints import CheckpointFinder
 
-_HAVE_A_RUN = (CheckpointState.RUNNING, CheckpointState.SCORED, CheckpointState.FAILED)
+_HAVE_A_RUN = (CheckpointState.RUNNING, CheckpointState.SCORED, CheckpointState.DROPPED, CheckpointState.FAILED)
 _LOOKING = SuiteProgress(SuiteState.WORKING, Reason.STARTING, "Looking for checkpoints.")
 _NAMED_IN_A_MESSAGE = 5
 
@@ -44,12 +46,13 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
             for each in self._having(CheckpointState.FAILED):
                 each.state, each.run, each.uid, each.message = CheckpointState.WAITING, None, None, None
         trouble = self._follow_listing()
+        race_trouble = self._follow_race()
         for each in self._having(CheckpointState.WAITING, CheckpointState.RUNNING):
             self._catch_up(each)
         # What is known of the files may be out of date until the present search has found them.
         if status.listed != status.search:
             return [trouble or _LOOKING]
-        hold = self._start_runs()
+        hold = race_trouble or self._start_runs()
         if is_ranked := self._is_ranked():
             self._apply_retention()
         return [trouble or hold or self._progress(is_ranked=is_ranked)]
@@ -80,15 +83,31 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
             return self._waiting(wait.reason, wait.message, wait.since or self._revised)
         return None
 
+    def _follow_race(self) -> SuiteProgress | None:
+        """A dropped checkpoint gets a new run if the race needs it again, or if there is no race any more."""
+        race = self._seen.race
+        self._status.race = race.status if isinstance(race, RaceDecision) and self._checkpoints else None
+        for each in self._having(CheckpointState.DROPPED):
+            if self._spec.race is None or (isinstance(race, RaceDecision) and each.name in race.needed_again):
+                each.state, each.run = CheckpointState.WAITING, None  # The last run's UID names the next.
+        return SuiteProgress(SuiteState.FAILED, race.reason, race.message) if isinstance(race, Failure) else None
+
+    @property
+    def _awaits_the_race(self) -> bool:
+        """Whether the race has yet to be judged with the checkpoints as they are now, which takes storing them."""
+        return self._spec.race is not None and self._status.checkpoints != self._seen.suite.status.checkpoints
+
     def _take_in(self, found: Sequence[Checkpoint]) -> None:
         """A checkpoint keeps its run until its files are whole again, and differ. Trainers delete old ones."""
         known, merged = {each.source: each for each in self._checkpoints}, []
         for new in found[:MAX_CHECKPOINTS]:
             old = known.pop(new.source, None)
             is_replaced = old is None or (new.state == CheckpointState.WAITING and new.version != old.version)
-            merged.append(old if old and old.state in _HAVE_A_RUN and not is_replaced else new.model_copy())
+            merged.append(
+                old if old and (old.state in _HAVE_A_RUN or old.uid) and not is_replaced else new.model_copy()
+            )
         versions = {new.source: new.version for new in found}
-        for each in self._having(CheckpointState.RUNNING, CheckpointState.SCORED):
+        for each in self._having(CheckpointState.RUNNING, CheckpointState.SCORED, CheckpointState.DROPPED):
             is_there = each.source in versions and versions[each.source] == each.version
             each.message = None if is_there else "It has been deleted or changed since, so it cannot be the pick."
         gone = [each for each in known.values() if any(_matches(each, source) for source in self._sweep.sources)]
@@ -101,7 +120,8 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
 
     def _run_name(self, checkpoint: Checkpoint) -> str:
         suite, status = self._seen.suite, self._status
-        return checkpoints.run_name(suite.name, checkpoint, f"{suite.uid} {status.revision} {status.last_request}")
+        occasion = f"{suite.uid} {status.revision} {status.last_request}{checkpoint.uid or ''}"
+        return checkpoints.run_name(suite.name, checkpoint, occasion)
 
     def _catch_up(self, each: Checkpoint) -> None:
         """One that waits may have its run already, if the operator stopped before it could write that down."""
@@ -109,6 +129,8 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
             each.run, each.uid, each.state = member.name, member.uid, CheckpointState.RUNNING
             if (finding := member.finding) and member.phase == Phase.FAILED:
                 each.state, each.message = CheckpointState.FAILED, finding.message[: checkpoints.MAX_MESSAGE]
+            elif finding and finding.reason == Reason.DROPPED:
+                each.state = CheckpointState.DROPPED
             elif finding:
                 each.state, each.score, each.verdict = CheckpointState.SCORED, finding.score, finding.verdict
         elif each.run:
@@ -126,29 +148,25 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
             STARTING if self._is_before(self._revised + SETTLE_SECONDS) else None
         ):
             return hold
+        if self._awaits_the_race:  # It may refuse them.
+            return STARTING
         replaces = self._spec.concurrency_policy != "Forbid"
         under_way = sum(not member.finding for member in self._seen.members)
         busy = len(self._having(CheckpointState.RUNNING)) if replaces else under_way
         for each in waiting:
             try:
-                spec = self._run_spec(each)
+                spec = checkpoint_spec(self._spec, each)
             except InputError as error:
                 each.state, each.message = CheckpointState.FAILED, error.message[: checkpoints.MAX_MESSAGE]
                 continue
             shares = "pool" in spec["model"] or "endpoint" in spec["model"]
-            if busy >= (self._sweep.parallelism or (sharing.ADAPTERS_IN_A_BATCH if shares else 1)):
+            at_once = self._sweep.parallelism or (sharing.ADAPTERS_IN_A_BATCH if shares else 1)
+            if busy >= at_once and not self._spec.race:  # A race makes all its runs, and gives them their turns.
                 break
             busy += 1
             serial = self._status.run_count + len(self._decision.create) + 1
             hold = self._ask_for(self._run_name(each), "", serial, spec, self._status.revision)
         return hold
-
-    def _run_spec(self, checkpoint: Checkpoint) -> Body:
-        spec = checkpoints.run_spec(self._spec, checkpoint)
-        if "adapter" in spec["model"] and not launch.is_custom(self._sweep.shared):
-            spec["model"].setdefault("pool", {})
-        validate(EvalRunSpec, spec, "Its run's spec")
-        return spec
 
     def _is_ranked(self) -> bool:
         """Comparing takes the samples, so the reconciler is asked to do that, once for each set of runs."""
@@ -176,7 +194,7 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
             member = min(running, key=lambda member: member.phase == Phase.SUSPENDED)
             state = SuiteState.SUSPENDED if member.phase == Phase.SUSPENDED else SuiteState.WORKING
             return SuiteProgress(state, member.reason, f"{summary} {member.name}: {member.message}")
-        if waiting or not is_ranked:
+        if waiting or not is_ranked or self._awaits_the_race:
             return SuiteProgress(SuiteState.WORKING, Reason.STARTING if waiting else Reason.SCORING, summary)
         return self._conclusion(summary)
 
@@ -214,6 +232,15 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
         if unmatched := [its for its in self._sweep.sources if not any(_matches(c, its) for c in self._checkpoints)]:
             parts.append(f"Nothing matches {_some(unmatched)}.")
         return " ".join(filter(None, [*parts, checkpoints.mixed_bases(self._checkpoints)]))
+
+
+def checkpoint_spec(suite: EvalSuiteSpec, checkpoint: Checkpoint) -> Body:
+    assert suite.checkpoints
+    spec = checkpoints.run_spec(suite, checkpoint)
+    if "adapter" in spec["model"] and not launch.is_custom(suite.checkpoints.shared):
+        spec["model"].setdefault("pool", {})
+    validate(EvalRunSpec, spec, "Its run's spec")
+    return spec
 
 
 def check_sources(sweep: CheckpointsSpec) -> None:

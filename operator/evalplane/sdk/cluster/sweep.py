@@ -25,7 +25,7 @@ from evalplane.sdk.sweep import stand_in_run
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
-_ENDED = (CheckpointState.SCORED, CheckpointState.FAILED)
+_ENDED = (CheckpointState.SCORED, CheckpointState.DROPPED, CheckpointState.FAILED)
 
 
 class ClusterSweep:
