@@ -5,6 +5,7 @@ images:
   operator: {registry: localhost, repository: evalplane/operator, tag: "", digest: ""}
   lm-eval: {registry: localhost, repository: evalplane/lm-eval, tag: "", digest: ""}
   evalscope: {registry: localhost, repository: evalplane/evalscope, tag: "", digest: ""}
+  inspect: {registry: localhost, repository: evalplane/inspect, tag: "", digest: ""}
   evalkit: {registry: localhost, repository: evalplane/evalkit, tag: "", digest: ""}
   judge: {registry: localhost, repository: evalplane/judge, tag: "", digest: ""}
   vllm: {registry: "", repository: vllm/vllm-openai, tag: v0.32.0, digest: ""}

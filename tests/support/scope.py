@@ -1,4 +1,4 @@
-"""evalscope, which lives in an environment of its own: that environment, and the stock command run in it."""
+"""The environments of evalscope and Inspect, and the stock evalscope command."""
 
 import csv
 import functools
@@ -22,26 +22,26 @@ OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 
 
 @functools.cache
-def python():
+def python(runner="evalscope"):
     """Made by scripts/setup-tools, or else now."""
     with patch.dict(os.environ, XDG_CACHE_HOME=str(CACHE)):
         try:
-            return prepared("evalscope")
+            return prepared(runner)
         except OSError as error:
-            needs.missing(f"evalscope cannot be installed: {error}")
+            needs.missing(f"{runner} cannot be installed: {error}")
 
 
-def lend(evalplane):
+def lend(evalplane, runner="evalscope"):
     """Let the command find that environment as it would find its own."""
-    python()
+    python(runner)
     evalplane.env |= {"XDG_CACHE_HOME": str(CACHE), "HF_HOME": str(evalplane.folder / "hf"), **OFFLINE}
     return evalplane
 
 
-def run_pytest(folder, *arguments):
+def run_pytest(folder, *arguments, runner="evalscope"):
     """pytest in that environment, which borrows it, and nothing else, from this one."""
-    with patch.dict(os.environ, EVALPLANE_EVALSCOPE_PYTHON=str(python())):
-        interpreter = interpreter_for("evalscope", folder)
+    with patch.dict(os.environ, {f"EVALPLANE_{runner.upper()}_PYTHON": str(python(runner))}):
+        interpreter = interpreter_for(runner, folder)
     for name in "pytest", "_pytest", "pluggy", "iniconfig", "py.py":
         (folder / "lent" / name).symlink_to(Path(pytest.__file__).parents[1] / name)
     flags = ["--noconftest", "--disable-warnings", "-p", "no:cacheprovider", "--basetemp", folder / "tmp"]

@@ -6,7 +6,7 @@ import evalplane
 
 PACKAGE = Path(evalplane.__file__).parent
 # Each harness has its own Options and Problem.
-HARNESSES = [PACKAGE / "runners" / name for name in ("evalscope", "lmeval", "rtl")]
+HARNESSES = [PACKAGE / "runners" / name for name in ("evalscope", "inspect", "lmeval", "rtl")]
 
 
 def test_no_public_class_name_is_defined_twice():

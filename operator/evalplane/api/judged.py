@@ -5,6 +5,8 @@ from evalplane.api.benchmark import MAX_METRICS, BenchmarkSpec, Direction, Metri
 from evalplane.api.errors import InputError
 
 RUNNERS = ("judge", "safety")
+INSPECT = "inspect"
+"""The runner whose tasks may ask for a judge, or another second model, as they run."""
 CALIBRATION = "calibration"
 """The suite that measures the judge."""
 
@@ -25,7 +27,7 @@ NO_BASELINE = "The run has no baseline to be compared with. Its answers are stor
 
 
 def is_judged(spec: BenchmarkSpec) -> bool:
-    return spec.runner in RUNNERS or bool(spec.extra_metrics)
+    return spec.runner in (*RUNNERS, INSPECT) or bool(spec.extra_metrics)
 
 
 def is_calibration(spec: BenchmarkSpec) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.judge import EmbeddingsSpec, JudgeSpec
-from evalplane.api.judged import is_judged
+from evalplane.api.judged import INSPECT, is_judged
 from evalplane.api.scratch import temporary_folder
 from evalplane.planning.plan import Plan, PlannedBenchmark
 from evalplane.runners.contract import Description
@@ -27,6 +27,9 @@ def judge_calls(plan: Plan, data_dir: Path | None, *, may_have_default: bool) ->
         yield "The run names no judge. These counts are for the operator's. If it has none, judged metrics are skipped."
         plan = plan.model_copy(update={"spec": plan.spec.model_copy(update={"judge": _ANY_JUDGE})})
     for benchmark in (each for each in plan.benchmarks if is_judged(each.spec) and not plan.model.external):
+        if benchmark.spec.runner == INSPECT:
+            yield f"{benchmark.name}: only running an Inspect task shows whether it calls the judge, and how often."
+            continue
         try:
             about = _load(plan, benchmark, data_dir)
         except Fault as fault:

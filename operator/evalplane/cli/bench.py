@@ -21,7 +21,7 @@ app = typer.Typer(no_args_is_help=True, help="Make, check, list and publish benc
 def new(
     name: Annotated[str, typer.Argument(help="The pack's name, or the path of its folder.")],
     runner: Annotated[
-        str, typer.Option(help="lm-eval, evalscope, rtl, judge, safety, external, or one that you installed.")
+        str, typer.Option(help="lm-eval, evalscope, inspect, rtl, judge, safety, external, or one that you installed.")
     ] = "lm-eval",
     folder: Annotated[Path | None, typer.Option("--dir", help="The folder to make the pack's folder in.")] = None,
 ) -> None:

@@ -22,8 +22,8 @@ from evalplane.api.user_folders import cache_folder
 
 log = logging.getLogger(__name__)
 
-APART = ("evalscope",)
-"""Runners that are named after their harness, and whose libraries conflict with those of another."""
+APART = {"evalscope": "evalscope", "inspect": "inspect-ai"}
+"""Runners whose libraries conflict with those of another, each with its harness's package."""
 
 _PACKAGE = Path(__file__).parents[1]
 _PROBE = """
@@ -54,10 +54,7 @@ def interpreter_for(runner: str, folder: Path) -> Interpreter:
                 Reason.RUNNER_UNAVAILABLE,
             )
         return interpreter
-    if (
-        not pins
-        or pins == [f"{runner}=={found.version}" for found in importlib.metadata.distributions(name=runner)][:1]
-    ):
+    if not pins or _installed(APART[runner]) == pins:
         return Interpreter(sys.executable)
     try:
         return _lent(str(prepared(runner)), folder)
@@ -121,7 +118,11 @@ def _lock_file(runner: str) -> Path:
 
 
 def _pin(runner: str) -> str:
-    return next(line for line in _lock_file(runner).read_text().splitlines() if line.startswith(f"{runner}=="))
+    return next(line for line in _lock_file(runner).read_text().splitlines() if line.startswith(f"{APART[runner]}=="))
+
+
+def _installed(package: str) -> list[str]:
+    return [f"{package}=={found.version}" for found in importlib.metadata.distributions(name=package)][:1]
 
 
 def _lent(python: str, folder: Path) -> Interpreter:

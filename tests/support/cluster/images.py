@@ -30,12 +30,16 @@ def destination():
     )
 
 
-def publish_project():
-    """Build and push the project's images, and return the Helm values that name them."""
+def publish_project(names=None):
+    """Build and push the project's images, and return the Helm values that name them.
+
+    By default that leaves out Inspect's, which only a slow test has the time for.
+    """
+    built = sorted(folder.name for folder in (needs.ROOT / "runner-images").iterdir() if folder.name != "inspect")
     target = destination()
 
     def build():
-        command = [needs.ROOT / "scripts/build-images", "--registry", target]
+        command = [needs.ROOT / "scripts/build-images", "--registry", target, *(names or built)]
         # For a user's cluster, a machine without the tests' base image can use the Containerfiles' own.
         if target == registry.ADDRESS or _has_base():
             command += ["--engine", "buildah", "--base", _base()]
@@ -43,7 +47,7 @@ def publish_project():
             command += ["--insecure", "--compression", "0"]
         return _run(*command, env={**os.environ, "BUILDAH_ISOLATION": "chroot"})
 
-    return yaml.safe_load(_publish(target, "project", _fingerprint(SOURCES), build))
+    return yaml.safe_load(_publish(target, "-".join(names or ["project"]), _fingerprint(SOURCES), build))
 
 
 def publish_sums_runner(values):
