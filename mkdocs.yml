@@ -32,6 +32,7 @@ nav:
       - guides/benchmarks.md
       - guides/data.md
       - guides/evalscope.md
+      - guides/inspect.md
       - guides/rtl.md
       - guides/judging.md
       - guides/calibration.md
