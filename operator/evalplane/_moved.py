@@ -160,7 +160,7 @@ NAMES = {
     "cli.compose": {"Arguments": "RunArguments"},
     "cli.expecting": {"read_wishes": "read_expected_changes", "show_intent": "views.verdicts.show_intent"},
     "cli.judging": {"gate": "cli.gate.gate"},
-    "cli.looking": _options("Benchmark"),
+    "cli.looking": {"samples": "cli.samples.samples", **_options("Benchmark")},
     "cli.output": {"Format": "OutputFormat", **_options("Output", "Summary", "Junit")},
     "cli.reports": {
         "markdown": "results.exporters.markdown.markdown",

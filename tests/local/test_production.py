@@ -1,5 +1,7 @@
 """From a production log to a run, and from its hard cases to a regression set."""
 
+import csv
+import io
 import subprocess
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from evalplane.data.logs.conversations import LOG_COLUMNS, conversations
 from evalplane.data.rows import read_table
 from evalplane.testing import ScriptedServer
 from tests.support import needs
-from tests.support.in_process import invoke_json
+from tests.support.in_process import invoke, invoke_json
 from tests.support.judging import JudgeServer, asked, result, values, verdict, write_rows
 from tests.support.spans import ORDER, WEATHER, reply
 
@@ -31,7 +33,7 @@ def by_evidence(_prompt, body):
     return verdict("excellent" if asked(body)[1].get("steps_before_answer") == WEATHER[2:4] else "poor")
 
 
-def test_a_log_is_graded_by_a_rubric():
+def test_a_log_is_graded_and_its_hard_cases_become_tests():
     failed = {"request": {"messages": [{"role": "user", "content": "Hi"}]}, "response": None, "error": "timeout"}
     write_rows(Path("log.jsonl"), [call(WEATHER[:3]), call(ORDER, thumbs="down"), call(WEATHER, thumbs="up"), failed])
     with JudgeServer(by_evidence) as judge:
@@ -40,6 +42,18 @@ def test_a_log_is_graded_by_a_rubric():
     samples = {sample.answer: sample for sample in ep.Client().get("p").samples()}
     assert (samples["Yes."].trace, samples["Yes."].columns) == (WEATHER, {"thumbs": "up"})
     assert "timeout" in samples[None].error.message
+
+    hard = ("samples", "p", "--where", 'score<0.5 or thumbs=="down" or error', "--sort", "score")
+    listed = list(csv.DictReader(io.StringIO(invoke(*hard, "-o", "csv"))))
+    assert [(row["question"], row["score"], row["thumbs"]) for row in listed] == [
+        *(("Where is my order?", "0.25", "down"), ("Hi", "", ""))
+    ]
+    invoke(*hard, "--append-to", "regression.csv")
+    assert ep.Client().get("p").samples(sort="-score").append_to("regression.csv") == (1, 2)
+    with ScriptedServer(lambda *_: "Here") as server:
+        again = invoke_json("run", "regression.csv", "-m", "new", "--endpoint", server.url, "--score", "regex:Here")
+    sent = sorted((entry["body"]["messages"] for entry in server.log), key=str)
+    assert (sent, values(again)) == ([WEATHER[:2], failed["request"]["messages"], ORDER[:1]], {"regex": 1})
 
 
 @pytest.mark.slow

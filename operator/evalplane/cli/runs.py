@@ -46,36 +46,6 @@ def get(
     print_result(run, views.show_state, output)
 
 
-def samples(
-    name: RunArgument,
-    benchmark: options.Benchmark = None,
-    failed: Annotated[bool, typer.Option("--failed", help="Only errors, and misses on the primary metric.")] = False,
-    only: Annotated[str | None, typer.Option("--id", help="Show this one sample in full.")] = None,
-    output: options.Output = OutputFormat.TABLE,
-    store: options.Store = None,
-    cluster: options.Cluster = False,
-    namespace: options.Namespace = None,
-) -> None:
-    """Show a run's samples."""
-    from evalplane.results.confidential import SharedSource
-    from evalplane.results.reader import ResultsReader
-    from evalplane.results.samples import select_samples
-    from evalplane.views import runs as views
-
-    backend = open_backend(store, cluster, namespace)
-    source = backend if output == OutputFormat.TABLE else SharedSource(backend)
-    rows = list(select_samples(ResultsReader(source), backend.get(name), benchmark, failed=failed, only=only))
-    if only and not rows:
-        raise InputError(f"--id: {name} has no such sample. `evalplane samples {name}` lists them.")
-    if output != OutputFormat.TABLE:
-        print_data([{"benchmark": each, **sample.document()} for each, sample, _ in rows], output)
-    elif only:
-        for _, sample, _ in rows:
-            views.show_sample(sample)
-    else:
-        views.show_samples(rows)
-
-
 def logs(
     name: RunArgument,
     benchmark: options.Benchmark = None,

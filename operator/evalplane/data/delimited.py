@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from evalplane.api.errors import InputError
+from evalplane.data.formulas import ESCAPED, as_written
 from evalplane.data.table import RowTable, bad_data, plain
 
 SEPARATORS = ",;\t|"
@@ -30,11 +31,14 @@ class HeaderRow(NamedTuple):
 
 def read_delimited(text: str, origin: str, expected: Collection[str]) -> RowTable:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    separator, header_line = _layout(text, expected)
+    separator, header_line = layout(text, expected)
     records = (record for record in _records(text, separator, origin) if record[0] >= header_line)
     table = RowTable(origin, untyped=True, separator=separator)
     _, header = next(records, (0, []))
     names = column_names(header, f"{origin}, line {header_line}")
+    if ESCAPED in names:
+        names = list(map(as_written, names))
+    table.header = [name for name in names if name]
     width = max((index + 1 for index, name in enumerate(names) if name), default=0)
     for line, cells in records:
         if len(cells) < width or _filled(cells[width:]):
@@ -45,7 +49,8 @@ def read_delimited(text: str, origin: str, expected: Collection[str]) -> RowTabl
             )
         # Files that were joined end to end repeat their header.
         if cells != header:
-            table.add({name: cell for name, cell in zip(names, cells, strict=False) if name}, line)
+            row = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            table.add({name: as_written(cell) for name, cell in row.items()} if row.pop(ESCAPED, "") else row, line)
     return table
 
 
@@ -69,7 +74,7 @@ def column_names(header: list[str], place: str) -> list[str]:
     return names
 
 
-def _layout(text: str, expected: Collection[str]) -> tuple[str, int]:
+def layout(text: str, expected: Collection[str]) -> tuple[str, int]:
     """The separator that gives the best header, and that header's line."""
     headers = {}
     for separator in SEPARATORS:

@@ -44,6 +44,8 @@ class RowTable:
     separator: str | None = None
     respelt: dict[str, str] = field(default_factory=dict)
     """The file's own name of each column that `respell` gave another."""
+    header: list[str] = field(default_factory=list)
+    """The names in a CSV file's header."""
 
     def add(self, row: Row, number: int) -> None:
         self.rows.append(row)

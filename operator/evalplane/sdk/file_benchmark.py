@@ -42,6 +42,9 @@ EXPECT_NAMES = (
 _UNSURE = {"questions", "answers"}
 """Too likely to be a title, or the name of a JSON file's list of rows."""
 _CONVERSATIONS = ("messages", "turns", "trace")
+KNOWN_NAMES = tuple(
+    name for group in (*INPUT_NAMES, *EXPECT_NAMES, _CONVERSATIONS) for name in group if name not in _UNSURE
+)
 _USED_BY = {"schema": ("json_schema",), "tools": ("tool_",), "expected_tool_calls": ("tool_", "trajectory_")}
 """Columns that the runner would hold to a form, and how the metrics that use them start. A schema may well be SQL."""
 
@@ -93,7 +96,7 @@ def add_log_benchmark(path: Path, options: FileOptions, given: ManifestSet, *, a
 def _read(file: str, options: FileOptions) -> RowTable:
     known = [
         *(name for text in options.templates or () for name in PromptTemplate(text).names),
-        *(name for group in (*INPUT_NAMES, *EXPECT_NAMES, _CONVERSATIONS) for name in group if name not in _UNSURE),
+        *KNOWN_NAMES,
     ]
     named = [name.strip() for name in (options.input, options.expect) if name]
     settings = {"encoding": options.encoding, "sheet": options.sheet}
@@ -148,10 +151,10 @@ def _columns(table: RowTable, options: FileOptions, expect_names: Sequence[Seque
     templates = [PromptTemplate(text) for text in options.templates or ()]
     for template in templates:
         template.check(present, table.origin)
-    expect = _column("--expect", options.expect, expect_names, [c for c in present if c != options.input], table)
+    expect = find_column("--expect", options.expect, expect_names, [c for c in present if c != options.input], table)
     rest = [name for name in present if name != expect]
     # Templates may put several columns together, and then none of them is the question.
-    question = _column("--input", options.input, INPUT_NAMES, rest, table, may_be_several=bool(templates))
+    question = find_column("--input", options.input, INPUT_NAMES, rest, table, may_be_several=bool(templates))
     if question is None and options.templates == () and not set(_CONVERSATIONS) & set(map(plain, present)):
         problem = "no column has a usual name for the questions. Name one with --input, or join several with --prompt."
         raise bad_data(table.origin, f"{problem} It has {', '.join(present[:20])}.")
@@ -160,7 +163,7 @@ def _columns(table: RowTable, options: FileOptions, expect_names: Sequence[Seque
     return {"prompt": question or "", "reference": expect or ""}
 
 
-def _column(
+def find_column(
     flag: str,
     named: str | None,
     usual: Sequence[Sequence[str]],

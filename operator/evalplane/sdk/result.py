@@ -1,9 +1,11 @@
 """What the Python interface returns. Each displays as the command prints it, and can become a DataFrame."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
+from evalplane.api.base import user_path
 from evalplane.api.checkpoints import BestCheckpoint
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.grid import grid_of
@@ -11,15 +13,20 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.suite import EvalSuite
 from evalplane.api.verdict import Verdict
+from evalplane.data.csv_writer import csv_text
 from evalplane.planning.plan import Plan
 from evalplane.results.compare import RunComparison
+from evalplane.results.confidential import SharedSource, withheld
+from evalplane.results.exporters.files import write_file
 from evalplane.results.exporters.markdown import markdown
 from evalplane.results.formatting import in_view
 from evalplane.results.grid import GridComparison, compare_grid
 from evalplane.results.matrix.records import Matrix
 from evalplane.results.reader import ResultsReader
+from evalplane.results.sample_fields import flat, narrow
 from evalplane.results.samples import SampleRow, select_samples
 from evalplane.sdk.exit_status import sweep_status, worst_status
+from evalplane.sdk.regression_set import Appended, append_samples
 from evalplane.views import matrix as matrix_views
 from evalplane.views import runs as run_views
 from evalplane.views import verdicts as verdict_views
@@ -123,23 +130,43 @@ class RunResult:
         """
         return _score_frame(self.scores())
 
-    def samples(self, benchmark: str | None = None, *, failed: bool = False) -> "SampleIterator":
+    def samples(
+        self,
+        benchmark: str | None = None,
+        *,
+        failed: bool = False,
+        where: str | None = None,
+        sort: str | None = None,
+        limit: int | None = None,
+    ) -> "SampleIterator":
         """The samples, in the order of their ids. They are read from the store when first needed.
 
         Args:
             benchmark: Only this benchmark's.
             failed: Only errors, and misses on the primary metric.
+            where: Only those that meet a condition, such as `score<0.5 or thumbs=="down"`.
+            sort: Fields to order them by, with commas between. `-score` puts the highest first.
+            limit: At most this many.
 
         Returns:
-            An iterator of samples, which has `to_pandas` too.
+            An iterator of samples, which has `to_pandas`, `to_csv` and `append_to` too.
 
         Raises:
-            InputError: A run has no such benchmark, or this was a dry run.
+            InputError: A run has no such benchmark or field, or this was a dry run.
         """
         if self.plans:
             raise InputError("A dry run has no samples.")
         found = [(run.metadata.name, select_samples(self._reader, run, benchmark, failed=failed)) for run in self.runs]
-        return SampleIterator((name, row) for name, rows in found for row in rows)
+        named = ((name, row) for name, rows in found for row in rows)
+        if not (where or sort) and limit is None:
+            return SampleIterator(named, self._is_confidential)
+        listed = list(named)
+        chosen = narrow([row for _, row in listed], where, sort, limit)
+        return SampleIterator((listed[index] for index in chosen), self._is_confidential)
+
+    def _is_confidential(self, name: str, benchmark: str) -> bool:
+        source = SharedSource(self._reader.source)
+        return any(source.withholds(run, benchmark) for run in self.runs if run.metadata.name == name)
 
     def __repr__(self) -> str:
         if self._output != OutputFormat.TABLE:
@@ -205,8 +232,14 @@ class SweepResult(RunResult):
 class SampleIterator(Iterator[Sample]):
     """A run's samples, each with its `id`, `prompt`, `answer`, `target` and `scores`. It can be read once."""
 
-    def __init__(self, rows: Iterator[tuple[str, SampleRow]]) -> None:
+    def __init__(self, rows: Iterator[tuple[str, SampleRow]], is_confidential: Callable[[str, str], bool]) -> None:
         self._rows = rows
+        self._is_confidential = cache(is_confidential)
+
+    def _shared(self) -> Iterator[tuple[str, SampleRow]]:
+        """The rest of the rows, as a file may have them."""
+        for name, row in self._rows:
+            yield name, row._replace(sample=withheld(row.sample)) if self._is_confidential(name, row.benchmark) else row
 
     def __next__(self) -> Sample:
         return next(self._rows)[1].sample
@@ -229,6 +262,39 @@ class SampleIterator(Iterator[Sample]):
         ]
         columns = dict.fromkeys(("run", "benchmark", "score", *_SAMPLE_FIELDS, *(key for row in rows for key in row)))
         return _frame(rows, columns)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the samples that have not been read yet, as `evalplane samples -o csv` prints them.
+
+        Raises:
+            InputError: The file cannot be written.
+        """
+        write_file(user_path(os.fspath(path)), csv_text([flat(row) for _, row in self._shared()]))
+
+    def append_to(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        input: str | None = None,
+        expect: str | None = None,
+        encoding: str | None = None,
+    ) -> Appended:
+        """Add the samples that have not been read yet to a file of questions, unless it has them already.
+
+        Args:
+            path: A JSONL, CSV or TSV file, which need not exist.
+            input: Its column of questions, if that has no usual name.
+            expect: The same, for the expected answers.
+            encoding: Its encoding, if it is not Unicode.
+
+        Returns:
+            The numbers `added` and `duplicates`.
+
+        Raises:
+            InputError: The file cannot be read or written. It is then left as it was.
+        """
+        samples = ((name, row.sample) for name, row in self._shared())
+        return append_samples(user_path(os.fspath(path)), samples, input=input, expect=expect, encoding=encoding)
 
 
 class ResultList(list[RunResult]):

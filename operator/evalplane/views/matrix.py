@@ -2,12 +2,12 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 
 from rich.cells import cell_len
 from rich.text import Text
 
+from evalplane.data.formulas import no_formula
 from evalplane.results.exporters.markdown import escape
 from evalplane.results.formatting import number
 from evalplane.results.matrix.records import Mark, Matrix, MatrixCell, MatrixColumn, MatrixRow
@@ -75,7 +75,9 @@ def as_csv(matrix: Matrix) -> str:
     writer.writerow(["model", *(column.name + suffix for column in matrix.benchmarks for suffix in suffixes)])
     for row in matrix.models:
         fields = [_fields(row.cells.get(column.name)) for column in matrix.benchmarks]
-        writer.writerow([_no_formula(row.name), *(each.get(suffix) for each in fields for suffix in suffixes)])
+        writer.writerow(
+            [no_formula(_one_line(row.name)), *(each.get(suffix) for each in fields for suffix in suffixes)]
+        )
     return text.getvalue()
 
 
@@ -89,11 +91,6 @@ def _fields(cell: MatrixCell | None) -> dict[str, object]:
             "untested" if change.test == "none" else f"{change.significant or 'not significant'} ({change.test})"
         )
     return {"": cell.value, " change": change and change.value, " marks": ", ".join(words)}
-
-
-def _no_formula(text: str) -> str:
-    """In some countries a spreadsheet also starts a new field at a semicolon."""
-    return re.sub(r"(^|;)(?=[\s\"]*[-=+@＝＋－＠])", r"\1'", _one_line(text))
 
 
 def _one_line(text: str) -> str:
