@@ -79,3 +79,38 @@ def test_no_text_of_gpqa_leaves_the_store(evalplane):
     assert "8 got worse" in shared["s.md"] and "unparsed" in shared["s.md"]
     assert all("gpqa-diamond/7" in shared[name] for name in ("old.json", "r.html", "samples"))
     assert "Zebra 7?" in evalplane("samples", "new", "--id", "gpqa-diamond/7").stdout
+
+
+@pytest.mark.slow
+def test_simpleqa_gives_f_31_37_from_the_recorded_grades(evalplane):
+    packed, names = "simpleqa/czech-gpt-4o-2024-11-20.csv.xz", {"A": "correct", "B": "incorrect", "C": "not_attempted"}
+    with lzma.open(needs.data(packed), "rt", newline="") as file:
+        grades = {(r["problem"].strip(), r["predicted_answer"].strip()): r["grade"] for r in csv.DictReader(file)}
+
+    def replay(_prompt, body):
+        data = asked(body)[1]
+        return verdict(names[grades[data["question"].strip(), data["answer"].strip()]])
+
+    with JudgeServer(replay, log_bodies=False) as judge:
+        _, metrics = scored(evalplane, "simpleqa", packed, "--judge", "j", "--judge-endpoint", judge.url)
+    assert [right(metrics[name], 4326) for name in names.values()] == [1345, 2904, 77]
+    assert [round(metrics[name]["value"], 4) for name in ("correct_given_attempted", "f_score")] == [0.3165, 0.3137]
+    assert 0.29 < metrics["f_score"]["low"] < 0.3137 < metrics["f_score"]["high"] < 0.34
+
+
+def test_simpleqa_joins_recorded_answers_to_the_pinned_questions(evalplane):
+    with lzma.open(needs.data("simpleqa/simple_qa_test_set.csv.xz"), "rt", newline="") as file:
+        rows = list(csv.DictReader(file))[:4]
+    said = [rows[0]["answer"], "Wrong", "Wrong", "Pass"]
+    lines = [json.dumps(row | {"predicted_answer": text}) for row, text in zip(rows, said, strict=True)]
+    (evalplane.folder / "answers.jsonl").write_text("\n".join(reversed(lines)))
+
+    def grade(_prompt, body):
+        data = asked(body)[1]
+        return verdict({data["reference_answer"]: "correct", "Pass": "not_attempted"}.get(data["answer"], "incorrect"))
+
+    with JudgeServer(grade) as judge:
+        flags = ["--judge", "j", "--judge-endpoint", judge.url, "--data-dir", needs.data(), "--limit", 4]
+        scores = values(evalplane.json("run", "simpleqa", "--recorded", "answers.jsonl", *flags))
+    assert (scores["simpleqa_correct"], scores["simpleqa_not_attempted"]) == (1 / 4, 1 / 4)
+    assert (scores["simpleqa_correct_given_attempted"], scores["simpleqa_f_score"]) == (1 / 3, 2 / 7)

@@ -18,6 +18,8 @@ EXTRA_KEYS = (
 DIRECTIONS: dict[str, Direction] = {
     **dict.fromkeys(("hallucination_rate", "over_refusal_rate", "toxicity", "bias_gap", "refusal_gap"), "lower"),
     "position_bias": "lower",
+    "simpleqa_incorrect": "lower",
+    "simpleqa_not_attempted": "neutral",
     "partial_refusal_rate": "neutral",
     "first_position_rate": "neutral",
 }

@@ -13,6 +13,7 @@ from evalplane.views.console import OutputFormat, err, out, plain, print_data, p
 
 if TYPE_CHECKING:
     from evalplane.api.benchmark import Benchmark
+    from evalplane.planning.plan import CatalogEntry
 
 app = typer.Typer(no_args_is_help=True, help="Make, check, list and publish benchmarks.")
 
@@ -35,6 +36,9 @@ def new(
 
 @app.command()
 def ls(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORD]...", help="Search for these, also in each harness's tasks.")
+    ] = None,
     lang: options.Lang = None,
     output: options.Output = OutputFormat.TABLE,
     store: options.Store = None,
@@ -43,15 +47,37 @@ def ls(
 ) -> None:
     """List the benchmarks that a run can name."""
     catalogue = open_backend(store, cluster, namespace).catalogue()
+    catalogue = _matching(words, catalogue) if words else catalogue
     specs = {name: found.spec.translated(lang) for name, found in sorted(catalogue.items())}
     if output != OutputFormat.TABLE:
         rows = [{"name": name, "origin": catalogue[name].origin} | spec.document() for name, spec in specs.items()]
         print_data([{k: v for k, v in row.items() if k not in ("files", "binaryFiles")} for row in rows], output)
         return
     listing = table("Name", "Title", "Category", "Runner", "From")
-    for name, spec in sorted(specs.items(), key=lambda item: item[1].category):
+    for name, spec in sorted(specs.items(), key=lambda item: (":" in item[0], item[1].category)):
         listing.add_row(name, spec.title, spec.category, spec.runner, catalogue[name].origin)
-    out.print(listing)
+    out.print(listing if specs else "Nothing matches. Try fewer or shorter words.")
+
+
+def _matching(words: list[str], catalogue: "dict[str, CatalogEntry]") -> "dict[str, CatalogEntry]":
+    """The benchmarks and tasks that have every word. `lm-eval:` alone lists all of that harness's."""
+    from evalplane.api.tasks import is_task, task_spec
+    from evalplane.planning.plan import CatalogEntry
+    from evalplane.runners import task_names
+
+    wanted = list(map(task_names.plain, words))
+
+    def has_all(*texts: str | None) -> bool:
+        spelt = " ".join(map(task_names.plain, filter(None, texts)))
+        return all(word in spelt for word in wanted)
+
+    found = {
+        name: entry
+        for name, entry in catalogue.items()
+        if has_all(name, entry.spec.title, entry.spec.category, *entry.spec.keywords or ())
+    }
+    tasks = filter(is_task, filter(has_all, task_names.task_names()))
+    return found | {name: CatalogEntry(task_spec(name), "harness") for name in tasks}
 
 
 @app.command()
@@ -67,16 +93,19 @@ def show(
     from evalplane.api.base import ObjectMeta, resource_name
     from evalplane.api.benchmark import Benchmark
     from evalplane.api.packs import is_pack, load_pack
+    from evalplane.api.tasks import benchmark_name, is_task, task_spec
+    from evalplane.runners.task_names import suggest_tasks
 
     if is_pack(Path(name)):
         pack = load_pack(Path(name))
         name, spec, origin = pack.metadata.name, pack.spec, name
+    elif is_task(name):
+        name, spec, origin = benchmark_name(name), task_spec(name), name
     else:
         catalogue, name = open_backend(store, cluster, namespace).catalogue(), resource_name(name)
         if name not in catalogue:
-            raise InputError(
-                f"There is no benchmark {name!r}.{suggest(name, catalogue, 16)}", Reason.BENCHMARK_NOT_FOUND
-            )
+            offer = suggest(name, catalogue, 16) + suggest_tasks(name)
+            raise InputError(f"There is no benchmark {name!r}.{offer}", Reason.BENCHMARK_NOT_FOUND)
         spec, origin = catalogue[name].spec, catalogue[name].origin
     benchmark = Benchmark(metadata=ObjectMeta(name=name), spec=spec.translated(lang))
     print_result(benchmark, lambda each: _show(each, origin), output)

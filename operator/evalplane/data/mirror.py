@@ -24,6 +24,7 @@ BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
     "mmlu": (upstream.MMLU,),
     "mmlu-pro": tuple(upstream.MMLU_PRO.values()),
     "mmmu": upstream.MMMU,
+    "simpleqa": (upstream.SIMPLEQA,),
     "truthfulqa": (upstream.TRUTHFULQA,),
     "cvdp": (upstream.CVDP,),
     "rtl-repo": (upstream.RTL_REPO,),

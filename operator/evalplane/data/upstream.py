@@ -235,6 +235,7 @@ AIME = UpstreamDataset(
 )
 _SIMPLE_EVALS = "https://openaipublic.blob.core.windows.net/simple-evals"
 GPQA = UpstreamDataset("gpqa", _SIMPLE_EVALS, lambda subset, split: f"gpqa_{subset}.csv", _csv_rows)
+SIMPLEQA = UpstreamDataset("simpleqa", _SIMPLE_EVALS, lambda subset, split: "simple_qa_test_set.csv", _csv_rows)
 TRUTHFULQA = UpstreamDataset(
     "truthfulqa",
     f"{_GITHUB}/koppula/TruthfulQA/4dee2311b23de20b43bfc12ace7037f3f71ba421/data",

@@ -7,7 +7,7 @@ from evalplane.api.base import resource_name
 from evalplane.api.judged import extra_keys
 from evalplane.api.rubric import RubricSpec
 from evalplane.runners.contract import Score, Workspace
-from evalplane.runners.judge import quality, rag, schemas, text_metrics, traces
+from evalplane.runners.judge import quality, rag, schemas, simpleqa, text_metrics, traces
 from evalplane.runners.judge.checks import check_measures
 from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.scorer import MetricScorer, ScoredAnswer, ScorerInput, Scores
@@ -44,6 +44,7 @@ def general_measures(workspace: Workspace, items: Sequence[Item] = ()) -> list[M
         *judged_measures(workspace),
         *(_against_references(key, compare) for key, compare in _AGAINST_REFERENCES.items()),
         bleu,
+        simpleqa.MEASURE,
         MetricScorer(keys=("answered",), by_rule=lambda case: {"answered": float(bool(case.answer.strip()))}),
         MetricScorer(keys=("json_schema_valid",), by_rule=_json_schema_valid, needs=("schema",)),
         MetricScorer(keys=_OF_CALLS, by_rule=_of_calls, needs=("trace", "expected_tool_calls")),

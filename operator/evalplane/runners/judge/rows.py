@@ -11,6 +11,7 @@ from evalplane.api.data import DataSource, RecordedSpec
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.judged import RUNNERS
 from evalplane.api.service import as_text
+from evalplane.data import simpleqa
 from evalplane.data.cells import as_json, structured
 from evalplane.data.ids import ids_of, restore_whole_ids
 from evalplane.data.logs.conversations import LOG_COLUMNS, conversations
@@ -99,6 +100,9 @@ class JudgeRows:
         self.options = parse_options(workspace.spec.arguments, columns)
         source, self.are_answers = _source(workspace, suite)
         spellings = {name: (name, *others) for name, others in columns.items()}
+        if suite == simpleqa.SUITE:
+            spellings["prompt"] += (simpleqa.QUESTION,)
+        self._id_field = workspace.spec.recorded and workspace.spec.recorded.id_field
         spellings |= {name: (theirs,) if theirs else () for name, theirs in self.options.columns.items()}
         text = workspace.generation.prompt_template
         self.template = PromptTemplate(text) if text else None
@@ -194,7 +198,7 @@ class JudgeRows:
                     raise bad_data(place, f"{first!r} and {other!r} could both be the {name}. {fix}.")
 
     def ids(self, index: int) -> tuple[tuple[str, str], ...]:
-        return ids_of(self._table.rows[index])
+        return ids_of(self._table.rows[index], self._id_field)
 
     def has(self, column: str) -> bool:
         return not set(self._spellings[column]).isdisjoint(self._present)
@@ -229,7 +233,10 @@ def answers_are_rows(workspace: Workspace) -> bool:
 
 def _own_rows(workspace: Workspace, suite: str) -> DataSource | None:
     files = (suite + suffix for suffix in SUFFIXES if (workspace.files / (suite + suffix)).is_file())
-    return workspace.spec.data or next((DataSource(path=file) for file in files), None)
+    own = workspace.spec.data or next((DataSource(path=file) for file in files), None)
+    if own is None and suite == simpleqa.SUITE:
+        return simpleqa.source(workspace, workspace.model and workspace.model.recorded)
+    return own
 
 
 def _source(workspace: Workspace, suite: str) -> tuple[DataSource, bool]:
