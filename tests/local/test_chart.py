@@ -68,7 +68,7 @@ def test_each_built_image_has_a_default_that_no_public_registry_could_answer():
     built = [folder.name for folder in (needs.ROOT / "runner-images").iterdir()]
     assert {"operator": images.operator, **images.runners} == {
         name.replace("evalkit", "rtl"): f"localhost/evalplane/{name}:{__version__}" for name in built
-    } | {"safety": images.runners["judge"]}
+    } | {"safety": images.runners["judge"]} | dict.fromkeys(("bfcl", "livecodebench"), images.runners["rtl"])
 
 
 def test_a_digest_wins_over_a_tag_and_a_third_party_runner_can_be_added():

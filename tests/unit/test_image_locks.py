@@ -39,4 +39,4 @@ def test_no_image_carries_torch_or_cuda(image):
 
 
 def test_every_runner_has_an_image():
-    assert set(PYPROJECT["project"]["entry-points"]["evalplane.runners"]) <= {"rtl", "safety", *IMAGES}
+    assert set(PYPROJECT["project"]["entry-points"]["evalplane.runners"]) <= {"bfcl", "livecodebench", "rtl", "safety", *IMAGES}

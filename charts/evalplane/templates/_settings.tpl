@@ -21,6 +21,11 @@ images:
   runners:
     {{- range $name, $_ := omit .Values.images "operator" "vllm" "exporter" }}
     {{ eq $name "evalkit" | ternary "rtl" $name }}: {{ include "evalplane.image" (list $ $name) | quote }}
+    {{- range $runner := eq $name "evalkit" | ternary (list "bfcl" "livecodebench") list }}
+    {{- if not (hasKey $.Values.images $runner) }}
+    {{ $runner }}: {{ include "evalplane.image" (list $ $name) | quote }}
+    {{- end }}
+    {{- end }}
     {{- if and (eq $name "judge") (not $.Values.images.safety) }}
     safety: {{ include "evalplane.image" (list $ $name) | quote }}
     {{- end }}

@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
@@ -265,6 +266,18 @@ MMMU = tuple(
         *("Music", "Pharmacy", "Physics", "Psychology", "Public_Health", "Sociology"),
     )
 )
+LIVECODEBENCH = {
+    HubFile("livecodebench", "livecodebench/code_generation_lite", f"test{release}.jsonl"): before
+    for release, before in (
+        ("", date(2024, 5, 1)),
+        (2, date(2024, 7, 1)),
+        (3, date(2024, 9, 1)),
+        (4, date(2024, 11, 1)),
+        (5, date(2025, 3, 1)),
+        (6, date.max),
+    )
+}
+"""What each release added, and a day before which all of that lies: a month later than the authors state."""
 NLTK = PinnedFiles("nltk", f"{_GITHUB}/nltk/nltk_data/550b6625bcef1f2abff2ff770a5a0d272c9c6b2a/packages/tokenizers")
 
 

@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,10 @@ log = logging.getLogger(__name__)
 
 APART = {"evalscope": "evalscope", "inspect": "inspect-ai"}
 """Runners whose libraries conflict with those of another, each with its harness's package."""
+ADDED = {"bfcl": "bfcl-eval"}
+"""Runners whose harness is installed without its dependencies, and then put on the path of evalplane's own Python."""
 
+_HARNESSES = APART | ADDED
 _PACKAGE = Path(__file__).parents[1]
 _PROBE = """
 import importlib.metadata, sys
@@ -44,7 +48,7 @@ class Interpreter:
 def interpreter_for(runner: str, folder: Path) -> Interpreter:
     """`folder` is a temporary one that lasts as long as the run."""
     variable = f"EVALPLANE_{runner.upper().replace('-', '_')}_PYTHON"
-    pins = [_pin(runner)] if runner in APART else []
+    pins = [_pin(runner)] if runner in _HARNESSES else []
     if named := os.environ.get(variable):
         interpreter = _lent(str(Path(named).expanduser()), folder)
         if problem := _failure([interpreter.python, "-P", "-c", _PROBE, *pins], interpreter.env):
@@ -54,16 +58,23 @@ def interpreter_for(runner: str, folder: Path) -> Interpreter:
                 Reason.RUNNER_UNAVAILABLE,
             )
         return interpreter
-    if not pins or _installed(APART[runner]) == pins:
+    if not pins or _installed(_HARNESSES[runner]) == pins:
         return Interpreter(sys.executable)
     try:
-        return _lent(str(prepared(runner)), folder)
+        python = prepared(runner)
     except OSError as error:
-        raise InputError(
-            f"Cannot make an environment for {runner}: {str(error).rstrip('.')}.\nInstall evalplane[{runner}] in a "
-            f"virtual environment of its own, and set {variable} to its python.",
-            Reason.RUNNER_UNAVAILABLE,
-        ) from None
+        fix = f"Install evalplane[{runner}] in a virtual environment of its own, and set {variable} to its python."
+        if runner in ADDED:
+            fix = f"Install its harness with: pip install --no-deps -r {_lock_file(runner)}"
+        message = f"Cannot make an environment for {runner}: {str(error).rstrip('.')}.\n{fix}"
+        raise InputError(message, Reason.RUNNER_UNAVAILABLE) from None
+    if runner in ADDED:
+        return Interpreter(sys.executable, _on_path(libraries_of(python)))
+    return _lent(str(python), folder)
+
+
+def libraries_of(python: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(python.parents[1])}))
 
 
 def prepared(runner: str) -> Path:
@@ -114,11 +125,14 @@ def _failure(command: list[str], env: dict[str, str]) -> str | None:
 def _lock_file(runner: str) -> Path:
     # A wheel carries it inside the package, and a checkout keeps it with the image.
     carried = _PACKAGE / "_locks" / f"{runner}.lock"
-    return carried if carried.exists() else _PACKAGE.parents[1] / "runner-images" / runner / "requirements.lock"
+    with_image = f"evalkit/{runner}.lock" if runner in ADDED else f"{runner}/requirements.lock"
+    return carried if carried.exists() else _PACKAGE.parents[1] / "runner-images" / with_image
 
 
 def _pin(runner: str) -> str:
-    return next(line for line in _lock_file(runner).read_text().splitlines() if line.startswith(f"{APART[runner]}=="))
+    return next(
+        line for line in _lock_file(runner).read_text().splitlines() if line.startswith(f"{_HARNESSES[runner]}==")
+    )
 
 
 def _installed(package: str) -> list[str]:
@@ -135,4 +149,8 @@ def _lent(python: str, folder: Path) -> Interpreter:
         for name in "METADATA", "entry_points.txt":
             (record / name).write_text(own.read_text(name) or "")
         (path / "evalplane").symlink_to(_PACKAGE)
-    return Interpreter(python, {"PYTHONPATH": os.pathsep.join(filter(None, [str(path), os.environ.get("PYTHONPATH")]))})
+    return Interpreter(python, _on_path(path))
+
+
+def _on_path(folder: Path) -> dict[str, str]:
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}

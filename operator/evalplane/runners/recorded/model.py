@@ -19,6 +19,7 @@ from evalplane.runners.contract import Workspace
 from evalplane.runners.judge.items import SAFETY_COLUMNS
 from evalplane.runners.judge.rows import answers_are_rows, match_like_rows, parse_options
 from evalplane.runners.judge.traces import final_answer
+from evalplane.runners.recorded.calls import move_calls_into_traces
 from evalplane.runners.recorded.columns import ANSWER_COLUMNS, answer_field, nested
 from evalplane.runners.recorded.evidence import COLUMNS as EVIDENCE_COLUMNS
 from evalplane.runners.recorded.evidence import Evidence
@@ -40,6 +41,8 @@ class RecordedModel:
         named = _spellings(spec.answer_field) or (*ANSWER_COLUMNS, *_spellings(usual.answer_field))
         expected = (*_COLUMNS, *named, *_spellings(usual.id_field))
         table = read_source(spec, workspace, expected, keep_whole=LOG_COLUMNS)
+        if workspace.spec.runner == "bfcl" and not spec.answer_field:
+            move_calls_into_traces(table)
         if (field := usual.answer_field) and any(nested(row, field) is not None for row in table.rows):
             spec = spec.model_copy(update={"answer_field": spec.answer_field or field})
         self._are_the_rows = answers_are_rows(workspace)
@@ -52,7 +55,7 @@ class RecordedModel:
         columns = table.columns()
         has_answers = bool(spec.answer_field) or any(name in columns for name in (*ANSWER_COLUMNS, "logprobs"))
         self.evidence = Evidence(
-            table, needed=workspace.spec.runner == "judge" or not has_answers, has_answers=has_answers
+            table, needed=workspace.spec.runner in ("judge", "bfcl") or not has_answers, has_answers=has_answers
         )
         self.answers_in_trace = not has_answers and self.evidence.trace_column is not None
         self.field = "answer" if self.answers_in_trace else answer_field(table, spec.answer_field, known)
