@@ -3,27 +3,22 @@
 import difflib
 import importlib.util
 from collections.abc import Iterator
-from importlib import resources
-from importlib.metadata import entry_points
+from pathlib import Path
 
 from evalplane.api.base import resource_name
-from evalplane.runners.registry import GROUP
 
 LIST_FILE = "tasks.txt"
 """In the package of a runner whose harness has an environment of its own, which a search should not wait for."""
 
 
 def task_names() -> Iterator[str]:
-    for runner in sorted(entry_points(group=GROUP), key=lambda each: each.name):
-        if runner.name == "lm-eval" and importlib.util.find_spec("lm_eval"):
-            importlib.import_module("evalplane.runners.lmeval.harness")
-            from evalplane.runners.lmeval.catalogue import declared
+    for file in sorted(Path(__file__).parent.glob(f"*/{LIST_FILE}")):
+        yield from (f"{file.parent.name}:{name}" for name in file.read_text(encoding="utf-8").split())
+    if importlib.util.find_spec("lm_eval"):
+        importlib.import_module("evalplane.runners.lmeval.harness")
+        from evalplane.runners.lmeval.catalogue import declared
 
-            yield from (f"{runner.name}:{name}" for name in sorted(declared()))
-        elif (
-            runner.module.startswith("evalplane.") and (listed := resources.files(runner.module) / LIST_FILE).is_file()
-        ):
-            yield from (f"{runner.name}:{name}" for name in listed.read_text(encoding="utf-8").split())
+        yield from (f"lm-eval:{name}" for name in sorted(declared()))
 
 
 def plain(text: str) -> str:

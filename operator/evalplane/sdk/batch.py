@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from evalplane.api.errors import InputError
+from evalplane.api.errors import InputError, Reason
 from evalplane.api.grid import grid_of
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.planning.plan import Plan
 from evalplane.results.exporters.reports import write_reports
+from evalplane.runners.task_names import suggest_tasks
 from evalplane.sdk.backend import Backend, OnStop
 from evalplane.sdk.baseline_model import baseline_run, compared_with, earlier_baseline
 from evalplane.sdk.exit_status import INTERRUPTED, exit_status
@@ -33,7 +34,7 @@ class RunBatch(NamedTuple):
 
     def plans(self) -> Iterator[tuple[EvalRun, Plan]]:
         for run, origin in self.runs:
-            with _naming(origin):
+            with _naming(origin), _offering_tasks(run):
                 if baseline := baseline_run(run):
                     self.backend.plan(baseline, self.given)
                 plan = self.backend.plan(compared_with(run, None), self.given)
@@ -97,8 +98,20 @@ class RunBatch(NamedTuple):
             future.result()
 
     def _carry_out(self, run: EvalRun, origin: str, on_status: OnStatus, on_stop: OnStop) -> EvalRun:
-        with _naming(origin):
+        with _naming(origin), _offering_tasks(run):
             return self.backend.run(run, self.given, on_status, on_stop)
+
+
+@contextmanager
+def _offering_tasks(run: EvalRun) -> Iterator[None]:
+    """Planning knows only the catalogue, and an unknown name may well be that of a harness's task."""
+    try:
+        yield
+    except InputError as error:
+        unknown = [ref.name for ref in run.spec.benchmarks if f"no benchmark {ref.name!r}" in error.message]
+        if error.reason == Reason.BENCHMARK_NOT_FOUND and unknown:
+            raise InputError(error.message + suggest_tasks(unknown[0]), error.reason) from None
+        raise
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from evalplane.api.run import EvalRun
 from evalplane.api.tasks import benchmark_name
 from evalplane.planning.plan import make_plan
 from evalplane.sdk.compose import RunArguments, compose
+from tests.support import needs
+from tests.support.in_process import invoke, invoke_json
 
 
 def composed(*benchmarks):
@@ -48,3 +50,17 @@ def test_a_file_of_tasks_travels_in_a_benchmark_that_declares_code(tmp_path, tas
 def test_a_missing_file_of_tasks_is_named():
     with pytest.raises(InputError, match=r"absent\.py"):
         composed("inspect:absent.py")
+
+
+def test_a_search_finds_benchmarks_and_the_tasks_of_every_harness(tmp_path):
+    needs.module("lm_eval")
+    found = {row["name"] for row in invoke_json("bench", "ls", "GPQA", "diamond", "--store", tmp_path)}
+    assert found > {"gpqa-diamond", "evalscope:gpqa_diamond", "inspect:gpqa_diamond", "lm-eval:gpqa_diamond_zeroshot"}
+    assert all("gpqa" in name and "diamond" in name for name in found)
+
+
+@pytest.mark.parametrize(("name", "task"), [("arc_easy", "lm-eval:arc_easy"), ("helaswag", "evalscope:hellaswag")])
+def test_an_unknown_name_is_answered_with_the_nearest_tasks(tmp_path, name, task):
+    needs.module("lm_eval")
+    with pytest.raises(InputError, match=f"there is no benchmark .* A harness has .*'{task}'"):
+        invoke("run", name, "-m", "m", "--endpoint", "http://localhost/v1", "--dry-run", "--store", tmp_path)
