@@ -204,6 +204,34 @@ spec:
                   type: integer
                   minimum: 1
                   maximum: 1024
+              agent:
+                type: object
+                description: For the judge and safety runners, the functions that answer tool calls, and an episode's limits.
+                properties:
+                  tools:
+                    type: array
+                    description: 'Functions among the benchmark''s files: tools.py for all its public ones, or tools.py:fn.
+                      Needs runsCode.'
+                    maxItems: 64
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 2048
+                  maxSteps:
+                    type: integer
+                    description: How often the model is asked for one message of the user's. By default 20.
+                    minimum: 1
+                    maximum: 1000
+                  maxTurns:
+                    type: integer
+                    description: How many messages a simulated user sends at most. By default 10.
+                    minimum: 1
+                    maximum: 1000
+                  toolTimeout:
+                    type: string
+                    description: How long one call of a function may take. By default 5m.
+                    pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
+                    maxLength: 16
               category:
                 type: string
                 description: 'The group that the benchmark is listed under. Default: general.'

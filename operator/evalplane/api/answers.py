@@ -11,7 +11,7 @@ from pydantic import GetPydanticSchema
 from evalplane.api.base import Record, digest
 from evalplane.api.errors import Reason
 from evalplane.api.finish_reasons import FinishKind, finish_of
-from evalplane.api.messages import Message, Tool, ToolCall, has_image
+from evalplane.api.messages import Message, Tool, ToolCall, has_image, plain_text
 from evalplane.api.reasoning import answer_span, open_marker, without_reasoning
 
 Messages = Sequence[Message | Mapping[str, Any]]
@@ -23,7 +23,7 @@ _AS_GIVEN = GetPydanticSchema(lambda _, schema_of: schema_of(list[Any]))  # A se
 
 
 def prompt_text(prompt: Prompt) -> str:
-    return prompt if isinstance(prompt, str) else "\n".join(str(message.get("content")) for message in prompt)
+    return prompt if isinstance(prompt, str) else "\n".join(plain_text(message.get("content")) for message in prompt)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ class Generate:
     def starts_in_thought(self) -> bool:
         """The opening tag of a think block may be in the prompt, and then the answer will not show it."""
         arguments = self.chat_template_kwargs or {}
-        ending = self.prompt if isinstance(self.prompt, str) else str(self.prompt[-1]["content"])
+        ending = self.prompt if isinstance(self.prompt, str) else plain_text(self.prompt[-1].get("content"))
         return bool(arguments.get("enable_thinking") or arguments.get("thinking") or open_marker(ending))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeVar, cast
 
 from pydantic import Field, model_validator
 
+from evalplane.api.agent import AgentSettings
 from evalplane.api.base import LongStr, ObjectMeta, Resource, ShortStr, Spec, ValidationRule, digest
 from evalplane.api.cards import ChangePolicy, MetricCard
 from evalplane.api.data import DataSource, RecordedColumns
@@ -104,6 +105,8 @@ class BenchmarkSettings(Spec):
     """Problems to take at random from the whole benchmark, in place of limit. Every model gets the same ones."""
     pass_at: list[Annotated[int, Field(ge=1, le=1024)]] | None = Field(None, max_length=8)
     """Values of k for pass@k and pass^k, besides the number of repeats."""
+    agent: AgentSettings | None = None
+    """For the judge and safety runners, the functions that answer tool calls, and an episode's limits."""
 
     rules: ClassVar[tuple[ValidationRule, ...]] = (
         ValidationRule(
@@ -220,6 +223,8 @@ class BenchmarkSpec(BenchmarkSettings, BenchmarkText):
         named = {
             field: value for field in BenchmarkSettings.model_fields if (value := getattr(other, field)) is not None
         }
+        if self.agent and other.agent:
+            named["agent"] = self.agent.overridden_by(other.agent)
         if other.limit or other.sample:
             named |= {"limit": other.limit, "sample": other.sample}
         return self.model_copy(update=named)

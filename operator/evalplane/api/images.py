@@ -29,7 +29,7 @@ class Image(Record):
     def of(cls, content: bytes) -> Self:
         """Raises ValueError, with a message for the user, if it is too large or has another format."""
         check_size(len(content))
-        if not (kind := next((k for k, start in _BEGINNINGS.items() if re.match(start, content, re.DOTALL)), None)):
+        if not (kind := format_of(content)):
             raise ValueError("it is no PNG, JPEG, GIF or WebP image. Save it in one of these formats")
         return cls(name=f"{hashlib.sha256(content).hexdigest()}.{kind}", data=base64.b64encode(content).decode())
 
@@ -56,6 +56,10 @@ class Image(Record):
     def part(self) -> ImagePart:
         """For a message's content."""
         return image_part(self.content, self.media_type)
+
+
+def format_of(content: bytes) -> str | None:
+    return next((kind for kind, start in _BEGINNINGS.items() if re.match(start, content, re.DOTALL)), None)
 
 
 def check_size(size: int) -> None:

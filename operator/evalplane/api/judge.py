@@ -58,6 +58,8 @@ class JudgeSpec(ModelOptions):
     """A rate limit that all of the run's judged benchmarks share."""
     request_timeout: Duration | None = None
     """How long one request may take. By default it follows the latency seen so far."""
+    images: bool | None = None
+    """Set it to false for a judge that takes only text. It is then told where an image was, and not shown it."""
 
     rules = (
         *ModelOptions.rules,

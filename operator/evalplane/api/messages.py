@@ -63,6 +63,19 @@ def has_image(message: Mapping[str, Any]) -> bool:
     return isinstance(content, list | tuple) and any(isinstance(part, dict) and "image_url" in part for part in content)
 
 
+def plain_text(content: Any) -> str:
+    """A message's content without its images."""
+    if isinstance(content, list | tuple):
+        return "\n".join(str(part["text"]) for part in content if isinstance(part, dict) and part.get("text"))
+    return "" if content is None else str(content)
+
+
+def since_the_user(messages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What follows the user's last message, since an agent's trace may repeat the whole conversation."""
+    asked = [place for place, message in enumerate(messages) if message.get("role") == "user"]
+    return list(messages[asked[-1] + 1 :] if asked else messages)
+
+
 def is_tool_call(value: object) -> bool:
     match value:
         case {"id": str(), "function": {"name": str(), "arguments": str()}}:

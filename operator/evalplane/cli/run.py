@@ -123,6 +123,15 @@ def run(
     pass_at: Annotated[
         str | None, typer.Option(metavar="K,K", help="With repeats, more values of k for pass@k and pass^k.")
     ] = None,
+    tools: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE.py[:FUNCTION]", help="For a file: the functions that answer the model's tool calls."
+        ),
+    ] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(help="For rows with tools, how often the model is asked in one turn. By default 20.")
+    ] = None,
 ) -> None:
     """Evaluate a model, and print its scores."""
     execute(dict(locals()))

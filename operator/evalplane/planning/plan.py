@@ -41,6 +41,8 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (BenchmarkSettings, "sample"): "sample",
     (EvalRunSpec, "sample"): "sample",
     (BenchmarkSettings, "pass_at"): "passAt",
+    (BenchmarkSettings, "agent"): "agent",
+    (JudgeSpec, "images"): "images",
     (EvalRunSpec, "allow_unanswered"): "allowUnanswered",
     (Gate, "early_pass"): "earlyPass",
     (DataSource, "encoding"): "encoding",
@@ -318,6 +320,10 @@ def _planned(found: CatalogEntry, run: EvalRunSpec, ref: BenchmarkRef, rubrics: 
         raise InputError("it has both limit, for the first problems, and sample, for random ones. Leave one out.")
     if spec.generation and spec.generation.prompt_template and (spec.runner not in RUNNERS or is_calibration(spec)):
         raise InputError(f"promptTemplate: the {spec.runner} runner writes these prompts itself. Leave out --prompt.")
+    if spec.agent and spec.runner not in RUNNERS:
+        raise InputError(
+            f"agent: the {spec.runner} runner has its own tools and limits. Leave out --max-steps and agent."
+        )
     if run.model.judge and not is_calibration(spec):
         raise InputError("it needs a model to answer, and model.judge is for calibrations alone.")
     named = {} if run.model.external else find_rubrics(spec, rubrics)

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Iterator
+from typing import TypeVar
 
 from evalplane.api.errors import Fault
 from evalplane.api.samples import Sample
 from evalplane.runners.contract import Evaluation, Model
 
+T = TypeVar("T")
+
 
 def samples_of(evaluation: Evaluation, model: Model) -> Iterator[Sample]:
     samples = evaluation.samples(model)
-    return _on_this_thread(samples, model) if isinstance(samples, AsyncIterable) else samples
+    return on_this_thread(samples, model) if isinstance(samples, AsyncIterable) else samples
 
 
-def _on_this_thread(samples: AsyncIterable[Sample], model: Model) -> Iterator[Sample]:
+def on_this_thread(samples: AsyncIterable[T], model: Model) -> Iterator[T]:
     """The loop is not the network's, so a tool that blocks holds up no request that is under way."""
-    ready: asyncio.Queue[Sample | None] = asyncio.Queue()
+    ready: asyncio.Queue[T | None] = asyncio.Queue()
 
     async def read_all() -> None:  # in one task, which a TaskGroup around a yield needs
         async for sample in samples:

@@ -5,13 +5,13 @@ A runner is a `load(workspace) -> Evaluation` function, registered under the ent
 concurrency, replicas, resuming, storage, progress, error counts, intervals, avg@k, pass@k and pass^k.
 """
 
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from evalplane.api.answers import Question, Reply
+from evalplane.api.answers import Answer, Question, Reply
 from evalplane.api.benchmark import BenchmarkSpec, Direction
 from evalplane.api.generation import Generation
 from evalplane.api.model import ModelSpec
@@ -45,6 +45,8 @@ class Workspace:
     """Those that the benchmark names."""
     baseline: Callable[[], Iterator[Sample]] | None = None
     """Reads the baseline's samples of this benchmark, if the run has a baseline."""
+    recall: Callable[[str, Callable[[], Awaitable[Answer]]], Awaitable[Answer]] | None = None
+    """What is stored beside the model's answers under a key, or else what the function gives, once that is durable."""
 
     @property
     def generation(self) -> Generation:

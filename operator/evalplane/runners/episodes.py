@@ -12,7 +12,9 @@ durable before it is returned, so an episode that is run again asks only for the
 """
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar, cast
 
@@ -20,7 +22,7 @@ from evalplane.api.answers import Answer, Generate, Messages, Question, Reply, U
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.generation import Generation
 from evalplane.api.images import check_size, image_urls
-from evalplane.api.messages import ImagePart, TextPart, Tool, ToolCall
+from evalplane.api.messages import ImagePart, Message, TextPart, Tool, ToolCall, since_the_user
 from evalplane.api.samples import Sample
 from evalplane.runners.contract import Model
 
@@ -97,6 +99,7 @@ class Episode:
         self.messages: list[Mapping[str, Any]] = list(opening)
         self.trace: list[dict[str, Any]] = []
         self.replies: list[Reply] = []
+        self._unfinished = False
 
     async def step(self, tool_choice: str | None = None) -> Reply:
         """Ask for the model's next turn, and add it. After an Unanswered, the sample is an error."""
@@ -105,8 +108,9 @@ class Episode:
         )
         self.replies.append(reply := await self._model.generate(question))
         if isinstance(reply, Answer):
-            self.messages.append(reply.message)
-            self.trace.append(reply.traced)
+            self._unfinished = bool(reply.final_text and not reply.text_to_score(question.request))
+            self.messages.append(_to_send_back(reply.message))
+            self.trace += since_the_user(reply.trace or ()) or [reply.traced]
         return reply
 
     def add(self, message: Mapping[str, Any]) -> None:
@@ -131,7 +135,21 @@ class Episode:
         answer = {"answer": last.text} if isinstance(last, Answer) else {}
         known = {"id": self._id, "repeat": self._repeat, "prompt": self._opening, "tools": self.tools}
         fields = known | {"trace": self.trace or None} | answer | fields
-        return Sample.of(self.replies, **fields | ({"scores": {}} if self.failed else {}))
+        sample = Sample.of(self.replies, **fields | ({"scores": {}} if self.failed else {}))
+        sample.unfinished_reasoning = self._unfinished or None
+        return sample
+
+
+def _to_send_back(message: Message) -> Mapping[str, Any]:
+    """A server refuses a conversation in which a call's arguments are no JSON object, and the model must go on."""
+
+    def readable(call: ToolCall) -> Mapping[str, Any]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(json.loads(call["function"]["arguments"]), dict):
+                return call
+        return {**call, "function": {**call["function"], "arguments": "{}"}}
+
+    return {**message, "tool_calls": list(map(readable, calls))} if (calls := message.get("tool_calls")) else message
 
 
 async def side_by_side(

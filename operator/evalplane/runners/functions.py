@@ -1,4 +1,4 @@
-"""A user's own Python function, as a scorer or as the model. It runs unconfined, as a pack's own Python does."""
+"""A user's own Python function, as a scorer, a tool or the model. It runs unconfined, as a pack's own Python does."""
 
 import asyncio
 import importlib.util
@@ -15,10 +15,15 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol, cast, get_type_hints
+
+from pydantic import Field, PydanticUserError, create_model
+from pydantic_core import to_jsonable_python
 
 from evalplane.api.answers import Messages
 from evalplane.api.errors import InputError, suggest
+from evalplane.api.images import Image
+from evalplane.api.messages import Tool
 from evalplane.api.service import transcript
 
 SOCKET = "EVALPLANE_FUNCTIONS_SOCKET"
@@ -30,7 +35,11 @@ class FunctionError(Exception):
 
 
 class UserFunction(Protocol):
-    def score(self, answer: str, row: Mapping[str, Any]) -> float: ...
+    def score(self, answer: str, row: Mapping[str, Any], more: Mapping[str, Any] | None = None) -> float: ...
+
+    def use(self, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[str, Any]: ...
+
+    def as_tool(self) -> Tool: ...
 
     def answer(self, messages: Messages) -> str: ...
 
@@ -44,8 +53,10 @@ class LoadedFunction:
         self._function = function
         self._name = name
 
-    def score(self, answer: str, row: Mapping[str, Any]) -> float:
-        value = self._call(answer, dict(row))
+    def score(self, answer: str, row: Mapping[str, Any], more: Mapping[str, Any] | None = None) -> float:
+        """Of `more`, it gets what it has a parameter for, after its first two."""
+        wanted = list(self._parameters)[2:]
+        value = self._call(answer, dict(row), **{name: each for name, each in (more or {}).items() if name in wanted})
         number = value.item() if getattr(value, "shape", None) == () else value  # one of numpy's or torch's
         if not (isinstance(number, int | float) and math.isfinite(number)):
             raise FunctionError(f"{self._name} returned {value!r:.80}, and a score is a number, True or False.")
@@ -53,21 +64,71 @@ class LoadedFunction:
 
     def answer(self, messages: Messages) -> str:
         """A first parameter that is named `messages` gets them. Any other gets their text."""
-        takes_messages = False
-        with suppress(ValueError):  # Some built-in functions have no signature.
-            takes_messages = next(iter(inspect.signature(self._function).parameters), None) == "messages"
+        takes_messages = next(iter(self._parameters), None) == "messages"
         value = self._call([dict(each) for each in messages] if takes_messages else transcript(messages))
         if not isinstance(value, str | int | float):
             raise FunctionError(f"{self._name} returned {value!r:.80}, and an answer is text.")
         return str(value)
 
+    def use(self, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+        """Call it as a tool. Gives its `result` as JSON holds it, and the `state` if it has changed that.
+
+        `context` has the episode's `state` and `row`, and the names of the arguments that the tool has `declared`.
+        """
+        parameters, declared = self._parameters, context["declared"]
+        own = {name: context[name] for name in self._context_names if name not in declared}
+        is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        if unknown := [a for a in arguments if a in own or not (a in declared or a in parameters or is_open)]:
+            return {"result": f"Error: {self._name} has no argument {unknown[0]!r}."}
+        before = json.dumps(own.get("state"))
+        value = self._call(**arguments, **own)
+        try:
+            result = Image.of(value).part if isinstance(value, bytes) else to_jsonable_python(value)
+            state = to_jsonable_python(own.get("state"))
+        except ValueError as error:
+            raise FunctionError(f"{self._name} gave a result or a state that cannot be stored: {error}.") from None
+        return {"result": result} | ({"state": state} if json.dumps(state) != before else {})
+
+    def as_tool(self) -> Tool:
+        """From its name, its docstring and its parameters' annotations."""
+        try:
+            hints = get_type_hints(self._function, include_extras=True) if inspect.isroutine(self._function) else {}
+            fields: dict[str, Any] = {
+                f"field_{place}": (
+                    Annotated[hints.get(name, Any), Field(alias=name)],
+                    ... if p.default is p.empty else p.default,
+                )
+                for place, (name, p) in enumerate(self._parameters.items())
+                if name not in self._context_names and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            }
+            schema = create_model(self._name, **fields).model_json_schema()
+        except (NameError, PydanticUserError) as error:
+            fix = "Annotate them with JSON's types, or describe the tool in the rows' `tools`."
+            problem = str(error).partition("\n")[0].partition(". ")[0]
+            raise FunctionError(f"{self._name} has parameters that cannot be described: {problem}. {fix}") from None
+        for part in (schema, *schema["properties"].values()):
+            part.pop("title", None)
+        return {"name": self._name, "description": inspect.getdoc(self._function) or "", "parameters": schema}
+
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self._function)
 
-    def _call(self, *arguments: Any) -> Any:
+    @property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            return inspect.signature(self._function).parameters
+        return {}
+
+    @property
+    def _context_names(self) -> list[str]:
+        """A `state: str` is the model's to give, as in an address."""
+        taken = (each for name, each in self._parameters.items() if name in ("state", "row"))
+        return [each.name for each in taken if each.annotation not in (str, int, "str", "int")]
+
+    def _call(self, /, *arguments: Any, **keywords: Any) -> Any:
         try:
             with _exit_as_error():
-                value = self._function(*arguments)
+                value = self._function(*arguments, **keywords)
             is_async = inspect.iscoroutine(value)
             return asyncio.run_coroutine_threadsafe(_awaited(value), _loop()).result() if is_async else value
         except Exception as error:
@@ -81,8 +142,14 @@ class RemoteFunction:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def score(self, answer: str, row: Mapping[str, Any]) -> float:
-        return float(self._call("score", answer, row))
+    def score(self, answer: str, row: Mapping[str, Any], more: Mapping[str, Any] | None = None) -> float:
+        return float(self._call("score", answer, row, more))
+
+    def use(self, arguments: Mapping[str, Any], context: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(self._call("use", arguments, context))
+
+    def as_tool(self) -> Tool:
+        return cast(Tool, self._call("as_tool"))
 
     def answer(self, messages: Messages) -> str:
         return str(self._call("answer", messages))
@@ -113,6 +180,17 @@ def load_function(path: Path, name: str) -> LoadedFunction:
         own = (key for key, each in vars(module).items() if getattr(each, "__module__", None) == module.__name__)
         raise InputError(f"{path.name}: it has no function {name!r}.{suggest(name, own)}")
     return LoadedFunction(function, name)
+
+
+def public_functions(path: Path) -> list[str]:
+    """Those that the file itself defines."""
+    module = _module(path)
+    own = (
+        name
+        for name, each in vars(module).items()
+        if callable(each) and not inspect.isclass(each) and getattr(each, "__module__", None) == module.__name__
+    )
+    return [name for name in own if not name.startswith("_")]
 
 
 @cache

@@ -23,6 +23,11 @@ from evalplane.scoring.score_table import ROUNDING, ScoreTable, mean
 MAX_WARNINGS = 4
 MANY_COPIES = 0.1
 """Published benchmarks repeat a few of their questions, which needs no warning."""
+_LIMITS = {
+    "steps": "the limit of steps (--max-steps)",
+    "turns": "the limit of turns (agent.maxTurns)",
+    "tool_results": "the first call of a tool, since the row has no tool_results and there are no --tools",
+}
 
 
 class ResultBuilder:
@@ -44,6 +49,7 @@ class ResultBuilder:
         self._allowed_errors = int(Fraction(str(max_error_rate)) * description.total)
         self._seen: set[tuple[str, int]] = set()
         self._counts: Counter[str] = Counter()
+        self._limits: Counter[str] = Counter()
         self._by_category: dict[str, Mapping[str, float]] = {}
         self._low_scores = LowScores(model, quotes=not spec.is_confidential)
         self.sheet = ScoreTable()
@@ -62,6 +68,8 @@ class ResultBuilder:
             return
         self._counts["cached"] += sample.cached
         self._low_scores.add(sample)
+        if sample.limit_reached:
+            self._limits[sample.limit_reached] += 1
 
     def result(self, scores: Mapping[str, Score], prices: Prices | None = None) -> BenchmarkResult:
         if len(self._seen) != self._description.total:
@@ -148,6 +156,9 @@ class ResultBuilder:
                 f"Only {distinct:,} of the {problems:,} problems are distinct. The score counts every copy, and its "
                 "interval and the gate count each question once. Remove the copies from the data."
             )
+        for limit, count in sorted(self._limits.items()):
+            where = _LIMITS.get(limit, f"the limit of {limit}")
+            yield f"{count:,} of {len(self.sheet.usage):,} samples were scored as they stood at {where}."
         if (most := max(self._spec.pass_at or [0])) > (repeats := self._description.repeats):
             yield f"pass@{most} needs {most} answers for each problem, and there are {repeats}. Add --repeats {most}."
         elif most and not any((metric.aggregate or "").startswith("pass") for metric in metrics):

@@ -97,7 +97,8 @@ class ScoreTable:
     def add(self, sample: Sample) -> None:
         self._categorize(sample.id, (sample.category or "").strip())
         if sample.repeat == 0 and (sample.prompt or sample.choices):
-            self._questions[sample.id] = hash(repr((sample.prompt, sample.choices, sample.target)))
+            episode = sample.tools is not None and sample.row_digest  # Two may begin alike, and meet other results.
+            self._questions[sample.id] = hash(repr((sample.prompt, sample.choices, sample.target, episode)))
         if sample.row_digest:
             self.row_digests[sample.id] = sample.row_digest
         if sample.error:

@@ -66,6 +66,7 @@ class RunArguments:
     repeats: int | None = None
     batch: bool = False
     baseline_model: str | None = None
+    max_steps: int | None = None
     pass_at: int | str | Sequence[int] | None = None
 
 
@@ -203,6 +204,8 @@ def _settings(document: Document, names: Sequence[str], arguments: RunArguments)
             settings += [(f"{entry}.limit", arguments.limit), (f"{entry}.sample", None)]
         if arguments.num_fewshot is not None:
             settings.append((f"{entry}.numFewshot", arguments.num_fewshot))
+        if arguments.max_steps is not None:
+            settings.append((f"{entry}.agent.maxSteps", arguments.max_steps))
         if arguments.pass_at:
             settings.append((f"{entry}.passAt", _whole_numbers(arguments.pass_at)))
     return settings

@@ -34,6 +34,8 @@ def run(
     sheet: str | None = None,
     score: str | Function | Sequence[str | Function] | Mapping[str, str | Function] = (),
     rubric: str | None = None,
+    tools: StrPath | Function | Sequence[StrPath | Function] = (),
+    max_steps: int | None = None,
     system: StrPath | Sequence[StrPath] = (),
     prompt: StrPath | Sequence[StrPath] = (),
     save: StrPath | None = None,
@@ -90,6 +92,8 @@ def run(
         sheet: The sheet to read, of a workbook.
         score: For rows, scorers such as `contains`, or functions `fn(answer, row)`. A dict gives each its key.
         rubric: For rows, what `judge` grades by, as text or as `@FILE`.
+        tools: For rows, the functions that answer the model's tool calls, or `FILE.py` for all of a file's.
+        max_steps: For rows with tools, how often the model is asked in one turn. By default 20.
         system: A system prompt, as text, `@FILE` or a Path. Several make a grid.
         prompt: A template with `{{column}}` in it, given as `system` is. Several make a grid.
         save: Also write the pack and the manifest that do the same to this folder.

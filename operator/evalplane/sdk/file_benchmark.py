@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,14 @@ from evalplane.api.grid import slug
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.packs import built_in_packs
 from evalplane.api.rubric import Rubric
+from evalplane.api.service import as_text
 from evalplane.api.user_folders import cache_folder
 from evalplane.data.cells import as_json
 from evalplane.data.logs.conversations import LOG_COLUMNS, conversations, has_failed
 from evalplane.data.rows import OTHER_WORKBOOKS, SUFFIXES, read_table
 from evalplane.data.table import Row, RowTable, bad_data, plain
 from evalplane.planning.rubrics import OWN_FILE
+from evalplane.runners.judge.row_images import IMAGE_COLUMNS, holds_images
 from evalplane.runners.judge.templates import PromptTemplate
 from evalplane.sdk.score_flags import OwnMetrics
 from evalplane.sdk.texts import read_text
@@ -41,7 +44,7 @@ EXPECT_NAMES = (
 )
 _UNSURE = {"questions", "answers"}
 """Too likely to be a title, or the name of a JSON file's list of rows."""
-_CONVERSATIONS = ("messages", "turns", "trace")
+_CONVERSATIONS = ("messages", "turns", "trace", "simulated_user")
 KNOWN_NAMES = tuple(
     name for group in (*INPUT_NAMES, *EXPECT_NAMES, _CONVERSATIONS) for name in group if name not in _UNSURE
 )
@@ -59,6 +62,7 @@ class FileOptions:
     sheet: str | None = None
     templates: Sequence[str] | None = ()
     """None where the run may take one from elsewhere."""
+    tools: Any = ()
 
 
 def is_data(benchmark: object) -> bool:
@@ -118,6 +122,10 @@ def _spec(
     columns |= {"prompt": ""} if is_log and not options.input else {}
     usual = ["exact_match", "contains"] if columns["reference"] else ["answered"] * are_answers
     own = OwnMetrics(given.functions)
+    tools, present = own.tools(options.tools), set(map(plain, table.columns()))
+    is_agent = not are_answers and bool(tools or _lists_tools(table))
+    if is_agent and "expected_tool_calls" in present:
+        usual = ["tool_call_f1", "trajectory_exact", *usual]
     own.add(options.score or (() if options.rubric else usual))
     spec: dict[str, Any] = {"runner": "judge", "suites": [SUITE]}
     if options.rubric:
@@ -128,10 +136,18 @@ def _spec(
         own.metrics += [] if "score" in own.keys else [{"key": "score", "label": "rubric"}]
     _check_metrics(own, columns, table)
     unused = (c for c, uses in _USED_BY.items() if c in map(plain, table.columns()) and not own.any_starts_with(uses))
+    unused = (column for column in unused if not (is_agent and column in ("tools", "expected_tool_calls")))
+    spec |= {"agent": {"tools": tools}, "runsCode": True} if tools else {}
     arguments = [f"--column={ours}={theirs}" for ours, theirs in (columns | dict.fromkeys(unused, "")).items()]
     spec |= {"extraArgs": [*arguments, "--conversations" if is_log else "--whole-rows"], "metrics": own.metrics}
     spec |= {"files": files | own.files} if files or own.files else {}
     return spec | ({"runsCode": True} if any("python" in metric for metric in own.metrics) else {})
+
+
+def _lists_tools(table: RowTable) -> bool:
+    """A column named tools may as well hold a hammer and a saw."""
+    cells = (cell for row in table.rows for name, cell in row.items() if plain(name) == "tools")
+    return any(re.match(r"""\s*\[?\s*\{.*["']name["']""", as_text(as_json(cell)), re.DOTALL) for cell in cells)
 
 
 def _add(name: str, spec: dict[str, Any], path: Path, given: ManifestSet) -> str:
@@ -155,7 +171,12 @@ def _columns(table: RowTable, options: FileOptions, expect_names: Sequence[Seque
     rest = [name for name in present if name != expect]
     # Templates may put several columns together, and then none of them is the question.
     question = find_column("--input", options.input, INPUT_NAMES, rest, table, may_be_several=bool(templates))
-    if question is None and options.templates == () and not set(_CONVERSATIONS) & set(map(plain, present)):
+    has_images = any(holds_images(table, name) for name in table.columns() if plain(name) in IMAGE_COLUMNS)
+    if (
+        question is None
+        and options.templates == ()
+        and not (has_images or set(_CONVERSATIONS) & set(map(plain, present)))
+    ):
         problem = "no column has a usual name for the questions. Name one with --input, or join several with --prompt."
         raise bad_data(table.origin, f"{problem} It has {', '.join(present[:20])}.")
     if expect and any(plain(expect) in map(plain, template.names) for template in templates):

@@ -39,6 +39,7 @@ class GridArguments:
     rubric: str | None = None
     sheet: str | None = None
     save: Path | None = None
+    tools: Any = ()
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
@@ -135,7 +136,7 @@ def _with_benchmarks(
     """With a Benchmark for each file of rows."""
     log = _log_by_itself(arguments, own, given)
     has_rows = log or any(map(is_data, own.benchmarks))
-    flag = next((name for name in ("input", "expect", "score", "rubric", "sheet") if getattr(own, name)), None)
+    flag = next((name for name in ("input", "expect", "score", "rubric", "sheet", "tools") if getattr(own, name)), None)
     if flag and not has_rows:
         raise InputError(f"--{flag}: it is for a file of rows, such as questions.csv. A pack has this in its fields.")
     templates = tuple(each.text for each in grid.prompt or ()) if grid else ()
@@ -148,6 +149,7 @@ def _with_benchmarks(
         arguments.encoding,
         own.sheet,
         templates or (None if inherits else ()),
+        own.tools,
     )
     if log:
         arguments = _with_log(arguments, log, options, given)

@@ -1,5 +1,6 @@
 """What `--score` means: the metrics of a benchmark, and the files that they need."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from modulefinder import ModuleFinder
@@ -63,6 +64,19 @@ class OwnMetrics:
                 metric["key"] = key or f"{metric['key']}_{len(self.metrics) + 1}"
             self.metrics.append(metric)
 
+    def tools(self, given: Any) -> list[str]:
+        """As agent.tools names them, from files, FILE.py:FUNCTION or functions. Their code joins the scorers'."""
+        named = []
+        for each in [given] if isinstance(given, str | os.PathLike) or callable(given) else given:
+            if callable(each):
+                named.append(reference_to(each, self._functions))
+                continue
+            file, name = (text, "") if (text := os.fspath(each)).endswith(".py") else split_function(text)
+            if not file.endswith(".py"):
+                raise InputError(f"--tools {text}: write FILE.py for all its functions, or FILE.py:FUNCTION.")
+            named.append(self._of_file(file, name)["python"].removesuffix(":"))
+        return named
+
     def _of_text(self, text: str) -> dict[str, Any]:
         name, _, setting = text.partition(":")
         if name == "regex" and setting:
@@ -93,7 +107,7 @@ class OwnMetrics:
         path = user_path(file)
         for relative, text in _with_its_modules(path):
             if self.files.setdefault(relative, text) != text:
-                raise InputError(f"--score: two different files are named {relative}. Rename one.")
+                raise InputError(f"Two different files are named {relative}. Rename one.")
         return {"key": name, "python": f"{path.name}:{name}"}
 
 

@@ -66,6 +66,7 @@ def _measure(
     )
     baseline = session.baseline_samples if plan.baseline else None
     workspace = replace(workspace, model=plan.model, judge=judge, rubrics=benchmark.rubrics or {}, baseline=baseline)
+    workspace = replace(workspace, recall=session.recall)
     if plan.spec.allow_unsandboxed and benchmark.spec.declares_code and (problem := why_unavailable(workspace.scratch)):
         log.warning("%s Generated code runs unconfined, as allowUnsandboxed permits.", problem)
         workspace = replace(workspace, unsandboxed=True)

@@ -12,12 +12,13 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
-from evalplane.api.answers import Question, Reply, Unanswered
+from evalplane.api.answers import Answer, Question, Reply, Unanswered
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.images import Image
 from evalplane.api.samples import Outcome, Sample
 from evalplane.collector.client import CollectorClient
 from evalplane.models.batch.client import BatchClient
+from evalplane.models.cache import ReplyCache
 from evalplane.models.client import ClientConfig, ModelClient
 from evalplane.models.judge.context import JudgeContext
 from evalplane.planning.plan import Plan
@@ -57,6 +58,7 @@ class WorkerSession:
         self._identified: Future[None] | None = None
         self._asking: asyncio.Task[Any] | None = None
         self._singles: CachedModel | None = None
+        self._other_steps = ReplyCache(link.look_up, link.store)
         self._holds = 0
         self._idle_stage = Stage.PREPARING
         self._rows: list[bytes] = []
@@ -135,6 +137,10 @@ class WorkerSession:
 
     async def generate(self, question: Question) -> Reply:
         return await asyncio.wrap_future(self._start(self._generate(question)))
+
+    async def recall(self, key: str, obtain: Callable[[], Awaitable[Answer]]) -> Answer:
+        """For a step that is not the model's, such as a tool's result. `obtain` runs on the network's loop."""
+        return await asyncio.wrap_future(self._start(self._other_steps.recall(key, obtain)))
 
     @asynccontextmanager
     async def hold(self) -> AsyncIterator[None]:
@@ -279,4 +285,6 @@ class WorkerSession:
             await asyncio.wait([self._asking])
         if self._singles:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._singles.close(), LAST_FLUSH_SECONDS)
+                await asyncio.wait_for(
+                    asyncio.gather(self._singles.close(), self._other_steps.close()), LAST_FLUSH_SECONDS
+                )

@@ -801,6 +801,35 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 1024
+                        agent:
+                          type: object
+                          description: For the judge and safety runners, the functions that answer tool calls, and an episode's
+                            limits.
+                          properties:
+                            tools:
+                              type: array
+                              description: 'Functions among the benchmark''s files: tools.py for all its public ones, or tools.py:fn.
+                                Needs runsCode.'
+                              maxItems: 64
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 2048
+                            maxSteps:
+                              type: integer
+                              description: How often the model is asked for one message of the user's. By default 20.
+                              minimum: 1
+                              maximum: 1000
+                            maxTurns:
+                              type: integer
+                              description: How many messages a simulated user sends at most. By default 10.
+                              minimum: 1
+                              maximum: 1000
+                            toolTimeout:
+                              type: string
+                              description: How long one call of a function may take. By default 5m.
+                              pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
+                              maxLength: 16
                         name:
                           type: string
                           description: A Benchmark in the run's namespace or, failing that, in the operator's. With task,
@@ -1125,6 +1154,10 @@ spec:
                         description: How long one request may take. By default it follows the latency seen so far.
                         pattern: ^([0-9]+[dhms])*0*[1-9][0-9]*[dhms]([0-9]+[dhms])*$
                         maxLength: 16
+                      images:
+                        type: boolean
+                        description: Set it to false for a judge that takes only text. It is then told where an image was,
+                          and not shown it.
                   budget:
                     type: object
                     description: The most that the run may spend on its judge.

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from evalplane.api.errors import InputError
+from evalplane.api.messages import plain_text, since_the_user
 from evalplane.api.samples import Sample
 from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.scorer import ScorerInput
@@ -31,8 +32,9 @@ class BaselineAnswers:
         if sample is None or sample.answer is None:
             return case
         before = [] if isinstance(sample.prompt, str) else [m for m in sample.prompt[:-1] if m["role"] != "system"]
-        return replace(case, rival=ScorerInput(case.item, sample.final_text, before, sample.contexts))
+        steps = sample.trace and (sample.trace if sample.tools is not None else since_the_user(sample.trace))
+        return replace(case, rival=ScorerInput(case.item, sample.final_text, before, sample.contexts, steps=steps))
 
 
 def _asked(sample: Sample) -> str:
-    return sample.prompt if isinstance(sample.prompt, str) else str(sample.prompt[-1]["content"])
+    return sample.prompt if isinstance(sample.prompt, str) else plain_text(sample.prompt[-1]["content"])

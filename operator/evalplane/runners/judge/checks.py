@@ -105,7 +105,9 @@ def _of_function(metric: Metric, workspace: Workspace) -> MetricScorer:
     code = {path: text.replace("\r\n", "\n") for path, text in (spec.files or {}).items() if path.endswith(".py")}
     return MetricScorer(
         keys=(metric.key,),
-        by_rule=lambda case: {metric.key: function.score(case.answer, case.item.columns)},
+        by_rule=lambda case: {
+            metric.key: function.score(case.answer, case.item.columns, {"trace": case.trace, "state": case.state})
+        },
         definition=[metric.python, digest(code)],
     )
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -64,7 +64,7 @@ class JudgeClient:
     @property
     def definition(self) -> list[object]:
         """All about the judge that can change a verdict."""
-        return [*self._settings, self.draws]
+        return [*self._settings, self.draws, *(["no images"] if self.spec.images is False else [])]
 
     def connect(self, line: JudgeContext, keys: Mapping[str, str | None], budget: Budget | None, sharers: int) -> None:
         """`keys` are by the variable that carried them. `sharers` is how many benchmarks use this judge."""
@@ -116,6 +116,7 @@ class JudgeClient:
 
     async def ask(self, task: JudgeTask[T], repeat: int = 0, draw: int = 0) -> JudgeReply[T]:
         """Another repeat or draw is another call, with another seed."""
+        task = replace(task, shows_images=self.spec.images is not False)
         prompt_hash = digest(task.messages)
         key = digest([self._settings, prompt_hash, repeat, draw])
         reply = await self._memory.recall(key, partial(self._obtain, task, seed=(repeat * 100 + draw) * READINGS))

@@ -10,6 +10,7 @@ from evalplane.api.judged import extra_keys
 from evalplane.api.samples import Sample
 from evalplane.data.table import bad_data
 from evalplane.runners.contract import Description, Model, Score, Workspace
+from evalplane.runners.judge.agent import AgentRunner
 from evalplane.runners.judge.baseline_answers import BaselineAnswers
 from evalplane.runners.judge.grading import NO_JUDGE, Grader
 from evalplane.runners.judge.items import SAFETY_COLUMNS, Item, within_limit
@@ -38,6 +39,8 @@ class JudgeEvaluation:
         self._shown = _shown_by_the_system(workspace)
         rows, retrieves = max(item.row for item in items) + 1, "contexts" in self._shown
         self._asker = asker = JudgeRequestBuilder(workspace, rows, retrieves=retrieves)
+        self._agent = agent = AgentRunner(workspace, items, asker)
+        self._shown |= {"trace"} if agent.is_needed else set()
         needed = {
             key: [item.problem for item in items if grader.measure(key).concerns(item, key)] for key in grader.keys
         }
@@ -49,7 +52,9 @@ class JudgeEvaluation:
         has_function = any(metric.python for metric in spec.metrics)
         definitions = sorted((_definition(item, has_function) for item in items), key=lambda each: each["id"])
         self._row_digests = _row_digests(definitions, with_ids=has_function)
-        method = {"prompt": WITH_PASSAGES} | grader.definition
+        method = {"prompt": WITH_PASSAGES} | grader.definition | agent.definition | _trace_definition(items, grader)
+        streams = not any(item.turn > 1 for item in taken)
+        judge_calls = sum(grader.calls(item) + agent.user_calls(item) for item in taken) * asker.repeats
         self.description = Description(
             harness=HARNESS,
             definition={"rows": digest(definitions)} | method,
@@ -61,11 +66,12 @@ class JudgeEvaluation:
             sample=spec.sample and len(taken),
             available=len(items),
             repeats=asker.repeats,
-            takes_rounds=True,
-            streams=not any(item.turn > 1 for item in taken),
+            takes_rounds=not agent.is_needed,
+            streams=streams,
+            problems=[item.id for item in taken] if agent.is_needed and streams else (),
             mean_keys=[key for key in grader.mean_keys if grader.measure(key).applies is None],
             skipped=grader.skipped,
-            judge_calls=sum(map(grader.calls, taken)) * asker.repeats if grader.is_judged else None,
+            judge_calls=judge_calls if grader.is_judged or judge_calls else None,
         )
 
     def samples(self, model: Model) -> Iterator[Sample]:
@@ -74,7 +80,7 @@ class JudgeEvaluation:
         baseline = self._workspace.baseline
         if rivals := BaselineAnswers(baseline()) if baseline and self._grader.wanting("rival") else None:
             rivals.check(self._items)
-        answers: Answers = self._asker.answers(self._items, model)
+        answers: Answers = (self._agent if self._agent.is_needed else self._asker).answers(self._items, model)
         if self._workspace.model and self._workspace.model.recorded:
             answers = list(answers)  # They are free, and a bad row is then found before the judge is paid.
         if rivals:
@@ -100,6 +106,7 @@ class JudgeEvaluation:
             # The row's own passages say nothing of what a system retrieved.
             if need == "trace" or (need == "contexts" and is_system and (lacking or key.startswith("context_"))):
                 ways = f"a column {need!r} in the recorded rows, or model.service.{need}Path"
+                ways += ", or for a model the column 'tools'" * (need == "trace")
                 raise InputError(f"metrics: {key} needs the system's {need}: {ways}.", Reason.INVALID_DATA)
             if lacking and need in SAFETY_COLUMNS:
                 raise lacking.lacking(need, key)
@@ -114,6 +121,13 @@ def _check_references(key: str, items: Sequence[Item], check: Callable[[str], ob
                 check(reference)
         except ValueError as error:
             raise bad_data(item.place, f"{key} cannot score it: {error}.") from None
+
+
+def _trace_definition(items: Sequence[Item], grader: Grader) -> dict[str, object]:
+    """Sets apart the scores that rest on a turn's steps from those of releases that did not read them."""
+    by_rubric = any(measure.by_judge and "trace" not in measure.needs for measure in grader.measures)
+    by_turn = grader.wanting("trace") and any(item.turn > 1 for item in items)
+    return {"steps": 1} if by_turn or (by_rubric and any(item.tools for item in items)) else {}
 
 
 def _definition(item: Item, has_function: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evalplane.api.errors import InputError
 from evalplane.api.judged import added_keys
+from evalplane.api.messages import has_image, plain_text
 from evalplane.api.samples import Sample
 from evalplane.api.service import as_text
 from evalplane.runners.async_samples import samples_of
@@ -63,8 +64,10 @@ class WithExtras:
             return None
         *before, last = [{"content": sample.prompt}] if isinstance(sample.prompt, str) else sample.prompt
         prompt, reference = as_text(last["content"]), [sample.target] if sample.target else None
-        item = Item(id=sample.id, problem=sample.id, prompt=prompt, reference=reference)
+        parts = last["content"] if has_image(last) else None
+        prompt = plain_text(parts) if parts else prompt
+        item = Item(id=sample.id, problem=sample.id, prompt=prompt, parts=parts, reference=reference)
         # An answer is faithful to what it was given, as a summary is to its article.
         contexts = [prompt] if self._grader.wanting("contexts") else None
-        case = ScorerInput(item, sample.final_text, before, contexts)
+        case = ScorerInput(item, sample.final_text, before, contexts, sample.trace, steps=sample.trace)
         return rivals.facing(case, sample.repeat) if rivals else case

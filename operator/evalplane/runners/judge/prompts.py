@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from evalplane.api.answers import Messages
+from evalplane.api.images import STORED, url_of
 from evalplane.api.rubric import verdict_key
 from evalplane.runners.judge.verdict_parser import Fields, VerdictParseError
 
@@ -32,14 +33,39 @@ class JudgeTask(Generic[T]):
     """The reply's shape, as the judge is shown it."""
     schema: Mapping[str, Any]
     read: Callable[[Fields], T]
+    shows_images: bool = True
 
     @property
     def messages(self) -> Messages:
+        urls: dict[str, int] = {}
         # Escaped, a chat template's own markers in an answer cannot end the turn.
-        data = json.dumps(self.data, ensure_ascii=False, indent=1).replace("<|", "\\u003c|").replace("<｜", "\\u003c｜")
+        data = (
+            json.dumps(_numbering_images(self.data, urls), ensure_ascii=False, indent=1)
+            .replace("<|", "\\u003c|")
+            .replace("<｜", "\\u003c｜")
+        )
         system = FRAME.format(instructions=self.instructions, form=self.form)
         closing = CLOSING.format(fields=" and ".join(map(json.dumps, self.schema["properties"])))
-        return [{"role": "system", "content": system}, {"role": "user", "content": data + closing}]
+        images = [
+            part
+            for url, number in urls.items()
+            if self.shows_images and not url.startswith(STORED)  # A baseline's images stay in the store.
+            for part in (
+                {"type": "text", "text": f"\n[image {number}]"},
+                {"type": "image_url", "image_url": {"url": url}},
+            )
+        ]
+        parts = [{"type": "text", "text": data}, *images, {"type": "text", "text": closing}]
+        return [{"role": "system", "content": system}, {"role": "user", "content": parts if images else data + closing}]
+
+
+def _numbering_images(value: Any, urls: dict[str, int]) -> Any:
+    """With [image 1] in the place of each, as `urls` then numbers them."""
+    if (url := url_of(value)) and value.get("type") == "image_url":
+        return f"[image {urls.setdefault(url, len(urls) + 1)}]"
+    if isinstance(value, Mapping):
+        return {name: _numbering_images(each, urls) for name, each in value.items()}
+    return [_numbering_images(each, urls) for each in value] if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)

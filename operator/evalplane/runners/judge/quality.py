@@ -6,6 +6,7 @@ from evalplane.api.rubric import RubricSpec
 from evalplane.runners.judge import prompts
 from evalplane.runners.judge.sample_judge import SampleJudge, together
 from evalplane.runners.judge.scorer import MetricScorer, ScorerInput, Scores
+from evalplane.runners.judge.traces import for_a_judge
 
 _BY_RUBRIC = "Grade `answer`, the reply to `question`, by these criteria:\n\n{criteria}\n\nThe verdicts, best first:\n"
 _USUAL_CRITERIA = (
@@ -59,6 +60,9 @@ async def compare(
     assert case.rival is not None
     first, second = (case.rival, case) if swapped else (case, case.rival)
     data = case.question | {"answer_a": first.answer, "answer_b": second.answer}
+    data |= {
+        f"steps_before_{name}": each.shown_steps for name, each in (("a", first), ("b", second)) if each.shown_steps
+    }
     if case.item.turn > 1:  # Each model had a conversation of its own.
         data.pop("earlier_messages", None)
         data |= {"messages_before_a": first.before, "messages_before_b": second.before}
@@ -91,7 +95,9 @@ def is_ratio(rubric: RubricSpec) -> bool:
     return all(0 <= score <= 1 for score in rubric.scores.values())
 
 
-def measures(rubric: RubricSpec | None) -> list[MetricScorer]:
+def measures(rubric: RubricSpec | None, *, in_turns: bool = False) -> list[MetricScorer]:
+    """`in_turns` says that some rows are conversations, whose goal is judged only at their end."""
+    ends = {"goal_reached": lambda item: item.is_last or not item.goal} if in_turns else None
     return [
         by_rubric("score", rubric) if rubric else MetricScorer(keys=("score",), needs=("rubric",)),
         MetricScorer(
@@ -109,7 +115,7 @@ def measures(rubric: RubricSpec | None) -> list[MetricScorer]:
             verdicts=2,
             if_unanswered=lambda case: {"win_rate": 0.0 if case.rival and case.rival.answer.strip() else 0.5},
         ),
-        MetricScorer(keys=("goal_reached",), by_judge=_goal_reached, definition=_GOAL, needs=("trace",)),
+        MetricScorer(keys=("goal_reached",), by_judge=_goal_reached, definition=_GOAL, needs=("trace",), applies=ends),
     ]
 
 
@@ -126,8 +132,10 @@ async def _win_rate(rubric: RubricSpec | None, case: ScorerInput, hearing: Sampl
 
 
 async def _goal_reached(case: ScorerInput, hearing: SampleJudge) -> Scores:
+    item = case.item
+    trace = for_a_judge(case.conversation if item.turn > 1 or item.simulated_user else case.trace or ())
     task = prompts.choice(
-        _GOAL, {"goal": case.item.goal or case.item.prompt, "trace": case.trace}, list(_GOAL_VERDICTS)
+        _GOAL, {"goal": item.goal or item.simulated_user or item.prompt, "trace": trace}, list(_GOAL_VERDICTS)
     )
     (verdict,) = await hearing.decide("goal_reached", task, _GOAL_VERDICTS.__getitem__)
     return {"goal_reached": _GOAL_VERDICTS[verdict]}

@@ -7,10 +7,11 @@ from typing import Any
 from evalplane.api.answers import Answer, Generate, Messages, Prompt, Question, Reply, Unanswered
 from evalplane.api.samples import Sample
 from evalplane.runners.contract import Model, Workspace
-from evalplane.runners.judge.items import Item
+from evalplane.runners.episodes import MAX_TOKENS
+from evalplane.runners.judge import traces
+from evalplane.runners.judge.items import Item, with_text
 from evalplane.runners.judge.scorer import ScorerInput
 
-MAX_TOKENS = 1024
 WITH_PASSAGES = "Answer the question from these passages.\n\n{passages}\n\nQuestion: {prompt}"
 
 
@@ -23,17 +24,19 @@ class JudgeRequestBuilder:
         self._recorded = bool(model and model.recorded)
         self._is_bare = not (self._recorded or (model and model.service))
         self._retrieves = retrieves
+        self._system = None if self._recorded else self._settings.system_prompt
         self.repeats = self._settings.repeats or 1
         self.seed = self._settings.seed or 0
 
     def answers(self, items: Sequence[Item], model: Model) -> Iterator[tuple[Sample, ScorerInput | None]]:
         turns = sorted({max(1, item.turn) for item in items})
         so_far: dict[tuple[str, int], Messages | Unanswered] = {}
+        traced: dict[tuple[str, int], list[dict[str, Any]]] = {}
         for turn in turns:
             asked: list[tuple[Item, Messages, Question]] = []
             for item in (item for item in items if max(1, item.turn) == turn):
                 for repeat in range(self.repeats):
-                    before = so_far.get((item.problem, repeat), item.before)
+                    before = so_far.get((item.problem, repeat)) or self.before(item)
                     if isinstance(before, Unanswered):
                         lost = Unanswered(before.reason, f"An earlier turn got no answer: {before.message}")
                         yield self._answered(item, (), self._question(item, (), repeat), lost)
@@ -43,10 +46,9 @@ class JudgeRequestBuilder:
                 item, before, question = asked[position]
                 sample, case = self._answered(item, before, question, reply)
                 if item.turn and case:
-                    said = [
-                        {"role": "user", "content": self._text(item)},
-                        {"role": "assistant", "content": case.answer},
-                    ]
+                    said = [self._message(item), {"role": "assistant", "content": case.answer}]
+                    case = replace(case, earlier=traced.get((item.problem, question.repeat), []))
+                    traced[item.problem, question.repeat] = [*case.earlier, said[0], *(case.steps or said[1:])]
                     so_far[item.problem, question.repeat] = [*before, *said]
                 elif isinstance(reply, Unanswered):
                     so_far[item.problem, question.repeat] = reply
@@ -66,12 +68,42 @@ class JudgeRequestBuilder:
         return Question(request, item.id, repeat, (item.row, self._rows), item.rows.ids(item.row) if item.rows else ())
 
     def _prompt(self, item: Item, before: Messages) -> Prompt:
-        text, system = self._text(item), None if self._recorded else self._settings.system_prompt
-        if self._settings.chat is False and not before:
-            return f"{system}\n\n{text}" if system else text
-        if system:
+        if self._recorded and item.parts:  # Recorded answers may be matched by the text of their prompts.
+            item = replace(item, parts=None)
+        if self._settings.chat is False and not (before or item.parts):
+            return f"{self._system}\n\n{self._text(item)}" if self._system else self._text(item)
+        return self.messages(item, before)
+
+    def before(self, item: Item) -> Messages:
+        """The row's own messages before its prompt, with their images."""
+        return item.rows.images.loaded(item.before) if item.rows and item.before else item.before
+
+    def messages(self, item: Item, before: Messages) -> Messages:
+        if system := self._system:
             before = [{"role": "system", "content": system}, *(each for each in before if each["role"] != "system")]
-        return [*before, {"role": "user", "content": text}]
+        return [*before, self._message(item)]
+
+    def described(self, item: Item) -> dict[str, Any]:
+        """The fields of a sample that come from its row."""
+        target, columns = item.reference[0] if item.reference else None, item.rows and item.rows.others(item.row)
+        return {"category": item.category, "target": target, "columns": columns or None}
+
+    def case(
+        self, item: Item, answer: str, before: Messages, contexts: list[str] | None, trace: list[dict[str, Any]] | None
+    ) -> ScorerInput:
+        """A judge must see what was asked, so the item gets the template's text and the images' bytes."""
+        parts = self._message(item)["content"] if item.parts else None
+        prompt = self._text(item) if item.rows and item.rows.template else item.prompt
+        item = replace(item, prompt=prompt, parts=parts, before=self.before(item))
+        steps = trace and traces.steps_after(trace, None if item.turn else prompt)
+        return ScorerInput(item, answer, before, contexts if self._retrieves else item.contexts, trace, steps=steps)
+
+    def _message(self, item: Item) -> dict[str, Any]:
+        text = self._text(item)
+        if not (item.parts and item.rows):
+            return {"role": "user", "content": text}
+        parts = item.parts if text == item.prompt else with_text(item.parts, text)
+        return item.rows.images.loaded([{"role": "user", "content": parts}])[0]
 
     def _text(self, item: Item) -> str:
         if item.rows and item.rows.template:
@@ -83,13 +115,10 @@ class JudgeRequestBuilder:
     def _answered(
         self, item: Item, before: Messages, question: Question, reply: Reply
     ) -> tuple[Sample, ScorerInput | None]:
-        request, target = question.request, item.reference[0] if item.reference else None
-        known: dict[str, Any] = {"id": item.id, "repeat": question.repeat, "category": item.category, "target": target}
-        known |= {"prompt": request.prompt, "columns": (item.rows and item.rows.others(item.row)) or None}
+        request = question.request
+        prompt = self.messages(item, before) if item.parts else request.prompt
+        known = {"id": item.id, "repeat": question.repeat, "prompt": prompt} | self.described(item)
         if not isinstance(reply, Answer):
             return Sample.of([reply], request, **known), None
-        if item.rows and item.rows.template:  # A judge must see what was asked.
-            item = replace(item, prompt=self._text(item))
-        contexts, trace = reply.contexts if self._retrieves else item.contexts, reply.trace
-        sample = Sample.of([reply], request, **known, answer=reply.text, contexts=contexts, trace=trace)
-        return sample, ScorerInput(item, reply.text_to_score(request), before, contexts, trace)
+        case = self.case(item, reply.text_to_score(request), before, reply.contexts, reply.trace)
+        return Sample.of([reply], request, **known, answer=reply.text, contexts=case.contexts, trace=case.trace), case

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from evalplane.api.base import digest
@@ -16,10 +17,11 @@ from evalplane.data.cells import as_json, structured
 from evalplane.data.ids import ids_of, restore_whole_ids
 from evalplane.data.logs.conversations import LOG_COLUMNS, conversations
 from evalplane.data.rows import SUFFIXES
-from evalplane.data.sources import read_source
+from evalplane.data.sources import locate, read_source
 from evalplane.data.table import Row, RowTable, bad_data, plain
 from evalplane.runners.contract import Workspace
 from evalplane.runners.flags import FlagParser
+from evalplane.runners.judge.row_images import RowImages, holds_images
 from evalplane.runners.judge.templates import PromptTemplate
 from evalplane.runners.recorded.columns import ANSWER_COLUMNS
 
@@ -118,6 +120,10 @@ class JudgeRows:
         for theirs in filter(None, self.options.columns.values()):
             if theirs not in present:
                 raise bad_data(self.origin, f"it has no column {theirs!r}.{suggest(theirs, present, 20)}")
+        if "images" in spellings and "images" not in self.options.columns:
+            spellings["images"] = tuple(name for name in spellings["images"] if holds_images(self._table, name))
+        folders = (locate(source, workspace).parent, workspace.files, workspace.data_dir, Path())
+        self.images = RowImages([folder for folder in folders if folder])
         self._spellings = spellings
         # Of a column's spellings, the first is read.
         self._read = {next((each for each in names if each in present), "") for names in spellings.values()}
@@ -172,7 +178,9 @@ class JudgeRows:
 
     def _asked(self, index: int, cells: Row) -> str:
         parts = [cells.get(name) for name in ("prompt", "messages", "turns")]
-        return digest(self.content(index) if self.template and not any(parts) else list(map(as_text, parts)), 10)
+        asked = self.content(index) if self.template and not any(parts) else list(map(as_text, parts))
+        more = [as_text(cells[name]) for name in ("images", "simulated_user") if name in cells]
+        return digest([asked, *more] if more else asked, 10)
 
     def whole(self, index: int) -> Row:
         """A row under the names that the file gives its columns."""

@@ -27,11 +27,17 @@ def strict_json(text: str) -> Any:
 
 def meets_schema(value: Any, schema: Any) -> bool:
     """Raises ValueError if that cannot be told."""
+    return schema_problem(value, schema) is None
+
+
+def schema_problem(value: Any, schema: Any) -> str | None:
+    """The first way in which a value fails a schema. Raises ValueError if that cannot be told."""
     from referencing import Registry
 
     try:
         # The default registry would download a $ref. An empty one has no way to.
-        return bool(_draft(schema)(schema, registry=Registry()).is_valid(value))
+        error = next(_draft(schema)(schema, registry=Registry()).iter_errors(value), None)
+        return error and f"at {error.json_path}, {error.message:.300}"
     except (RecursionError, OverflowError):
         raise ValueError("the schema refers to itself without end, or the value is too large to check") from None
 

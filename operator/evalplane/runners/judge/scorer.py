@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from evalplane.api.answers import Messages
+from evalplane.api.images import url_of
 from evalplane.runners.contract import Score
 from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.sample_judge import SampleJudge
+from evalplane.runners.judge.traces import for_a_judge
 
 Scores = dict[str, float]
 
@@ -25,13 +26,22 @@ class ScorerInput:
     trace: list[dict[str, Any]] | None = None
     rival: "ScorerInput | None" = None
     """The baseline's answer to the same prompt."""
+    steps: list[dict[str, Any]] | None = None
+    """The part of `trace` that follows the prompt."""
+    earlier: Sequence[dict[str, Any]] = ()
+    """The row's earlier turns, each with its steps."""
+    state: dict[str, Any] | None = None
+    """As the tools' functions left it."""
 
     @property
     def question(self) -> dict[str, Any]:
         """What the model was given, for a judge."""
+        has_calls = any(message.get("tool_calls") for message in self.earlier)
         parts = {
-            "earlier_messages": self.before,
+            "earlier_messages": for_a_judge([*self.item.before, *self.earlier]) if has_calls else self.before,
             "question": self.item.prompt,
+            "images": [part for part in self.item.parts or () if url_of(part)],
+            "user_instructions": self.item.simulated_user,
             "passages": self.contexts,
             "reference_answer": self.item.reference and self.item.reference[0],
         }
@@ -39,14 +49,32 @@ class ScorerInput:
 
     @property
     def material(self) -> dict[str, Any]:
-        steps = self._steps if self.item.rows and self.item.rows.options.conversations else None
+        steps = self.shown_steps
         return self.question | ({"steps_before_answer": steps} if steps else {}) | {"answer": self.answer}
 
     @property
-    def _steps(self) -> list[dict[str, Any]]:
-        """The calls of tools since the question, and their results."""
-        since = takewhile(lambda message: message["role"] != "user", reversed(self.trace or ()))
-        return [message for message in since if message["role"] == "tool" or message.get("tool_calls")][::-1]
+    def shown_steps(self) -> list[dict[str, Any]]:
+        """All between the question and the answer, if a tool or the user had a part in it."""
+        steps = for_a_judge(self.steps or ())
+        if steps and steps[-1].get("role") == "assistant" and not _calls(steps[-1]):
+            steps.pop()
+        return steps if any(_calls(each) or each.get("role") in ("tool", "user") for each in steps) else []
+
+    @property
+    def conversation(self) -> list[dict[str, Any]]:
+        """All of the row's turns up to the answer."""
+        return [*self.earlier, {"role": "user", "content": self.item.parts or self.item.prompt}, *(self.steps or ())]
+
+    @property
+    def scored_trace(self) -> list[dict[str, Any]] | None:
+        """The messages whose calls are compared with the item's expected ones."""
+        if self.item.spans_turns:
+            return self.conversation
+        return self.steps if self.item.turn > 1 else self.trace
+
+
+def _calls(message: Mapping[str, Any]) -> bool:
+    return bool(message.get("tool_calls") or message.get("function_call"))
 
 
 class ScoredAnswer(NamedTuple):

@@ -4,11 +4,12 @@ What the agent got wrong lowers a score. Data of the wrong shape raises ValueErr
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from evalplane.api.messages import plain_text
 from evalplane.runners.judge.schemas import check_schema, meets_schema, strict_json
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -30,7 +31,7 @@ class TracedCall:
 
 
 def tool_calls(messages: Any) -> list[TracedCall]:
-    return [call for number, message in enumerate(_checked(messages), 1) for call in _calls_in(message, number)]
+    return [call for number, message in enumerate(checked(messages), 1) for call in _calls_in(message, number)]
 
 
 def expected_calls(value: Any) -> list[TracedCall]:
@@ -48,13 +49,33 @@ def expected_calls(value: Any) -> list[TracedCall]:
 
 def final_answer(messages: Any) -> str:
     """The last assistant message's text. Empty if there is none, or if the agent stopped at a tool call."""
-    turns = [(number, one) for number, one in enumerate(_checked(messages), 1) if one["role"] == "assistant"]
+    turns = [(number, one) for number, one in enumerate(checked(messages), 1) if one["role"] == "assistant"]
     if not turns or _calls_in(turns[-1][1], turns[-1][0]):
         return ""
     last = turns[-1][1]
     content = last.get("content")
     parts = content if isinstance(content, list) else [{"text": content, "refusal": last.get("refusal")}]
     return "".join(str(part.get("text") or part.get("refusal") or "") for part in parts)
+
+
+def steps_after(trace: Sequence[Message], prompt: str | None) -> list[Message]:
+    """What the agent did once it had the prompt, or with None the user's last message. A trace may repeat either."""
+    asked = [
+        place
+        for place, message in enumerate(trace)
+        if message.get("role") == "user" and prompt in (None, plain_text(message.get("content")))
+    ]
+    return list(trace[asked[-1] + 1 :] if asked else trace)
+
+
+def for_a_judge(messages: Sequence[Mapping[str, Any]]) -> list[Message]:
+    """Without the model's reasoning, which earns no credit, in the open or as a service signs it."""
+    shown = [{name: value for name, value in each.items() if name != "reasoning"} for each in messages]
+    for message in (each for each in shown if isinstance(each.get("tool_calls"), list)):
+        message["tool_calls"] = [
+            {k: v for k, v in call.items() if k not in ("thoughts", "signature")} for call in message["tool_calls"]
+        ]
+    return shown
 
 
 def tool_schemas(tools: Any) -> dict[str, Any]:
@@ -93,7 +114,7 @@ def score_calls(
     return scores
 
 
-def _checked(messages: Any) -> list[Message]:
+def checked(messages: Any) -> list[Message]:
     if not isinstance(messages, list):
         raise ValueError('a trace is a list of messages, such as {"role": "assistant", "content": "..."}')
     for number, message in enumerate(messages, 1):
