@@ -38,6 +38,8 @@ nav:
       - guides/calibration.md
       - guides/rag.md
       - guides/safety.md
+      - guides/agents.md
+      - guides/images.md
       - guides/rule-metrics.md
       - guides/external.md
       - guides/low-scores.md

@@ -115,6 +115,16 @@ async def test_an_image_a_schema_and_the_effort_are_sent(kind):
 
 
 @each_server
+async def test_a_tools_image_is_sent(kind):
+    call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": "{}"}}
+    shown = {"role": "tool", "tool_call_id": "1", "content": [image_part(b"PNG", "image/png")]}
+    with kind() as server:
+        messages = [*CHAT, {"role": "assistant", "content": None, "tool_calls": [call]}, shown]
+        assert (await one(server, Generate(messages, 100, tools=TOOLS))).text == "4"
+    assert sent(server).count("UE5H") == 1
+
+
+@each_server
 async def test_how_a_reply_ended_decides_what_it_is(kind):
     async def ended(end, request=PLAIN):
         server.answer = lambda _: Said("It is. Question: next", end=end)
