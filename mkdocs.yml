@@ -27,6 +27,7 @@ nav:
       - guides/services.md
       - guides/recorded.md
       - guides/production.md
+      - guides/drift.md
       - guides/files.md
       - guides/functions.md
       - guides/benchmarks.md

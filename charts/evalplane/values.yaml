@@ -132,6 +132,8 @@ alerts:
     ScoreBelowMinimum: {enabled: true, severity: warning}
     GateFailed: {enabled: true, severity: warning}
     JudgeDrift: {enabled: true, severity: warning, change: 0.1, history: 14d}
+    EvaluationSetDrift: {enabled: true, severity: warning}
+    MetricDisagreesWithUsers: {enabled: true, severity: warning, agreement: 0.6}
     ResultsStale: {enabled: true, severity: warning, after: 6h}
     RunsFailing: {enabled: true, severity: warning, for: 15m}
     RunStuck: {enabled: true, severity: warning, after: 2h, queuedAfter: 12h}

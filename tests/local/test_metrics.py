@@ -66,7 +66,7 @@ def test_the_chart_ships_each_dashboard_for_grafanas_sidecar(values):
     }
 
 
-@pytest.mark.parametrize(("enabled", "count"), [(True, 4), (False, 0)])
+@pytest.mark.parametrize(("enabled", "count"), [(True, 5), (False, 0)])
 def test_dashboards_can_go_elsewhere_or_be_left_out(enabled, count):
     shipped = config_maps(enabled=enabled, namespace="grafana", annotations={"grafana_folder": "Models"})
     places = [(each["metadata"]["namespace"], each["metadata"]["annotations"]) for each in shipped]

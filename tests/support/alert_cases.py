@@ -24,6 +24,7 @@ NAMED = {"owner": "search", "severity": "info"}
 SLO = {"namespace": "team", "slo": "maths"}
 SUITE = {"namespace": "team", "suite": "nightly"}
 MODEL = SUITE | {"model": "chat"}
+RESULT = MODEL | {"benchmark": "chats"}
 SCORE = MODEL | {"benchmark": "gsm8k", "metric": "right"}
 CALIBRATION = MODEL | {"benchmark": "labelled", "metric": "kappa", "version": "v1", "judge": "critic"}
 OWNED_SUITE = {series("suite_info", **SUITE, owner="search"): 1}
@@ -54,6 +55,15 @@ def verdict(found, subject=MODEL, **named):
 
 def kappa(value, **labels):
     return {series("judge_calibration", **CALIBRATION | labels): value}
+
+
+def drifted(*aspects, **labels):
+    every = "lengths", "topics", "scores"
+    return {series("drift_detected", **RESULT, **labels, aspect=each): int(each in aspects) for each in every}
+
+
+def agreement(high, primary="true", **labels):
+    return {series("feedback_agreement_high", **SCORE, **labels, primary=primary): high}
 
 
 def due(hours_ago):
@@ -122,6 +132,20 @@ CASES = {
              "On team/labelled, kappa of the judge critic is 0.25 away from its usual value.", CALIBRATION | WARNING),
         Case("noise", kappa(0.7), kappa(0.62)),
         Case("other labelled rows", kappa(0.7), kappa(0.3, version="v2")),
+    ],
+    "EvaluationSetDrift": [
+        Case("two aspects, on another day's conversations", drifted(version="v1"),
+             drifted("topics", "lengths", version="v2", **NAMED),
+             "On chats, the conversations of team/chat differ from the evaluation set in 2 of categories, lengths, "
+             "topics and scores.", RESULT | NAMED),
+        Case("none", drifted(), drifted(version="v2")),
+    ],
+    "MetricDisagreesWithUsers": [
+        Case("surely near chance", agreement(0.9), agreement(0.55),
+             "On team/gsm8k, right agrees with users' feedback at most 55% of the time, where chance gives 50%.",
+             SCORE | WARNING),
+        Case("too little feedback to tell", agreement(0.9), agreement(0.75)),
+        Case("a metric that is not the primary", agreement(0.9), agreement(0.55, "false")),
     ],
     "ResultsStale": [
         Case("overdue", due(-20), due(7),

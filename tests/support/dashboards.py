@@ -8,7 +8,7 @@ from string import Template
 from evalplane.api.base import now
 from tests.support.cluster.lab import resource
 from tests.support.cluster.release import CHART
-from tests.support.ended import full_outcome, store_run
+from tests.support.ended import full_outcome, store_run, with_production
 
 SUITE, MODEL, BENCHMARK = "seeded", "seeded-model", "judged"
 
@@ -53,4 +53,5 @@ def seed(api, store):
     outcomes = full_outcome(BENCHMARK), full_outcome("labels", calibration=True)
     for outcome in outcomes:  # So that they raise no alert.
         outcome.result.primary.card = outcome.result.primary.card.model_copy(update={"minimum": 0.4})
+    outcomes[0].result = with_production(outcomes[0].result)
     store_run(store, *outcomes, namespace=api.namespace, suite=SUITE, model=MODEL, verdict="Passed", at=now())

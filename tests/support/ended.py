@@ -5,6 +5,7 @@ from datetime import timedelta
 from evalplane.api.cards import MetricCard
 from evalplane.api.judge import JudgeUsage
 from evalplane.api.model import Prices
+from evalplane.api.production import Drift, DriftCheck, Feedback, HardCases, MetricAgreement
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.status import EvalRunStatus, Failure
 from evalplane.api.suite import run_labels
@@ -33,6 +34,20 @@ def full_outcome(benchmark="a", category="algebra", **fields):
     parts = {"samples": 4, "errors": 1, "truncated": 2, "metrics": [metric], "usage": usage, "judge": JUDGE}
     result = result.model_copy(update=parts | fields)
     return Outcome(attempt="aaaaaaaa", result=result, census=sample_stats(result, sheet))
+
+
+def with_production(result, verdict="NoDriftFound"):
+    """With all that `drift` and `feedback` add. Categories could not be tested."""
+    topics = DriftCheck(aspect="topics", drifted=verdict == "Drifted", p_value=0.5, size=0.125, message="refund, card")
+    checks = [DriftCheck(aspect="categories", message="It needs categories."), topics]
+    sizes = {"evaluation_conversations": 100, "production_conversations": 200}
+    agreement = MetricAgreement(metric="m0", conversations=50, value=0.8, low=0.7, high=0.9)
+    parts = {
+        "drift": Drift(verdict=verdict, evaluation_run="set", checks=checks, **sizes),
+        "feedback": Feedback(column="thumbs", conversations=200, rated=50, disliked=10, metrics=[agreement]),
+        "hard_cases": HardCases(failed=20, disliked=4, both=6),
+    }
+    return result.model_copy(update=parts)
 
 
 def ended(*results, minute=0, at=None, model="m", suite=None, listed="", verdict=None, failure=None, **run):

@@ -14,7 +14,9 @@ def test_the_charts_dashboards_are_current():
 
 def test_each_dashboard_is_one_screen_of_at_most_five_panels():
     places = {board["uid"]: [panel["gridPos"] for panel in board["panels"]] for board in boards()}
-    assert set(places) == {f"evalplane-{name}" for name in ("executive", "product", "engineer", "operator")}
+    assert set(places) == {
+        f"evalplane-{name}" for name in ("executive", "product", "production", "engineer", "operator")
+    }
     for each in places.values():
         assert len(each) <= 5
         assert sum(place["w"] * place["h"] for place in each) == 24 * max(place["y"] + place["h"] for place in each)

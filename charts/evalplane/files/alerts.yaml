@@ -93,6 +93,33 @@ groups:
           description: >-
             On {{ $labels.namespace }}/{{ $labels.benchmark }}, {{ $labels.metric }} of the judge {{ $labels.judge }} is {{ printf "%.2g" $value }} away from its usual value.
           runbook_url: "docs/operate/alerts.md#evalplanejudgedrift"
+      - alert: EvalplaneEvaluationSetDrift
+        expr: |-
+          count by (namespace, suite, model, benchmark, limit, owner, severity) (
+            max by (namespace, suite, model, benchmark, limit, owner, severity, aspect) (evalplane_drift_detected) == 1
+          )
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: An evaluation set no longer looks like production.
+          description: >-
+            On {{ $labels.benchmark }}, the conversations of {{ $labels.namespace }}/{{ $labels.model }} differ from the evaluation set in {{ $value }} of categories, lengths, topics and scores.
+          runbook_url: "docs/operate/alerts.md#evalplaneevaluationsetdrift"
+      - alert: EvalplaneMetricDisagreesWithUsers
+        expr: |-
+          max by (namespace, suite, model, benchmark, metric, limit, owner, severity) (evalplane_feedback_agreement_high{primary="true"})
+          < 0.6
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: A metric says little of what users think.
+          description: >-
+            On {{ $labels.namespace }}/{{ $labels.benchmark }}, {{ $labels.metric }} agrees with users' feedback at most {{ humanizePercentage $value }} of the time, where chance gives 50%.
+          runbook_url: "docs/operate/alerts.md#evalplanemetricdisagreeswithusers"
       - alert: EvalplaneResultsStale
         expr: |-
           (time() - max by (namespace, suite) (evalplane_suite_result_due_timestamp_seconds) > 21600)

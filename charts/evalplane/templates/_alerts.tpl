@@ -79,6 +79,21 @@ Each expression keeps only the labels that name its subject, so an alert is the 
   summary: A judge has changed.
   description: On [[ $labels.namespace ]]/[[ $labels.benchmark ]], [[ $labels.metric ]] of the judge [[ $labels.judge ]] is [[ printf "%.2g" $value ]] away from its usual value.
 
+- name: EvaluationSetDrift
+  expr: |-
+    count by (namespace, suite, model, benchmark, limit, owner, severity) (
+      max by (namespace, suite, model, benchmark, limit, owner, severity, aspect) (evalplane_drift_detected{ {{- $only -}} }) == 1
+    )
+  summary: An evaluation set no longer looks like production.
+  description: On [[ $labels.benchmark ]], the conversations of [[ $labels.namespace ]]/[[ $labels.model ]] differ from the evaluation set in [[ $value ]] of categories, lengths, topics and scores.
+
+- name: MetricDisagreesWithUsers
+  expr: |-
+    max by (namespace, suite, model, benchmark, metric, limit, owner, severity) (evalplane_feedback_agreement_high{primary="true"{{ $and }}})
+    < {{ $rules.MetricDisagreesWithUsers.agreement }}
+  summary: A metric says little of what users think.
+  description: On [[ $labels.namespace ]]/[[ $labels.benchmark ]], [[ $labels.metric ]] agrees with users' feedback at most [[ humanizePercentage $value ]] of the time, where chance gives 50%.
+
 - name: ResultsStale
   expr: |-
     (time() - max by (namespace, suite) (evalplane_suite_result_due_timestamp_seconds{ {{- $only -}} }) > {{ include "evalplane.seconds" $rules.ResultsStale.after }})

@@ -12,6 +12,7 @@ from evalplane.api.generation import Generation
 from evalplane.api.judge import Budget, JudgeSpec
 from evalplane.api.model import ModelSpec
 from evalplane.api.pod import Pods
+from evalplane.api.production import DriftSpec, FeedbackSpec
 from evalplane.api.status import EvalRunStatus
 from evalplane.api.tasks import TASK_PATTERN, BenchmarkName, is_task
 
@@ -73,8 +74,17 @@ class EvalRunSpec(Spec):
     """Go on when the first answers all reach the token limit while reasoning, instead of failing with NoAnswers."""
     destinations: list[Destination] | None = Field(None, max_length=MAX_DESTINATIONS)
     """Where the results are sent once the run has ended. A failed export does not change the verdict."""
+    drift: DriftSpec | None = None
+    """For a run on production's conversations, the evaluation set that should look like them."""
+    feedback: FeedbackSpec | None = None
+    """The column with users' feedback. Each result then says how well its metrics agree with it."""
 
     rules = (
+        ValidationRule(
+            "scores from elsewhere take no drift or feedback: use the verbs of those names",
+            "!has(self.model) || !has(self.model.external) || !(has(self.drift) || has(self.feedback))",
+            lambda s: not (s.model and s.model.external and (s.drift or s.feedback)),
+        ),
         ValidationRule(
             "name each benchmark once",
             "",  # The list's key makes the API server check this.

@@ -12,6 +12,7 @@ from evalplane.api.cards import MetricCard
 from evalplane.api.destination import DestinationStatus
 from evalplane.api.errors import Fault
 from evalplane.api.judge import JudgeUsage, SkippedMetric
+from evalplane.api.production import Drift, Feedback, HardCases
 from evalplane.api.redaction import redact
 from evalplane.api.served import Served
 from evalplane.api.verdict import Delta, Distribution, GateStatus, Verdict
@@ -176,6 +177,12 @@ class BenchmarkResult(Record):
     """A hash of what version covers, but for the rows. Runs that share it are paired on the rows that they share."""
     passed_early: bool | None = None
     """Set when the result is partial because the gate's rules on this benchmark were surely met."""
+    drift: Drift | None = None
+    """With spec.drift, whether the evaluation set looks like these samples."""
+    feedback: Feedback | None = None
+    """With spec.feedback, how well the metrics agree with users."""
+    hard_cases: HardCases | None = None
+    """With either, the conversations that missed or were disliked."""
 
     @property
     def subset(self) -> str | None:

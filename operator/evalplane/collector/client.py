@@ -147,6 +147,14 @@ class CollectorClient:
         chunk = await self._call("GET", f"/benchmarks/{benchmark}/baseline/{attempt}/{index}")
         return gzip.decompress(chunk).splitlines()
 
+    async def evaluation_outcome(self, benchmark: str) -> Outcome | None:
+        """That of one benchmark of the plan's evaluation set."""
+        body = await self._call("GET", f"/evaluation-set/{benchmark}")
+        return Outcome.decode(body) if body else None
+
+    async def evaluation_samples(self, benchmark: str, attempt: str, index: int) -> list[bytes]:
+        return gzip.decompress(await self._call("GET", f"/evaluation-set/{benchmark}/{attempt}/{index}")).splitlines()
+
     async def _answers(self, path: str, body: AnswerKeys | AnswerBatch) -> dict[str, Answer]:
         return AnswerBatch.decode(await self._call("POST", path, body.encode())).answers
 

@@ -52,6 +52,8 @@ def make_app(collector: Collector) -> web.Application:
         ("PUT", "/race/standing", _stand),
         ("GET", "/benchmarks/{benchmark}/baseline", _baseline),
         ("GET", f"/benchmarks/{{benchmark}}/baseline/{chunk}", _baseline_samples),
+        ("GET", "/evaluation-set/{its}", _evaluation_outcome),
+        ("GET", f"/evaluation-set/{{its}}/{chunk}", _evaluation_samples),
     ]
     for method, path, handler in routes:
         app.router.add_route(method, protocol.PREFIX + path, _guarded(collector, handler))
@@ -248,3 +250,19 @@ async def _baseline_samples(collector: Collector, run: LiveRun, request: web.Req
     benchmark, attempt, index = (request.match_info[name] for name in ("benchmark", "attempt", "index"))
     key = run.plan.baseline_key
     return key and await collector.storing(run, collector.store.chunk, key, benchmark, attempt, int(index))
+
+
+def _evaluation_set(run: LiveRun, request: web.Request) -> tuple[RunKey, str]:
+    known, benchmark = run.plan.evaluation_set, request.match_info["its"]
+    if known is None or benchmark not in known.benchmarks:
+        raise web.HTTPNotFound(text="The run's evaluation set has no such benchmark.")
+    return RunKey(run.plan.namespace, known.uid), benchmark
+
+
+async def _evaluation_outcome(collector: Collector, run: LiveRun, request: web.Request) -> Record | None:
+    return await collector.storing(run, collector.store.outcome, *_evaluation_set(run, request))
+
+
+async def _evaluation_samples(collector: Collector, run: LiveRun, request: web.Request) -> bytes | None:
+    attempt, index = request.match_info["attempt"], int(request.match_info["index"])
+    return await collector.storing(run, collector.store.chunk, *_evaluation_set(run, request), attempt, index)

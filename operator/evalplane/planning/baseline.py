@@ -38,7 +38,8 @@ def baseline_model_spec(spec: Mapping[str, Any]) -> dict[str, Any]:
 
     Once that has ended, the first run names it in `baseline.run`.
     """
-    same = {field: value for field, value in spec.items() if field not in ("baseline", "gate", "destinations")}
+    own = ("baseline", "gate", "destinations", "drift", "feedback")
+    same = {field: value for field, value in spec.items() if field not in own}
     timed = "gate" in spec and measures_latency(Gate.model_validate(spec["gate"]))
     return same | {"model": spec["baseline"]["model"]} | ({"cache": False} if timed else {})
 

@@ -27,6 +27,7 @@ from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.api.tasks import task_spec
 from evalplane.planning.baseline import is_blocked
+from evalplane.planning.evaluation_set import EvaluationSet
 from evalplane.planning.gates import check_gate, setting_warnings
 from evalplane.planning.race_entry import race_objective
 from evalplane.planning.rubrics import Rubrics, find_rubrics
@@ -44,6 +45,8 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (BenchmarkSettings, "agent"): "agent",
     (JudgeSpec, "images"): "images",
     (EvalRunSpec, "allow_unanswered"): "allowUnanswered",
+    (EvalRunSpec, "drift"): "drift",
+    (EvalRunSpec, "feedback"): "feedback",
     (Gate, "early_pass"): "earlyPass",
     (DataSource, "encoding"): "encoding",
     (DataSource, "sheet"): "sheet",
@@ -153,6 +156,8 @@ class Plan(Record):
     """What planning found to warn of."""
     race: Objective | None = None
     """What the run is raced on, if it is in a race."""
+    evaluation_set: EvaluationSet | None = None
+    """The run that `spec.drift` names."""
 
     @property
     def key(self) -> RunKey:

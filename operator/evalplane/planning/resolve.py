@@ -10,6 +10,7 @@ from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure
 from evalplane.planning.baseline import choose_baseline
+from evalplane.planning.evaluation_set import choose_evaluation_set
 from evalplane.planning.plan import CatalogEntry, Plan, ReferencedRun, make_plan
 from evalplane.planning.rubrics import Rubrics
 
@@ -38,6 +39,8 @@ class Catalog:
     frozen_plan: Callable[[EvalRun], Plan | None]
     referenced_run: Callable[[str], ReferencedRun | None]
     """The run of a name, once it has identified its model."""
+    drift_history: Callable[[], Sequence[EvalRun]] = list
+    """The runs that its `drift` may name, oldest first."""
 
 
 def resolve(
@@ -62,7 +65,7 @@ def resolve(
     waits = preview and (is_under_way or (run.spec.baseline and run.spec.baseline.model))
     try:
         baseline = None if waits else choose_baseline(run, history)
-        return make_plan(
+        plan = make_plan(
             run,
             valid(catalog.benchmarks),
             engine=engine(model) if model.source else None,
@@ -72,10 +75,24 @@ def resolve(
             judge=judge,
             baseline_plan=catalog.frozen_plan(baseline) if baseline else None,
         )
+        return _with_evaluation_set(plan, run, catalog, preview=preview)
     except InputError as error:
         if error.reason in NOT_YET_THERE:
             raise NotYetError(error.reason, error.message) from None
         raise
+
+
+def _with_evaluation_set(plan: Plan, run: EvalRun, catalog: Catalog, *, preview: bool) -> Plan:
+    if (wanted := run.spec.drift) is None:
+        return plan
+    history = catalog.drift_history()
+    if preview and any(each.metadata.name == wanted.run and not each.status.finished for each in history):
+        return plan
+    plan.evaluation_set = choose_evaluation_set(run, history)
+    if plan.evaluation_set is None:
+        warning = f"spec.drift.suite: no run of {wanted.suite} has succeeded yet, so drift is not tested."
+        plan.warnings = [*(plan.warnings or ()), warning]
+    return plan
 
 
 def valid(benchmarks: Benchmarks) -> dict[str, CatalogEntry]:

@@ -236,6 +236,9 @@ def _add_results(status: EvalRunStatus, plan: Plan, state: RunState) -> None:
 def _fit(result: BenchmarkResult, room: int) -> BenchmarkResult:
     if len(result.encode()) > room and result.usage:
         result = result.model_copy(update={"usage": None, "metrics_omitted": len(result.usage)})
+    if len(result.encode()) > room and (result.drift or result.feedback):
+        omitted = (result.metrics_omitted or 0) + 1
+        result = result.model_copy(update={"drift": None, "feedback": None, "metrics_omitted": omitted})
     while (listed := result.unscorable) and (len(listed) > MAX_UNSCORABLE or len(result.encode()) > room):
         keep = min(len(listed) - 1, MAX_UNSCORABLE)
         omitted = (result.unscorable_omitted or 0) + len(listed) - keep

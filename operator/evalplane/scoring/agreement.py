@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from evalplane.scoring.intervals import RESAMPLES, Interval
+from evalplane.scoring.intervals import RESAMPLES, Interval, widened, wilson
+from evalplane.scoring.scales import RATIO
 
 Counts = NDArray[np.float64]
 """People's levels down, the judge's across, both ascending."""
@@ -43,3 +44,19 @@ def concordance(table: Counts) -> float:
     worse = table.cumsum(0) - table
     pairs = float(table.sum(1) @ worse.sum(1))
     return float((table * (worse.cumsum(1) - worse / 2)).sum()) / pairs if pairs else 0.5
+
+
+def concordance_interval(table: Counts) -> Interval:
+    """For two or more levels of people's, and any number of scores, of which a bootstrap could not take thousands.
+
+    Wilson's interval, at the count that gives DeLong's variance. It is widened, since the answers outside people's
+    commonest level may be few.
+    """
+    value, levels, total = concordance(table), table.sum(1), table.sum()
+    worse, better = table.cumsum(0) - table, table.sum(0) - table.cumsum(0)
+    # For an answer in each cell: the others that it is ordered alike with, and all that it is paired with.
+    alike = worse.cumsum(1) - worse / 2 + better.sum(1, keepdims=True) - better.cumsum(1) + better / 2
+    paired = (total - levels)[:, None]
+    variance = float((table * (alike - value * paired) ** 2).sum() / (levels @ (total - levels) / 2) ** 2)
+    fewest = int(total - levels.max())
+    return widened(wilson(value, value * (1 - value) / variance if variance else fewest), value, fewest, RATIO)

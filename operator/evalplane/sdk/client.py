@@ -13,6 +13,7 @@ from evalplane.api.run import EvalRun
 from evalplane.results.compare import compare_runs
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import narrow_matrix
+from evalplane.results.production import drift_report, feedback_report
 from evalplane.results.reader import ResultsReader
 from evalplane.sdk.backend import open_backend
 from evalplane.sdk.compose import RunArguments
@@ -20,7 +21,7 @@ from evalplane.sdk.evaluate import StrPath, as_list, as_path, data_dir_of, store
 from evalplane.sdk.export import LogTo, export_runs
 from evalplane.sdk.handle import RunHandle
 from evalplane.sdk.prepare import prepare_manifests
-from evalplane.sdk.result import ComparisonResult, MatrixResult, ResultList, RunResult
+from evalplane.sdk.result import ComparisonResult, DriftResult, FeedbackResult, MatrixResult, ResultList, RunResult
 
 Manifest = StrPath | Mapping[str, Any] | EvalRun
 
@@ -123,6 +124,41 @@ class Client:
             expect=as_list(expect),
         )
         return ComparisonResult(**dict(found))
+
+    def drift(self, eval_run: str, production_run: str, *, benchmark: str | None = None) -> DriftResult:
+        """Say whether an evaluation set still looks like production, and what it lacks.
+
+        Args:
+            eval_run: The name or UID of a run of the evaluation set.
+            production_run: That of a run which scored production's conversations.
+            benchmark: Only this one of production's benchmarks.
+
+        Returns:
+            Whether it `drifted`, and for each of `benchmarks` the `checks` and the `gaps` with their examples.
+
+        Raises:
+            InputError: A run is missing, or has no samples.
+        """
+        return DriftResult(**dict(drift_report(self._reader, eval_run, production_run, benchmark)))
+
+    def feedback(
+        self, name: str, *, column: str | None = None, bad_below: float | None = None, benchmark: str | None = None
+    ) -> FeedbackResult:
+        """Measure how well each metric agrees with users' feedback.
+
+        Args:
+            name: The run's name or UID.
+            column: The column that holds the feedback. By default the run's own, feedback, thumbs or rating.
+            bad_below: Lower feedback is a dislike. Thumbs, and ratings from 1 to 5, need none.
+            benchmark: Only this benchmark.
+
+        Returns:
+            For each of `benchmarks`, its `metrics` with their agreement and its interval, and the `hard_cases`.
+
+        Raises:
+            InputError: The run is missing, or the column is missing or holds no feedback.
+        """
+        return FeedbackResult(**dict(feedback_report(self._reader, name, column, benchmark, bad_below)))
 
     def matrix(
         self, *, baseline: str | None = None, model: str | Sequence[str] = (), benchmark: str | Sequence[str] = ()

@@ -147,6 +147,7 @@ class LocalBackend:
             history=lambda: [file.run] if file else self.store.ledger(namespace),
             frozen_plan=lambda baseline: file.plan if file else self.frozen_plan(baseline),
             referenced_run=referenced_run,
+            drift_history=lambda: self.store.ledger(namespace),
         )
         plan = with_slos(resolve(run, catalog, choose_engine), given)
         return with_pool(plan) if self._pool else plan

@@ -22,6 +22,7 @@ from evalplane.results.exporters.markdown import markdown
 from evalplane.results.formatting import in_view
 from evalplane.results.grid import GridComparison, compare_grid
 from evalplane.results.matrix.records import Matrix
+from evalplane.results.production import DriftReport, FeedbackReport
 from evalplane.results.reader import ResultsReader
 from evalplane.results.sample_fields import flat, narrow
 from evalplane.results.samples import SampleRow, select_samples
@@ -32,6 +33,7 @@ from evalplane.views import runs as run_views
 from evalplane.views import verdicts as verdict_views
 from evalplane.views.console import OutputFormat, data_text, text_of
 from evalplane.views.grid import show_grid
+from evalplane.views.production import show_drift, show_feedback
 from evalplane.views.sweep import show_sweep
 
 if TYPE_CHECKING:
@@ -330,6 +332,24 @@ class ComparisonResult(RunComparison):
 
     def __repr__(self) -> str:
         return text_of(verdict_views.show_run_comparison, self)
+
+    __str__ = __repr__
+
+
+class DriftResult(DriftReport):
+    """Whether an evaluation set looks like production. Its `document()` is what `evalplane drift -o json` prints."""
+
+    def __repr__(self) -> str:
+        return text_of(show_drift, self)
+
+    __str__ = __repr__
+
+
+class FeedbackResult(FeedbackReport):
+    """How well metrics agree with users. Its `document()` is what `evalplane feedback -o json` prints."""
+
+    def __repr__(self) -> str:
+        return text_of(show_feedback, self)
 
     __str__ = __repr__
 

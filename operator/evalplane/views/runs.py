@@ -26,6 +26,7 @@ from evalplane.api.status import BenchmarkResult, Phase
 from evalplane.planning.plan import Plan
 from evalplane.results.formatting import change, goals_of, in_view, label_of, number, shortfalls
 from evalplane.views.console import err, out, plain, table
+from evalplane.views.production import production_notes
 from evalplane.views.verdicts import show_gate, show_warnings
 
 _COLOURS = {Phase.SUCCEEDED: "green", Phase.FAILED: "red", Phase.SUSPENDED: "yellow", None: ""}
@@ -142,6 +143,8 @@ def show_notes(result: BenchmarkResult) -> None:
         paid += [f"cost {judge.cost:.4g}"] if judge.cost is not None else []
         paid += [f"stored verdicts {judge.cached:,}"] if judge.cached else []
         out.print(plain(f"{result.benchmark}: judged by {judge.identity}: {', '.join(paid)}", "dim"))
+    for note in production_notes(result):
+        out.print(plain(f"{result.benchmark}: {note}"))
     for reason in dict.fromkeys(each.reason for each in result.skipped or ()):
         names = ", ".join(each.name for each in result.skipped or () if each.reason == reason)
         out.print(plain(f"skipped: {result.benchmark}: {names}. {reason}", "yellow"))

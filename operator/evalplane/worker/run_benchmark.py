@@ -29,6 +29,7 @@ from evalplane.scoring.score_table import ScoredResult
 from evalplane.worker.early_stopping import EarlyStopper
 from evalplane.worker.function_client import FunctionClient
 from evalplane.worker.loop_load import prioritize_io_thread
+from evalplane.worker.production import ProductionChecks
 from evalplane.worker.replies import HarnessModel
 from evalplane.worker.rounds import RacedEvaluation
 from evalplane.worker.session import WorkerSession
@@ -95,12 +96,14 @@ def _measure(
     comparable = base if base and base.result.version == tally.version else None
     stopper = EarlyStopper(plan, benchmark, about, comparable, tally)
     session.warn(stopper.warnings)
+    production = ProductionChecks(plan, session)
     prioritize_io_thread()
 
     def score(part: Evaluation) -> bool:
         for sample in stopper.samples(part, model):
             session.record(recorded.with_columns(sample) if recorded else sample)
             tally.add(sample)
+            production.add(sample)
         return not stopper.failure
 
     def outcome_of(result: BenchmarkResult, rules: list[RuleResult]) -> Outcome:
@@ -131,6 +134,7 @@ def _measure(
         result.passed_early = bool(stopper.passed) or None
         return outcome_of(result, [stopper.failure] if stopper.failure else stopper.passed)
     result = tally.result(evaluation.scores(), prices)
+    production.complete(result)
     return outcome_of(result, compare_and_gate(ScoredResult(result, tally.sheet, prices), base, gate))
 
 

@@ -107,9 +107,20 @@ class WorkerSession:
 
     def baseline_samples(self) -> Iterator[Sample]:
         outcome = self._start(self._link.baseline(self._benchmark)).result()
-        for index in count() if outcome and outcome.result else ():
-            assert outcome is not None
-            if not (rows := self._start(self._link.baseline_samples(self._benchmark, outcome.attempt, index)).result()):
+        yield from self._samples(outcome, partial(self._link.baseline_samples, self._benchmark))
+
+    def evaluation_set(self, benchmark: str) -> Iterator[Sample]:
+        """The samples of one benchmark of the run that `spec.drift` names."""
+        outcome = self._start(self._link.evaluation_outcome(benchmark)).result()
+        yield from self._samples(outcome, partial(self._link.evaluation_samples, benchmark))
+
+    def _samples(
+        self, outcome: Outcome | None, chunk: Callable[[str, int], Coroutine[Any, Any, list[bytes]]]
+    ) -> Iterator[Sample]:
+        if outcome is None or outcome.result is None:
+            return
+        for index in count():
+            if not (rows := self._start(chunk(outcome.attempt, index)).result()):
                 return
             yield from map(Sample.decode, rows)
 

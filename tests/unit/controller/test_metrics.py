@@ -23,7 +23,7 @@ from evalplane.controller.suites.schedule import follow_schedule
 from evalplane.planning.plan import RunKey
 from evalplane.store.runs import Store
 from tests.support.builders import NOON, a_result, a_run
-from tests.support.ended import ended, full_outcome, store_run
+from tests.support.ended import ended, full_outcome, store_run, with_production
 
 TEMPLATE = {"model": {"source": "hf://org/model"}, "benchmarks": [{"name": "a"}]}
 SCORE_GAUGES = {f"evalplane_score{end}" for end in ("", "_low", "_high", "_timestamp_seconds")}
@@ -377,3 +377,18 @@ def test_two_keys_with_one_name_give_one_series(world):
     twice = a_result(metrics=2)
     twice.metrics[1].name = "m0"
     assert world.runs(ended(twice)).values("score") == [0.5]
+
+
+def test_drift_feedback_and_hard_cases_have_series_with_no_users_words(world):
+    run = ended(with_production(result(card={"owner": "search"}), "Drifted"))
+    world.runs(run)
+    assert world.values("drift_detected", "aspect", "owner") == {("topics", "search"): 1}
+    assert world.values("drift_size", "aspect") == {"topics": 0.125}
+    assert world.values("hard_cases", "cause") == {"failed": 20, "disliked": 4, "both": 6}
+    assert [world.values(f"feedback_{name}") for name in ("conversations", "rated", "disliked")] == [[200], [50], [10]]
+    for end, value in (("", 0.8), ("_low", 0.7), ("_high", 0.9)):
+        assert world.values(f"feedback_agreement{end}", "metric", "primary") == {("m0", "true"): value}
+    assert "refund" not in str(world.scrape())
+
+    world.runs(ended(with_production(result(), "TooFewSamples"), minute=1))
+    assert world.values("drift_detected") == []

@@ -109,6 +109,10 @@ spec:
             - rule: has(self.destinations) == has(oldSelf.destinations) && (!has(self.destinations) || self.destinations ==
                 oldSelf.destinations)
               message: 'destinations cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.drift) == has(oldSelf.drift) && (!has(self.drift) || self.drift == oldSelf.drift)
+              message: 'drift cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.feedback) == has(oldSelf.feedback) && (!has(self.feedback) || self.feedback == oldSelf.feedback)
+              message: 'feedback cannot change: only suspend can. Make a run with a new name'
             properties:
               model:
                 type: object
@@ -2358,6 +2362,38 @@ spec:
                       description: 'The token or API key: env:NAME on a laptop, secret:name/key on a cluster.'
                       pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
                       maxLength: 512
+              drift:
+                type: object
+                description: For a run on production's conversations, the evaluation set that should look like them.
+                x-kubernetes-validations:
+                - rule: '[has(self.run), has(self.suite)].exists_one(given, given)'
+                  message: set exactly one of run, suite
+                properties:
+                  run:
+                    type: string
+                    description: A run in this namespace.
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    maxLength: 253
+                  suite:
+                    type: string
+                    description: An EvalSuite, whose latest run that succeeded is taken.
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    maxLength: 253
+              feedback:
+                type: object
+                description: The column with users' feedback. Each result then says how well its metrics agree with it.
+                required:
+                - column
+                properties:
+                  column:
+                    type: string
+                    description: A column such as thumbs, or a path such as metadata.rating. Of numbers, higher is better.
+                    minLength: 1
+                    maxLength: 253
+                  badBelow:
+                    type: number
+                    description: Lower feedback counts as a dislike. By default 0.5 from 0 to 1, 0 from -1 to 1, and 3 from
+                      1 to 5.
           status:
             type: object
             properties:
@@ -2944,6 +2980,171 @@ spec:
                     passedEarly:
                       type: boolean
                       description: Set when the result is partial because the gate's rules on this benchmark were surely met.
+                    drift:
+                      type: object
+                      description: With spec.drift, whether the evaluation set looks like these samples.
+                      required:
+                      - verdict
+                      - evaluationRun
+                      - evaluationConversations
+                      - productionConversations
+                      - checks
+                      properties:
+                        verdict:
+                          type: string
+                          description: Whether the evaluation set still looks like production.
+                          enum:
+                          - Drifted
+                          - NoDriftFound
+                          - TooFewSamples
+                        evaluationRun:
+                          type: string
+                          description: The run of the evaluation set.
+                        evaluationConversations:
+                          type: integer
+                          description: Its size. Repeats and turns count as one.
+                        productionConversations:
+                          type: integer
+                          description: The same, for production.
+                        checks:
+                          type: array
+                          description: One for each aspect.
+                          items:
+                            type: object
+                            required:
+                            - aspect
+                            - message
+                            properties:
+                              aspect:
+                                type: string
+                                description: What was compared.
+                                enum:
+                                - categories
+                                - lengths
+                                - topics
+                                - scores
+                              drifted:
+                                type: boolean
+                                description: Whether the two runs differ in it. Absent if it could not be tested.
+                              pValue:
+                                type: number
+                                description: Of the clearest difference, corrected for all the groups of all the aspects.
+                              size:
+                                type: number
+                                description: How far apart that group's shares of the two runs are, from 0 to 1.
+                              message:
+                                type: string
+                                description: That difference, or why there was no test.
+                        gaps:
+                          type: array
+                          description: What production has that the set lacks.
+                          items:
+                            type: object
+                            description: Conversations that are at least twice as common in production as in the evaluation
+                              set.
+                            required:
+                            - aspect
+                            - name
+                            - production
+                            - evaluation
+                            - examples
+                            properties:
+                              aspect:
+                                type: string
+                                description: What they have in common.
+                                enum:
+                                - categories
+                                - lengths
+                                - topics
+                                - scores
+                              name:
+                                type: string
+                                description: The category, the range, or the topic's most telling words.
+                              production:
+                                type: number
+                                description: Their share of production.
+                              evaluation:
+                                type: number
+                                description: Their share of the evaluation set.
+                              examples:
+                                type: array
+                                description: A few of them.
+                                items:
+                                  type: object
+                                  required:
+                                  - id
+                                  properties:
+                                    id:
+                                      type: string
+                                      description: The sample, in the production run.
+                                    text:
+                                      type: string
+                                      description: The start of what the user wrote. Status leaves it out.
+                    feedback:
+                      type: object
+                      description: With spec.feedback, how well the metrics agree with users.
+                      required:
+                      - column
+                      - conversations
+                      - rated
+                      properties:
+                        column:
+                          type: string
+                          description: The column that was read.
+                        conversations:
+                          type: integer
+                          description: All of them. Repeats and turns count as one.
+                        rated:
+                          type: integer
+                          description: Those that have feedback.
+                        disliked:
+                          type: integer
+                          description: Those whose feedback is bad. Absent on a scale that needs badBelow.
+                        metrics:
+                          type: array
+                          description: Each metric that has a direction. There are none while all the feedback is the same.
+                          items:
+                            type: object
+                            required:
+                            - metric
+                            - conversations
+                            - value
+                            - low
+                            - high
+                            properties:
+                              metric:
+                                type: string
+                                description: The metric's name.
+                              conversations:
+                                type: integer
+                                description: Those that have both a score and feedback.
+                              value:
+                                type: number
+                                description: Of two conversations that users rated differently, the chance that the metric
+                                  agrees. 0.5 is a coin's.
+                              low:
+                                type: number
+                                description: The lower end of the 95% interval.
+                              high:
+                                type: number
+                                description: The upper end of the 95% interval.
+                    hardCases:
+                      type: object
+                      description: With either, the conversations that missed or were disliked.
+                      required:
+                      - failed
+                      - disliked
+                      - both
+                      properties:
+                        failed:
+                          type: integer
+                          description: Those that only miss on the primary metric.
+                        disliked:
+                          type: integer
+                          description: Those that only their user disliked.
+                        both:
+                          type: integer
+                          description: Those that miss, and were disliked.
               gate:
                 type: object
                 description: How the verdict came about.

@@ -88,6 +88,8 @@ spec:
                 required:
                 - benchmarks
                 x-kubernetes-validations:
+                - rule: '!has(self.model) || !has(self.model.external) || !(has(self.drift) || has(self.feedback))'
+                  message: 'scores from elsewhere take no drift or feedback: use the verbs of those names'
                 - rule: '!has(self.destinations) || self.destinations.all(a, self.destinations.exists_one(b, (has(a.name)
                     ? a.name : a.type) == (has(b.name) ? b.name : b.type)))'
                   message: destinations of one type need names of their own
@@ -2356,6 +2358,38 @@ spec:
                           description: 'The token or API key: env:NAME on a laptop, secret:name/key on a cluster.'
                           pattern: ^(env:[A-Za-z_][A-Za-z0-9_]*|secret:[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/[-._a-zA-Z0-9]+)?)$
                           maxLength: 512
+                  drift:
+                    type: object
+                    description: For a run on production's conversations, the evaluation set that should look like them.
+                    x-kubernetes-validations:
+                    - rule: '[has(self.run), has(self.suite)].exists_one(given, given)'
+                      message: set exactly one of run, suite
+                    properties:
+                      run:
+                        type: string
+                        description: A run in this namespace.
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        maxLength: 253
+                      suite:
+                        type: string
+                        description: An EvalSuite, whose latest run that succeeded is taken.
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        maxLength: 253
+                  feedback:
+                    type: object
+                    description: The column with users' feedback. Each result then says how well its metrics agree with it.
+                    required:
+                    - column
+                    properties:
+                      column:
+                        type: string
+                        description: A column such as thumbs, or a path such as metadata.rating. Of numbers, higher is better.
+                        minLength: 1
+                        maxLength: 253
+                      badBelow:
+                        type: number
+                        description: Lower feedback counts as a dislike. By default 0.5 from 0 to 1, 0 from -1 to 1, and 3
+                          from 1 to 5.
               models:
                 type: array
                 description: Several models, in place of template.model. Each has its own runs, and the suite is ready when

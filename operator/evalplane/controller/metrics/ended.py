@@ -73,6 +73,33 @@ def context(kept: EndedResult, catalogue: CurrentSpecs) -> Iterator[Series]:
             yield from _context(kept.origin, result, metric, spec)
 
 
+def production(kept: EndedResult, catalogue: CurrentSpecs) -> Iterator[Series]:
+    """Drift, feedback and hard cases. No label holds what a user wrote."""
+    if kept.deleted:
+        return
+    result, spec, metrics = _open(kept, catalogue)
+    labels = (*kept.origin.labels, result.benchmark, result.version, limit_label(result))
+    if result.drift and result.drift.verdict != "TooFewSamples":
+        routing = _routing(current_card(result.headline, spec) if result.headline else None)
+        for check in result.drift.checks:
+            yield from series.DRIFT.of(check.drifted, *labels, *routing, check.aspect)
+            yield from series.DRIFT_SIZE.of(check.size, *labels, check.aspect)
+    for cause, count in result.hard_cases or ():
+        yield from series.HARD_CASES.of(count, *labels, cause)
+    if feedback := result.feedback:
+        yield from series.CONVERSATIONS.of(feedback.conversations, *labels)
+        yield from series.RATED.of(feedback.rated, *labels)
+        yield from series.DISLIKED.of(feedback.disliked, *labels)
+        agreements = {each.metric: each for each in feedback.metrics}
+        for metric in metrics:
+            if agreement := agreements.get(metric.name):
+                routing = _routing(current_card(metric, spec))
+                its = (*_score_labels(kept.origin, result, metric), *routing, _flag(metric.primary))
+                yield from series.AGREEMENT.of(agreement.value, *its)
+                yield from series.AGREEMENT_LOW.of(agreement.low, *its)
+                yield from series.AGREEMENT_HIGH.of(agreement.high, *its)
+
+
 def details(kept: EndedResult, catalogue: CurrentSpecs) -> Iterator[Series]:
     if kept.deleted:
         return
@@ -189,6 +216,7 @@ class RenderedSeries:
             (last_runs, list(latest.streaks.values())),
             (scores, results),
             (context, results),
+            (production, results),
             (details, results),
         ]
 

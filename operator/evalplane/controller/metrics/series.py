@@ -78,6 +78,19 @@ JUDGE_CACHED = _gauge("judge_cached", (*RESULT_LABELS, "judge"), "Verdicts that 
 JUDGE_TOKENS = _gauge("judge_tokens", (*RESULT_LABELS, "judge", "kind"), "The tokens of the judge's calls.")
 JUDGE_COST = _gauge("judge_cost", (*RESULT_LABELS, "judge"), "What the judge's calls cost.")
 
+DRIFT = _gauge(
+    "drift_detected", (*RESULT_LABELS, *_ROUTING, "aspect"), "1 if the evaluation set differs from production, else 0."
+)
+DRIFT_SIZE = _gauge("drift_size", (*RESULT_LABELS, "aspect"), "How far apart the shares of the clearest group are.")
+HARD_CASES = _gauge("hard_cases", (*RESULT_LABELS, "cause"), "Conversations that failed, were disliked, or both.")
+CONVERSATIONS = _gauge("feedback_conversations", RESULT_LABELS, "Conversations, with feedback or without.")
+RATED = _gauge("feedback_rated", RESULT_LABELS, "Conversations that have feedback.")
+DISLIKED = _gauge("feedback_disliked", RESULT_LABELS, "Conversations whose feedback is bad.")
+_AGREEMENT_LABELS = (*SCORE_LABELS, *_ROUTING, "primary")
+AGREEMENT = _gauge("feedback_agreement", _AGREEMENT_LABELS, "How often a metric orders two conversations as users did.")
+AGREEMENT_LOW = _gauge("feedback_agreement_low", _AGREEMENT_LABELS, "The lower end of the agreement's 95% interval.")
+AGREEMENT_HIGH = _gauge("feedback_agreement_high", _AGREEMENT_LABELS, "The upper end of the agreement's 95% interval.")
+
 VERDICT = _gauge("gate_verdict", (*GATE_LABELS, *_ROUTING, "verdict"), "1 for the gate's latest verdict, else 0.")
 BLOCKED = _gauge("gate_blocked", (*GATE_LABELS, *_ROUTING), "1 if the latest verdict blocks a release, else 0.")
 HEALTH = _gauge("health_score", GATE_LABELS, "The latest health score, from 0 to 100.")

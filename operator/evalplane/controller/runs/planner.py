@@ -66,6 +66,7 @@ class RunPlanner:
             history=partial(self._history, key, self._named(key, run.spec.baseline.run if run.spec.baseline else None)),
             frozen_plan=lambda each: self._store.plan(RunKey.of(each)),
             referenced_run=partial(self._referenced_run, key, self._named(key, run.spec.model.run)),
+            drift_history=partial(self._history, key, self._named(key, run.spec.drift.run if run.spec.drift else None)),
         )
         engine = partial(launch.image, vllm_image=settings.images.vllm or launch.VLLM_IMAGE)
         plan = await asyncio.to_thread(resolve, run, catalog, engine, settings.judge, preview=preview)

@@ -119,7 +119,7 @@ class RunReconciler:
         for key in self._unplanned:
             run = self._notes[key].run
             named = run.spec.model.run, run.spec.baseline and run.spec.baseline.run, baseline_run_name(run)
-            if key.namespace == namespace and name in named:
+            if key.namespace == namespace and name in (*named, run.spec.drift and run.spec.drift.run):
                 self._queue.add(key)
 
     def _on_definition(self, definition: CachedBenchmark | CachedRubric) -> None:

@@ -188,6 +188,7 @@ class ClusterBackend:
             history=lambda: self._runs(namespace),
             frozen_plan=lambda _: None,  # It only adds warnings, and is in the operator's store.
             referenced_run=lambda name: self._earlier(namespace, name),
+            drift_history=lambda: self._runs(namespace),
         )
         return resolve(run, catalog, launch.image, preview=True)
 
