@@ -6,6 +6,7 @@ import socket
 import textwrap
 from contextlib import nullcontext
 from dataclasses import replace
+from importlib.resources import files
 from itertools import count
 
 import pytest
@@ -16,6 +17,7 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.judge import JudgeSpec
 from evalplane.runners.async_samples import samples_of
 from evalplane.runners.inspect import load
+from evalplane.runners.inspect.tasks import evals_modules
 from evalplane.runners.result_builder import ResultBuilder
 from evalplane.runners.subset import in_random_order
 from evalplane.runners.workspace import make_workspace
@@ -296,6 +298,10 @@ def test_a_command_has_its_files_and_input_and_neither_the_key_nor_the_network(l
 def test_what_cannot_be_run_is_refused_while_loading(loaded, fields, spec, message):
     with pytest.raises(InputError, match=message):
         loaded(fields, **spec)
+
+
+def test_the_list_that_a_search_reads_has_the_tasks_of_inspect_evals():
+    assert set(files("evalplane.runners.inspect").joinpath("tasks.txt").read_text().split()) == set(evals_modules())
 
 
 def test_several_tasks_are_pooled_by_size_and_also_scored_apart(loaded):

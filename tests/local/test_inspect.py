@@ -1,12 +1,14 @@
 """The Inspect runner, through the command line."""
 
 import json
+import os
 import socket
+import subprocess
 
 import psutil
 import pytest
 
-from evalplane.testing import ScriptedServer
+from evalplane.testing.scripted_server import ScriptedServer, error
 from tests.support import scope
 from tests.support.cluster.waiting import wait_until
 from tests.support.command import adds, primary
@@ -22,6 +24,26 @@ from inspect_ai.scorer import match
 def sums():
     return Task([Sample(f"{n} + {n} =", target=str(2 * n), id=n) for n in range(1, 301)], scorer=match(), epochs=2)
 """
+STUBBORN = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import match
+from inspect_ai.solver import solver
+
+@solver
+def stubborn():
+    async def solve(state, generate):
+        try:
+            return await generate(state)
+        except Exception:
+            return state
+    return solve
+
+@task
+def sums():
+    rows = [Sample(f"{'Add. ' * 50}{n} + {n} =", target=str(2 * n), id=n) for n in range(1, 9)]
+    return Task(rows, solver=stubborn(), scorer=match(), epochs=2)
+"""
 
 
 @pytest.fixture
@@ -31,7 +53,7 @@ def evalplane(evalplane):
 
 def tau2(agent, customer, replay):
     judge = "--judge", "gpt-4.1", "--judge-endpoint", customer.url
-    return "run", "tau2", "-m", "gpt-4.1", "--endpoint", agent.url, *judge, *replay.flags
+    return "run", "tau2", "-m", "gpt-4.1", "--revision", "1", "--endpoint", agent.url, *judge, *replay.flags
 
 
 def bodies(log):
@@ -68,7 +90,7 @@ def test_telecom_replayed_has_the_authors_verdicts_also_after_a_kill_and_then_co
     sent = bodies([*agent.log, *customer.log])
     assert len(stored) > 100 and all(sent.count(body) == 1 for body in stored)
     assert primary(resumed)["value"] == 18 / 40 and primary(again) == primary(resumed)
-    samples = evalplane.json("samples", "killed", "--limit", "40")
+    samples = evalplane.json("samples", "killed")
     assert {sample["id"]: sample["scores"]["accuracy"] for sample in samples} == replay.rewards
     assert all("customer service agent" in sample["prompt"][0]["content"] for sample in samples)
     print(f"{len(stored)} steps stored before the kill, {len(sent) - len(set(sent))} of {len(sent)} asked twice")
@@ -120,3 +142,24 @@ def test_the_shell_of_a_new_pack_has_neither_the_models_key_nor_the_network(eval
     printed = server.log[-1]["body"]["messages"][-1]["content"]
     assert "PATH=" in printed and "refused" in printed and "hunter2" not in printed
     assert primary(run)["value"] == 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["eval", "json"])
+def test_a_log_that_inspect_wrote_is_submitted_with_its_samples_and_its_hidden_errors(evalplane, tmp_path, form):
+    (tmp_path / "sums.py").write_text(STUBBORN)
+    with ScriptedServer(lambda prompt, _: error(400, "No.") if "7 =" in prompt else adds(prompt)) as server:
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "LOCAL_BASE_URL": server.url, "LOCAL_API_KEY": "none"}
+        command = [scope.python("inspect").with_name("inspect"), "eval", "sums.py", "--model", "openai-api/local/m"]
+        subprocess.run([*command, "--log-format", form, "--display", "none"], cwd=tmp_path, env=env, check=True)
+    (log,) = (tmp_path / "logs").glob(f"*.{form}")
+
+    evalplane("external", "create", "--name", "sums", "-m", "m", "--run", "strict")
+    assert "sums/7 ended in an error" in evalplane("external", "submit", "strict", "--scores", log, status=2).stderr
+    evalplane("external", "create", "--name", "sums", "-m", "m", "--run", "lenient", "--set", "maxErrorRate=0.2")
+    run = evalplane.json("external", "submit", "lenient", "--scores", log)
+
+    assert (primary(run)["value"], result(run)["errors"], result(run)["harness"]) == (5 / 7, 2, "inspect 0.3.298")
+    first = evalplane.json("samples", "lenient")[0]
+    assert (first["id"], first["answer"], first["scores"]) == ("sums/1", "2", {"accuracy": 1})
+    assert first["prompt"].endswith("Add. 1 + 1 =")

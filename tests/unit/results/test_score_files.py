@@ -88,7 +88,7 @@ def test_a_clear_file_is_read_and_a_flag_settles_any_other(read, content, layout
         ("Case,Values\ntest,passed\na,0\nb,1\n", "line 2: Values: 'passed' looks like a heading"),
         ("id,score\na,1\nb,٣\n", "line 3: score: '٣' is not a number"),
         ({"results": {"wmt": {"bleu,none": float("nan"), "ter,none": 71}}}, "first metric, 'bleu,none', is not a"),
-        ({"version": 2, "eval": {"task": "gsm8k"}, "results": {"total_samples": 3, "scores": []}}, "log of Inspect"),
+        ({"evalId": "1", "results": {}}, "log of promptfoo"),
         ({"results": {"task": {"acc": 0.5}}}, "not from lm-eval.*--harness"),
     ],
 )

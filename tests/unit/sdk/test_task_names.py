@@ -47,6 +47,24 @@ def test_a_file_of_tasks_travels_in_a_benchmark_that_declares_code(tmp_path, tas
     assert (spec.runner, spec.files, spec.runs_code) == ("inspect", {"my task.py": "x = 1\n"}, True)
 
 
+def test_a_file_of_tasks_takes_along_what_it_imports_or_names_and_nothing_else(tmp_path):
+    folder = tmp_path / "work"
+    (folder / "data").mkdir(parents=True)
+    for name in "rows.csv", "data/more.jsonl", "data/other.jsonl", "unused.py", ".env", "../outside.csv":
+        (folder / name).write_text("x")
+    (folder / "helpers.py").write_text("import task\nMORE = HERE / 'data' / 'more.jsonl'\n")
+    (folder / "task.py").write_text(
+        f"import helpers\nread('./rows.csv', '.env', '../outside.csv', '{'x' * 300}', '')\n"
+    )
+    run, given = composed(f"inspect:{folder}/task.py")
+    spec = given.benchmarks[run.spec.benchmarks[0].name][0].spec
+    assert {*spec.files, *spec.binary_files} == {"task.py", "helpers.py", "rows.csv", "data/more.jsonl"}
+
+    (folder / "rows.csv").write_text("x" * 700_000)
+    with pytest.raises(InputError, match=r"it names rows\.csv, which is over .* absolute path"):
+        composed(f"inspect:{folder}/task.py")
+
+
 def test_a_missing_file_of_tasks_is_named():
     with pytest.raises(InputError, match=r"absent\.py"):
         composed("inspect:absent.py")

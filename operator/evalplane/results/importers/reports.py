@@ -73,8 +73,6 @@ def read_report(document: Mapping[str, Any]) -> HarnessReport | None:
 
 def other_harness(document: Mapping[str, Any]) -> str | None:
     """The name of a harness whose result file this is, and which is not read."""
-    if isinstance(document.get("eval"), dict) and "task" in document["eval"]:
-        return "Inspect"
     if "evalId" in document and "results" in document:
         return "promptfoo"
     return None

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from evalplane.api.documents import decode
-from evalplane.api.errors import InputError
 from evalplane.api.samples import Outcome, Sample, Slice
 from evalplane.api.status import BenchmarkResult
 from evalplane.data.ids import ID_COLUMNS
 from evalplane.data.rows import read_table
 from evalplane.data.table import RowTable, bad_data
 from evalplane.planning.plan import EXTERNAL, PlannedBenchmark
-from evalplane.results.importers import rows, totals
+from evalplane.results.importers import inspect_logs, rows, totals
 from evalplane.results.importers.metrics import COLUMNS, check_first, chosen_columns
 from evalplane.results.importers.reports import HarnessReport, has_no_author, other_harness, read_report
 from evalplane.results.importers.values import FileLayout
@@ -39,14 +38,23 @@ def read_scores(
     layout: FileLayout | None = None,
 ) -> tuple[Outcome, list[Sample]]:
     layout = layout or FileLayout()
-    if path.suffix.lower() == ".eval":
-        raise _not_read(str(path), "Inspect")
     declared = [name for metric in benchmark.spec.metrics for name in (metric.key, metric.public_name)]
-    table = read_table(path, [*COLUMNS, *_PAIR, *declared], keep_whole=_WHOLE, encoding=layout.encoding)
+    is_archive = path.suffix.lower() == ".eval"
+    expected = [*COLUMNS, *_PAIR, *declared]
+    table = (
+        RowTable(str(path)) if is_archive else read_table(path, expected, keep_whole=_WHOLE, encoding=layout.encoding)
+    )
     slices: list[Slice] = []
     samples: list[Sample] = []
     result: BenchmarkResult
-    if report := _report(table, harness):
+    if is_archive or (len(table.rows) == 1 and inspect_logs.is_log(table.rows[0])):
+        if tasks:
+            raise bad_data(table.origin, "--task: a log of Inspect holds one task. Leave it out.")
+        document = None if is_archive else table.rows[0]
+        result, slices, samples = inspect_logs.from_log(
+            path, document, benchmark, harness, max_error_rate, layout.metrics
+        )
+    elif report := _report(table, harness):
         result, slices = totals.from_report(report, benchmark, table.origin, harness, tasks, layout.metrics)
         if report.errors > max_error_rate * (result.samples + report.errors):
             raise bad_data(table.origin, f"{report.errors} samples ended in an error, more than maxErrorRate allows.")
@@ -73,7 +81,8 @@ def _report(table: RowTable, harness: str | None) -> HarnessReport | None:
         return None
     [document] = table.rows
     if other := other_harness(document):
-        raise _not_read(table.origin, other)
+        fix = f"Give its numbers by metric, or one row a sample, with --harness {other}."
+        raise bad_data(table.origin, f"it is a log of {other}, which is not read. {fix}")
     try:
         report = read_report(document)
         if report and not harness and has_no_author(document):
@@ -85,11 +94,6 @@ def _report(table: RowTable, harness: str | None) -> HarnessReport | None:
             f"it looks like a harness's result file, but is not shaped like one ({type(error).__name__}: {error})."
         )
         raise bad_data(table.origin, problem) from None
-
-
-def _not_read(origin: str, harness: str) -> InputError:
-    fix = f"Give its numbers by metric, or one row a sample, with --harness {harness}."
-    return bad_data(origin, f"it is a log of {harness}, which is not read. {fix}")
 
 
 def _numbers(table: RowTable, path: Path, encoding: str | None) -> dict[str, tuple[Any, str]] | None:
