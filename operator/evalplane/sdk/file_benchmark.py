@@ -104,7 +104,9 @@ def _read(file: str, options: FileOptions) -> RowTable:
     ]
     named = [name.strip() for name in (options.input, options.expect) if name]
     settings = {"encoding": options.encoding, "sheet": options.sheet}
-    return read_table(user_path(file), named or known, file, keep_whole=(*known, *LOG_COLUMNS), **settings)
+    return read_table(
+        user_path(file), named or [*known, "request"], file, keep_whole=(*known, *LOG_COLUMNS), **settings
+    )
 
 
 def _spec(

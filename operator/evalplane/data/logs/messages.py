@@ -65,7 +65,7 @@ def _translated(item: Message) -> list[Message]:
     """Each result of a tool becomes a message of its own, before the rest."""
     if "role" not in item and "type" not in item:
         raise ValueError("a message has no role")
-    role = str(item.get("role", "assistant")).lower()
+    role = str(item.get("role", "assistant")).strip().lower()
     role = _ROLES.get(role, role)
     if role not in ("system", "user", "assistant", "tool"):
         raise ValueError(f"{role!r:.40} is no role. Use system, user, assistant or tool")

@@ -110,6 +110,7 @@ class JudgeRows:
         self.template = PromptTemplate(text) if text else None
         expected = [each for names in spellings.values() for each in names]
         expected += [name for name in (self.template.names if self.template else ()) if not _among(name, expected)]
+        expected += ["request"] * self.options.conversations
         self._table = read_source(source, workspace, expected, keep_whole=(*expected, *LOG_COLUMNS))
         may_be_a_log = not source.answer_field if isinstance(source, RecordedSpec) else self.options.conversations
         if may_be_a_log:
