@@ -9,12 +9,16 @@ import sys
 import pytest
 
 from evalplane.planning import environment
+from evalplane.results.production import drift_report, feedback_report
+from evalplane.results.reader import ResultsReader
 from evalplane.testing import ScriptedServer
+from tests.cluster.test_planning import backend_of
+from tests.support import dashboards
 from tests.support.cluster.lab import resource
 from tests.support.cluster.operator import evalrun
 from tests.support.cluster.waiting import wait_until
 from tests.support.production import conversations
-from tests.support.prometheus import check_exposition
+from tests.support.prometheus import check_exposition, prometheus
 
 
 def benchmark(name, rows):
@@ -35,7 +39,7 @@ def score(api, operator, name):
 
 
 @pytest.mark.slow
-def test_a_run_waits_for_its_evaluation_set_and_its_findings_reach_status_and_prometheus(api, operator):
+def test_a_run_waits_for_its_evaluation_set_and_its_findings_reach_status_and_prometheus(api, operator, monkeypatch):
     operator.start(images={"operator": "operator.test/operator:1", "runners": {"judge": "operator.test/judge:1"}})
     api.apply(
         benchmark("tests", conversations(0, orders=60, account=60)),
@@ -57,3 +61,12 @@ def test_a_run_waits_for_its_evaluation_set_and_its_findings_reach_status_and_pr
     assert hard_cases == result["hardCases"] == {"failed": 32, "disliked": 0, "both": 32}
     assert [value for _, value in operator.samples("evalplane_feedback_agreement")] == [1]
     check_exposition(operator.get("/metrics").text)
+
+    with prometheus(api, operator.get("/metrics").url.netloc.decode(), operator.folder) as monitor:
+        assert [where for where in dashboards.unanswered(monitor, api.namespace) if "Production" in where] == []
+
+    reader = ResultsReader(backend_of(operator, monkeypatch))
+    assert [check.document() for check in drift_report(reader, "tests", "live").benchmarks[0].checks] == (
+        result["drift"]["checks"]
+    )
+    assert feedback_report(reader, "live").benchmarks[0].disliked == 32
