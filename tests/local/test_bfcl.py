@@ -238,4 +238,4 @@ def test_conversations_run_live_are_not_asked_twice_and_their_export_scores_the_
 def test_a_failing_server_gives_no_score(command, name):
     with ScriptedServer(fail_share=1, fail_status=400) as server:
         failed = command.json("run", name, "--sample", 5, "-m", "m", "--endpoint", server.url, status=None)
-    assert (failed["status"]["phase"], failed["status"].get("results")) == ("Failed", None)
+    assert (failed["status"]["phase"], failed["status"]["results"]) == ("Failed", [])

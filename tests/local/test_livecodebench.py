@@ -83,7 +83,7 @@ def test_a_live_model_gets_a_score_and_a_failing_server_none(evalplane, tmp_path
 
     assert primary(live)["value"] == 0.5
     assert live["status"]["results"][0]["harness"] == "livecodebench 1, 2024-08-01 to 2025-05-01"
-    assert (failed["status"]["phase"], failed["status"].get("results")) == ("Failed", None)
+    assert (failed["status"]["phase"], failed["status"]["results"]) == ("Failed", [])
 
 
 @pytest.mark.parametrize(

@@ -39,4 +39,5 @@ def test_no_image_carries_torch_or_cuda(image):
 
 
 def test_every_runner_has_an_image():
-    assert set(PYPROJECT["project"]["entry-points"]["evalplane.runners"]) <= {"bfcl", "livecodebench", "rtl", "safety", *IMAGES}
+    in_anothers = {"bfcl", "livecodebench", "rtl", "safety"}
+    assert set(PYPROJECT["project"]["entry-points"]["evalplane.runners"]) <= {*in_anothers, *IMAGES}
