@@ -29,6 +29,7 @@ nav:
       - guides/production.md
       - guides/drift.md
       - guides/files.md
+      - guides/rescoring.md
       - guides/functions.md
       - guides/benchmarks.md
       - guides/data.md

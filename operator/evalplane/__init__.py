@@ -11,12 +11,12 @@ from evalplane import _moved
 if TYPE_CHECKING:
     from evalplane.api.errors import Fault, InputError
     from evalplane.sdk.client import Client
-    from evalplane.sdk.evaluate import arun, run, sweep
+    from evalplane.sdk.evaluate import arun, rescore, run, sweep
     from evalplane.sdk.handle import RunHandle
     from evalplane.sdk.result import RunResult, SweepResult
 
 __version__ = "0.3.0"
-__all__ = ["Client", "Fault", "InputError", "RunHandle", "RunResult", "SweepResult", "arun", "run", "sweep"]
+__all__ = ["Client", "Fault", "InputError", "RunHandle", "RunResult", "SweepResult", "arun", "rescore", "run", "sweep"]
 
 _HOMES = {
     "Client": "sdk.client",
@@ -26,6 +26,7 @@ _HOMES = {
     "RunResult": "sdk.result",
     "SweepResult": "sdk.result",
     "arun": "sdk.evaluate",
+    "rescore": "sdk.evaluate",
     "run": "sdk.evaluate",
     "sweep": "sdk.evaluate",
 }

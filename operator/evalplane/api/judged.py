@@ -24,12 +24,20 @@ DIRECTIONS: dict[str, Direction] = {
     "first_position_rate": "neutral",
 }
 """The judged metrics of which more is not better."""
+_RULE_KEYS = ("exact_match", "contains", "regex", "number", "choice", "json", "token_f1", "rouge", "bleu", "answered")
+"""How the keys start of the usual metrics that need no judge."""
 NO_BASELINE = "The run has no baseline to be compared with. Its answers are stored, so it can be one."
 """Why a win rate is skipped."""
 
 
 def is_judged(spec: BenchmarkSpec) -> bool:
     return spec.runner in (*RUNNERS, INSPECT) or bool(spec.extra_metrics)
+
+
+def may_call_judge(spec: BenchmarkSpec) -> bool:
+    """False where the declared metrics show that it will not."""
+    by_rule = spec.metrics and all(metric.scorer or metric.key.startswith(_RULE_KEYS) for metric in spec.metrics)
+    return bool(spec.extra_metrics or spec.agent) or (is_judged(spec) and not by_rule)
 
 
 def is_calibration(spec: BenchmarkSpec) -> bool:

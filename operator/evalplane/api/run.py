@@ -78,6 +78,8 @@ class EvalRunSpec(Spec):
     """For a run on production's conversations, the evaluation set that should look like them."""
     feedback: FeedbackSpec | None = None
     """The column with users' feedback. Each result then says how well its metrics agree with it."""
+    stored_only: bool | None = None
+    """With model.run, never ask the model or start its servers. A sample with no stored answer is an error."""
 
     rules = (
         ValidationRule(

@@ -26,6 +26,7 @@ from evalplane.cli import (
     matrix,
     options,
     production,
+    rescore,
     run,
     runs,
     samples,
@@ -45,6 +46,7 @@ app = typer.Typer(
 )
 for verb in (
     run.run,
+    rescore.rescore,
     sweep.sweep,
     trigger.trigger,
     runs.ls,

@@ -27,10 +27,9 @@ class LocalInputs:
 
 
 def gather(plan: Plan, given: ManifestSet) -> LocalInputs:
-    model, pods = plan.model, plan.spec.pods
-    reference = model.endpoint.credentials_ref if model.endpoint else model.credentials_ref
+    reference, pods = plan.credentials_ref, plan.spec.pods
     credentials = Credentials.parse(reference) if reference else None
-    credential, server_env = None, _variables(pods.server if pods else None, given)
+    credential, server_env = None, _variables(pods.server if pods and not plan.spec.stored_only else None, given)
     if credentials and credentials.kind == "env":
         credential = _from_environment(credentials.name, "credentialsRef")
     elif credentials and credentials.key:
@@ -96,7 +95,7 @@ def _value(variable: EnvVar, given: ManifestSet) -> str:
 
 def _files(plan: Plan, given: ManifestSet) -> dict[Path, bytes]:
     files = {}
-    sources = {f"spec.model.{'python' if plan.model.python else 'recorded'}": plan.model.file}
+    sources = {f"spec.model.{'python' if plan.model.python else 'recorded'}": plan.model_file}
     sources |= {f"{each.origin}: data": each.spec.data for each in plan.benchmarks}
     for where, source in sources.items():
         if source and source.pvc:

@@ -75,12 +75,9 @@ def runner_credentials(plan: Plan, benchmark: str | None = None) -> list[Credent
         (JUDGE_CREDENTIAL, "spec.judge", judge),
         (EMBEDDINGS_CREDENTIAL, "spec.judge.embeddings", judge and judge.embeddings),
     )
+    of_model = {} if plan.spec.stored_only else header_credentials(plan.model)
     return [
-        *(
-            each
-            for headers in (header_credentials(plan.model), *judge_header_credentials(judge))
-            for each in headers.values()
-        ),
+        *(each for headers in (of_model, *judge_header_credentials(judge)) for each in headers.values()),
         *(
             Credential(variable, f"{field}.credentialsRef", Credentials.parse(holder.credentials_ref))
             for variable, field, holder in holders

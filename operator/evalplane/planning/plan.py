@@ -9,13 +9,13 @@ from pydantic import SerializerFunctionWrapHandler, field_serializer
 from evalplane import __version__
 from evalplane.api.base import Record, Spec, digest
 from evalplane.api.benchmark import BenchmarkSettings, BenchmarkSpec
-from evalplane.api.data import DataSource
+from evalplane.api.data import DataSource, FileSource
 from evalplane.api.directions import stated_direction
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.gate import Baseline, Gate, Objective
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
-from evalplane.api.judged import RUNNERS, is_calibration, is_judged, with_judged_metrics
+from evalplane.api.judged import RUNNERS, is_calibration, is_judged, may_call_judge, with_judged_metrics
 from evalplane.api.model import EndpointSpec, ModelSpec, ServerSpec
 from evalplane.api.pod import Pods, PodSettings
 from evalplane.api.providers import ModelOptions, RequestOptions
@@ -47,6 +47,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (EvalRunSpec, "allow_unanswered"): "allowUnanswered",
     (EvalRunSpec, "drift"): "drift",
     (EvalRunSpec, "feedback"): "feedback",
+    (EvalRunSpec, "stored_only"): "storedOnly",
     (Gate, "early_pass"): "earlyPass",
     (DataSource, "encoding"): "encoding",
     (DataSource, "sheet"): "sheet",
@@ -179,6 +180,16 @@ class Plan(Record):
         return self.model.endpoint.model if self.model.endpoint else "model"
 
     @property
+    def credentials_ref(self) -> str | None:
+        """The endpoint's key, or what opens the weights. A run that never asks the model needs neither."""
+        return None if self.spec.stored_only else (self.model.endpoint or self.model).credentials_ref
+
+    @property
+    def model_file(self) -> FileSource | None:
+        """The one that a runner must be given, if it takes answers from it."""
+        return self.model.recorded if self.spec.stored_only else self.model.file
+
+    @property
     def own_scope(self) -> str:
         """The answer scope of a model that has no identity beyond this run."""
         return f"run-{self.uid}"
@@ -261,10 +272,8 @@ def make_plan(
 ) -> Plan:
     """The plan of a run. `engine` is what would serve `resolve_model(...)`, and `judge` is the default one."""
     gate = run.spec.gate
-    # A stored answer has no latency, and would hide an outage.
-    cache = run.spec.cache and not measures_latency(gate)
     spec = run.spec.model_copy(
-        update={"model": resolve_model(run.spec.model, earlier), "suspend": False, "cache": cache}
+        update={"model": resolve_model(run.spec.model, earlier), "suspend": False, "cache": _uses_cache(run.spec)}
     )
     if earlier:
         spec = _asked_as(earlier.plan.spec, spec)
@@ -286,7 +295,9 @@ def make_plan(
         except InputError as error:
             raise InputError(f"spec.benchmarks[{index}]: {ref.name}: {error.message}", error.reason) from None
     if any(is_judged(each.spec) for each in benchmarks):
-        spec = _judged_by(spec.judge or (earlier.plan.spec.judge if earlier else None) or judge, spec)
+        # A judge that is not called would still need its key, which may well be the model's.
+        inherits = earlier and any(may_call_judge(each.spec) for each in benchmarks)
+        spec = _judged_by(spec.judge or (earlier.plan.spec.judge if earlier and inherits else None) or judge, spec)
     if gate:
         check_gate(gate, {each.name: each.spec.metrics for each in benchmarks}, "spec.gate.")
     key = RunKey.of(run)
@@ -317,6 +328,14 @@ def make_plan(
     if baseline_plan:
         plan.warnings = list(setting_warnings(gate, plan.generations, baseline_plan.generations)) or None
     return plan
+
+
+def _uses_cache(spec: EvalRunSpec) -> bool:
+    """A stored answer has no latency, and would hide an outage."""
+    cache = spec.cache and not measures_latency(spec.gate)
+    if spec.stored_only and not (spec.model.run and cache):
+        raise InputError("spec.storedOnly: it needs model.run, and cannot go with cache: false or a gate on latency.")
+    return cache
 
 
 def _planned(found: CatalogEntry, run: EvalRunSpec, ref: BenchmarkRef, rubrics: Rubrics) -> PlannedBenchmark:

@@ -79,7 +79,7 @@ def compose(arguments: RunArguments, given: ManifestSet | None = None) -> tuple[
     given = given or ManifestSet()
     for path in arguments.files:
         given.read(path)
-    names = [_benchmark_name(text, given) for text in arguments.benchmarks]
+    names = [benchmark_name(text, given) for text in arguments.benchmarks]
     written = [(document, path.parent, str(path)) for document, path in given.runs]
     for suite, path in given.suites:
         written += [(document, path.parent, str(path)) for document in _runs_of(suite, arguments)]
@@ -119,7 +119,7 @@ def _runs_of(suite: EvalSuite, arguments: RunArguments) -> Iterator[Document]:
         yield {"apiVersion": API_VERSION, "kind": "EvalRun", "metadata": metadata, "spec": spec}
 
 
-def _benchmark_name(text: str, given: ManifestSet) -> str:
+def benchmark_name(text: str, given: ManifestSet) -> str:
     path = user_path(text)
     if is_pack(path) or (path.name == "benchmark.yaml" and is_pack(path := path.parent)):
         return given.add_pack(path)

@@ -1,4 +1,4 @@
-"""`evalplane.run`, `evalplane.arun` and `evalplane.sweep`."""
+"""`evalplane.run`, `evalplane.arun`, `evalplane.rescore` and `evalplane.sweep`."""
 
 import asyncio
 import inspect
@@ -15,7 +15,7 @@ from evalplane.sdk.export import LogTo
 from evalplane.sdk.handle import RunHandle, result_of
 from evalplane.sdk.prepare import Work, prepare
 from evalplane.sdk.result import RunResult, SweepResult
-from evalplane.sdk.signatures import with_parameters_of
+from evalplane.sdk.signatures import RESCORE_PARAMETERS, all_but, with_parameters_of
 from evalplane.views.console import OutputFormat
 
 StrPath = str | os.PathLike[str]
@@ -182,6 +182,29 @@ def sweep(
     models = [_name_or_path(each) for each in as_list(model)]
     own = SweepArguments(models=models, watch=watch, skip_to_newest=skip_to_newest, race=race, within=within)
     return cast(SweepResult, _evaluate(keywords | {"benchmarks": benchmarks, "model": None, "sweep": own}))
+
+
+@with_parameters_of(run, *all_but(run, RESCORE_PARAMETERS))
+def rescore(
+    run: str | RunResult, benchmarks: StrPath | Rows | Sequence[StrPath | Rows] = (), **keywords: Any
+) -> RunResult:
+    """Score a run's stored answers with other scorers, a rubric or a changed pack. The model is never asked.
+
+    Args:
+        run: Its name or UID, or its result. Give the same `store`, or `cluster`, as for that run.
+        benchmarks: Packs, files of rows, rows or names. By default the run's own.
+        **keywords: As for `run`, such as `score`, `rubric` and `judge`. `name` is the new run's.
+
+    Returns:
+        The new run's result. A sample with no stored answer is an error, which fails the run.
+
+    Raises:
+        InputError: There is no such run, or the arguments, a file or the data cannot work.
+        Fault: The store or the cluster cannot be used.
+    """
+    if isinstance(run, RunResult):
+        run = run.name if keywords["cluster"] else run.run.metadata.uid or run.name
+    return _evaluate(keywords | {"benchmarks": benchmarks, "rescore": run})
 
 
 def _evaluate(keywords: Mapping[str, Any]) -> RunResult:

@@ -129,21 +129,14 @@ def _spec(
     if is_agent and "expected_tool_calls" in present:
         usual = ["tool_call_f1", "trajectory_exact", *usual]
     own.add(options.score or (() if options.rubric else usual))
-    spec: dict[str, Any] = {"runner": "judge", "suites": [SUITE]}
-    if options.rubric:
-        # As an extra metric it has the Rubric's name, which leaves `score` to a function of that name.
-        rubric = _rubric(options.rubric, "rubric" if "score" in own.keys else name)
-        files[OWN_FILE] = dump_yaml(rubric.as_written())
-        spec |= {"extraMetrics": ["rubric"]} if "score" in own.keys else {"rubric": name}
-        own.metrics += [] if "score" in own.keys else [{"key": "score", "label": "rubric"}]
+    spec: dict[str, Any] = {"runner": "judge", "suites": [SUITE]} | scoring(own, options.rubric, name)
     _check_metrics(own, columns, table)
-    unused = (c for c, uses in _USED_BY.items() if c in map(plain, table.columns()) and not own.any_starts_with(uses))
+    unused = (c for c in _USED_BY if c in map(plain, table.columns()) and c not in columns_used(own))
     unused = (column for column in unused if not (is_agent and column in ("tools", "expected_tool_calls")))
     spec |= {"agent": {"tools": tools}, "runsCode": True} if tools else {}
     arguments = [f"--column={ours}={theirs}" for ours, theirs in (columns | dict.fromkeys(unused, "")).items()]
-    spec |= {"extraArgs": [*arguments, "--conversations" if is_log else "--whole-rows"], "metrics": own.metrics}
-    spec |= {"files": files | own.files} if files or own.files else {}
-    return spec | ({"runsCode": True} if any("python" in metric for metric in own.metrics) else {})
+    spec |= {"extraArgs": [*arguments, "--conversations" if is_log else "--whole-rows"]}
+    return spec | ({"files": files | spec.get("files", {})} if files else {})
 
 
 def _lists_tools(table: RowTable) -> bool:
@@ -155,6 +148,25 @@ def _lists_tools(table: RowTable) -> bool:
 def _add(name: str, spec: dict[str, Any], path: Path, given: ManifestSet) -> str:
     document = {"apiVersion": API_VERSION, "kind": "Benchmark", "metadata": {"name": name}, "spec": spec}
     return given.add_benchmark(validate(Benchmark, document, "the command line"), path)
+
+
+def scoring(own: OwnMetrics, rubric: str | None, name: str) -> dict[str, Any]:
+    """The fields of the Benchmark `name` that say how it is scored. The rubric's metric is added to `own`."""
+    spec: dict[str, Any] = {}
+    files = dict(own.files)
+    if rubric:
+        # As an extra metric it has the Rubric's name, which leaves `score` to a function of that name.
+        files[OWN_FILE] = dump_yaml(read_rubric(rubric, "rubric" if "score" in own.keys else name).as_written())
+        spec |= {"extraMetrics": ["rubric"]} if "score" in own.keys else {"rubric": name}
+        own.metrics += [] if "score" in own.keys else [{"key": "score", "label": "rubric"}]
+    spec |= {"files": files} if files else {}
+    spec |= {"runsCode": True} if any("python" in metric for metric in own.metrics) else {}
+    return spec | {"metrics": own.metrics}
+
+
+def columns_used(own: OwnMetrics) -> list[str]:
+    """Of those that the runner would hold to a form."""
+    return [column for column, uses in _USED_BY.items() if own.any_starts_with(uses)]
 
 
 def _name_of(path: Path) -> str:
@@ -214,7 +226,7 @@ def _check_metrics(own: OwnMetrics, columns: Mapping[str, str], table: RowTable)
         raise bad_data(table.origin, f"no column has a usual name for the expected answers. {need} It has {listed}.")
 
 
-def _rubric(text: str, name: str) -> Rubric:
+def read_rubric(text: str, name: str) -> Rubric:
     """The criteria in words, or the manifest of a Rubric, which can have verdicts of its own."""
     if text.startswith("@") and text.endswith((".yaml", ".yml")):
         path = user_path(text[1:])

@@ -137,7 +137,7 @@ class LocalBackend:
         namespace, file = RunKey.of(run).namespace, self._baseline_to_add(run)
 
         def referenced_run(name: str) -> ReferencedRun | None:
-            earlier = self.store.latest(namespace, name)
+            earlier = self.store.latest(namespace, name, or_uid=True)
             return self.store.referenced_run(RunKey.of(earlier)) if earlier else None
 
         own = {name: CatalogEntry(benchmark.spec, str(path)) for name, (benchmark, path) in given.benchmarks.items()}

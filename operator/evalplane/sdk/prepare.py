@@ -10,6 +10,7 @@ from evalplane.results.run_file import named_file
 from evalplane.sdk.backend import Backend, open_backend
 from evalplane.sdk.batch import RunBatch
 from evalplane.sdk.compose import RunArguments
+from evalplane.sdk.compose_rescore import compose_rescore
 from evalplane.sdk.compose_sweep import SweepArguments, compose_sweep
 from evalplane.sdk.grid import GridArguments, compose_grid, for_one_variant
 
@@ -23,7 +24,10 @@ Work: TypeAlias = "RunBatch | Sweep"
 
 
 def prepare(keywords: Mapping[str, Any]) -> Work:
-    """Each keyword that is a field of RunArguments or GridArguments is passed on. A sweep's own are under `sweep`."""
+    """Each keyword that is a field of RunArguments or GridArguments is passed on.
+
+    A sweep's own are under `sweep`, and the run whose answers are to be scored again is under `rescore`.
+    """
     cluster, namespace, suite = keywords["cluster"], keywords["namespace"], keywords["suite"]
     if suite:
         from evalplane.sdk.cluster.suites import LiveSuite
@@ -40,9 +44,10 @@ def prepare(keywords: Mapping[str, Any]) -> Work:
     given = ManifestSet()
     for path in arguments.files:
         given.read(path)
-    return prepare_manifests(
-        backend, replace(arguments, files=()), given, GridArguments.of(keywords), keywords.get("sweep")
-    )
+    arguments, own = replace(arguments, files=()), GridArguments.of(keywords)
+    if "rescore" in keywords:
+        return RunBatch(backend, *compose_rescore(backend, keywords["rescore"], arguments, own, given))
+    return prepare_manifests(backend, arguments, given, own, keywords.get("sweep"))
 
 
 def prepare_manifests(

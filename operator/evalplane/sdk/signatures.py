@@ -1,11 +1,23 @@
-"""`sweep` takes whatever `run` takes, on the command line and in Python."""
+"""`sweep` and `rescore` take their parameters from `run`, on the command line and in Python."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+RESCORE_PARAMETERS = (
+    *("input", "expect", "sheet", "encoding", "score", "rubric", "file", "files", "name", "limit", "sample"),
+    *("judge", "judge_endpoint", "judge_credentials", "judge_provider", "baseline", "gate", "set", "assignments"),
+    *("data_dir", "dry_run", "summary", "junit", "log_to", "output", "store", "cluster", "namespace"),
+    *("progress", "on_status"),
+)
+"""Those of `run` that say nothing of the model, or of how it is asked."""
+
+
+def all_but(function: Callable[..., Any], names: Collection[str]) -> list[str]:
+    return [name for name in inspect.signature(function).parameters if name not in names]
 
 
 def with_parameters_of(original: Callable[..., Any], *without: str) -> Callable[[Callable[..., T]], Callable[..., T]]:

@@ -13,6 +13,7 @@ from evalplane.models.cache import BATCH, BATCH_BYTES, ReplyCache
 from evalplane.models.client import ModelClient
 from evalplane.worker.first_answers import FirstAnswers
 from evalplane.worker.function_client import FunctionClient
+from evalplane.worker.no_client import NoClient
 
 FLUSH_SECONDS = 0.25
 BUFFER_BYTES = 64 * 2**20
@@ -33,7 +34,7 @@ class CachedModel:
         self,
         questions: Sequence[Question],
         link: CollectorClient,
-        client: ModelClient | FunctionClient,
+        client: ModelClient | FunctionClient | NoClient,
         *,
         emit: Callable[[Replies], None],
         on_miss: Callable[[], None],

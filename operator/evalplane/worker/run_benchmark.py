@@ -73,7 +73,7 @@ def _measure(
         workspace = replace(workspace, unsandboxed=True)
     model: Model = session
     recorded = None
-    if plan.model.python:
+    if plan.model.python and not plan.spec.stored_only:
         session.use_function(FunctionClient(plan.model, workspace))
     if plan.model.recorded:
         from evalplane.runners.recorded.model import RecordedModel

@@ -31,6 +31,7 @@ from evalplane.worker.first_answers import FirstAnswers
 from evalplane.worker.function_client import FunctionClient
 from evalplane.worker.heartbeat import Heartbeat
 from evalplane.worker.loop_load import LoopLoadMonitor
+from evalplane.worker.no_client import NoClient
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class WorkerSession:
         self._benchmark = benchmark
         self._on_ended = on_ended
         self._heartbeat = Heartbeat(link, benchmark, self.attempt)
-        self._client: ModelClient | FunctionClient | None = None
+        self._client: ModelClient | FunctionClient | NoClient | None = None
         self._trust_blanks = True
         self._identified: Future[None] | None = None
         self._asking: asyncio.Task[Any] | None = None
@@ -82,6 +83,8 @@ class WorkerSession:
         generation = plan.benchmark(self._benchmark).spec.generation
         markers = generation.reasoning_markers if generation else None
         self._first_answers = None if plan.spec.allow_unanswered else FirstAnswers(markers)
+        if plan.spec.stored_only:
+            self._client, target = NoClient(), None
         self._identified = self._start(self._connect(plan, target, hub_token))
 
     def use_function(self, client: FunctionClient) -> None:
@@ -250,6 +253,8 @@ class WorkerSession:
     def _cached_model(self, questions: Sequence[Question], emit: Callable[[Replies], None]) -> CachedModel:
         if self._client is None:
             raise Fault(Reason.HARNESS_FAILED, "The runner asked for answers while it was loading.")
+        if isinstance(self._client, NoClient):  # A miss must not enter Asking, which would start the servers.
+            return CachedModel(questions, self._link, self._client, emit=emit, on_miss=lambda: None)
         return CachedModel(
             questions,
             self._link,

@@ -151,6 +151,20 @@ def test_runners_and_servers_that_share_a_cache_own_it_through_one_group():
     assert [pod["securityContext"]["fsGroup"] for pod in pods(manifests(run))] == [2000, 2000]
 
 
+def test_a_runner_keeps_both_the_hubs_downloads_and_its_own_in_the_cache():
+    pod = pods(manifests(a_run(model=HUB, pods={"runner": {"modelCache": "hub"}})))[0]
+    variables = env(pod["containers"][0])
+    for name in ("HF_HOME", "XDG_CACHE_HOME"):
+        assert mounted(pod, variables[name])[1]["persistentVolumeClaim"]["claimName"] == "hub"
+
+
+def test_a_run_of_stored_answers_names_no_secret_of_the_models():
+    made = manifests(a_run(model=HUB))
+    assert '"name": "hub"' in json.dumps(jobs(made)[0])
+    made.plan.spec = made.plan.spec.model_copy(update={"stored_only": True})
+    assert '"name": "hub"' not in json.dumps(jobs(made)[0])
+
+
 def test_a_claim_with_both_the_weights_and_the_cache_is_one_volume():
     run = a_run(model={"source": "pvc://models/a"}, pods={"server": {"modelCache": "models"}})
     pod = pods(manifests(run))[1]

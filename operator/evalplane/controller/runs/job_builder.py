@@ -128,11 +128,11 @@ class JobBuilder:
             fixed[variable] = from_secret(secret.name, secret.key or "")
         if own.model_cache:
             pod.mount_claim(own.model_cache, str(launch.POD.cache), writable=True)
-            defaults["HF_HOME"] = str(launch.POD.cache)
+            defaults |= dict.fromkeys(("HF_HOME", "XDG_CACHE_HOME"), str(launch.POD.cache))
         if mirror := self.settings.data_mirror:
             pod.mount_claim(mirror.claim, _DATA_MIRROR, sub_path=mirror.sub_path)
             fixed[environment.DATA_DIR] = _DATA_MIRROR
-        for source in filter(None, (spec.data, plan.model.file)):
+        for source in filter(None, (spec.data, plan.model_file)):
             path = str(environment.mount_point(_INPUTS, source))
             if source.config_map:
                 pod.mount({"configMap": {"name": source.config_map.name}}, path)
@@ -143,7 +143,7 @@ class JobBuilder:
         runner |= {"command": ["python", "-m", "evalplane.runners"], "args": [benchmark]}
         runner["env"] = self._env(pod, defaults, fixed)
         body = pod.body([runner], user=RUNNER_USER, group=RUNNER_USER, grace=RUNNER_GRACE_SECONDS)
-        if needs := self._server_needs():
+        if not plan.spec.stored_only and (needs := self._server_needs()):
             # The kubelet starts this only once they exist. A server's pod would hold its GPUs while it waited for them.
             gate = pod.container(names.PREPARE_CONTAINER, self.settings.images.operator, self.settings.resources.runner)
             body["initContainers"] = [gate | needs | {"command": ["python", "-c", "pass"], "volumeMounts": []}]
@@ -224,8 +224,7 @@ class JobBuilder:
         }
 
     def _credential(self, variables: Iterable[str]) -> Body:
-        model = self.plan.model
-        reference = model.endpoint.credentials_ref if model.endpoint else model.credentials_ref
+        reference = self.plan.credentials_ref
         if reference and (credentials := Credentials.parse(reference)).key:
             return dict.fromkeys(variables, from_secret(credentials.name, credentials.key))
         return {}
