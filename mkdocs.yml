@@ -30,6 +30,7 @@ nav:
       - guides/drift.md
       - guides/files.md
       - guides/rescoring.md
+      - guides/dry-run.md
       - guides/functions.md
       - guides/benchmarks.md
       - guides/data.md

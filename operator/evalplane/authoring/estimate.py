@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from evalplane.api.judge import EmbeddingsSpec, JudgeSpec
 from evalplane.api.judged import INSPECT, is_judged
 from evalplane.api.scratch import temporary_folder
 from evalplane.planning.plan import Plan, PlannedBenchmark
-from evalplane.runners.contract import Description
+from evalplane.runners.contract import Evaluation
 from evalplane.runners.judge.client import JudgeClient
 from evalplane.runners.registry import load_evaluation
 from evalplane.runners.workspace import make_workspace
@@ -31,7 +31,8 @@ def judge_calls(plan: Plan, data_dir: Path | None, *, may_have_default: bool) ->
             yield f"{benchmark.name}: only running an Inspect task shows whether it calls the judge, and how often."
             continue
         try:
-            about = _load(plan, benchmark, data_dir)
+            with loaded(plan, benchmark, data_dir) as evaluation:
+                about = evaluation.description
         except Fault as fault:
             if fault.reason not in OF_THIS_MACHINE:
                 raise
@@ -45,7 +46,9 @@ def judge_calls(plan: Plan, data_dir: Path | None, *, may_have_default: bool) ->
             )
 
 
-def _load(plan: Plan, benchmark: PlannedBenchmark, data_dir: Path | None) -> Description:
+@contextmanager
+def loaded(plan: Plan, benchmark: PlannedBenchmark, data_dir: Path | None) -> Iterator[Evaluation]:
+    """In this process, with a judge that cannot be called."""
     with temporary_folder() as folder, redirect_stdout(sys.stderr):
         workspace = replace(
             make_workspace(benchmark.name, benchmark.spec, Path(folder), data_dir),
@@ -54,4 +57,4 @@ def _load(plan: Plan, benchmark: PlannedBenchmark, data_dir: Path | None) -> Des
             rubrics=benchmark.rubrics or {},
             baseline=(lambda: iter(())) if plan.baseline else None,  # It is read only to score.
         )
-        return load_evaluation(workspace).description
+        yield load_evaluation(workspace)

@@ -47,7 +47,7 @@ Sample = Annotated[
     int | None, typer.Option(metavar="N", help="Take N problems of each benchmark at random, the same for every model.")
 ]
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Check the input, show the plan and count the judge's calls, and no more.")
+    bool, typer.Option("--dry-run", help="Check the input, show the plan, and count the calls and their cost.")
 ]
 Benchmark = Annotated[str | None, typer.Option("--benchmark", "-b", help="Only this benchmark.")]
 Lang = Annotated[

@@ -1,6 +1,6 @@
 """`evalplane run`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evalplane.api.manifests import ManifestSet
     from evalplane.api.run import EvalRun
     from evalplane.planning.plan import Plan
+    from evalplane.sdk.batch import RunBatch
     from evalplane.sdk.prepare import Sweep
 
 
@@ -120,6 +121,9 @@ def run(
     save: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write the pack and the manifest that do the same.")
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Try one request on the model and one on the judge, and no more.")
+    ] = False,
     pass_at: Annotated[
         str | None, typer.Option(metavar="K,K", help="With repeats, more values of k for pass@k and pass^k.")
     ] = None,
@@ -145,6 +149,13 @@ def execute(flags: Mapping[str, Any]) -> NoReturn:
     benchmarks, files = options.with_more_files(flags["benchmarks"], flags["files"])
     work = prepare({**flags, "benchmarks": benchmarks, "files": files, "assignments": flags["assignments"] or ()})
     how = {name: flags[name] for name in ("cluster", "dry_run", "output", "data_dir", "summary", "junit")}
+    if flags["check"]:
+        from evalplane.sdk.check import check
+
+        for sentence in check(work, flags["data_dir"], cluster=flags["cluster"]):
+            (out if flags["output"] == OutputFormat.TABLE else err).print(plain(sentence))
+        if not flags["dry_run"]:
+            raise typer.Exit
     if isinstance(work, RunBatch):
         execute_runs(*work, **how)
     _execute_sweep(work, **how)
@@ -179,7 +190,7 @@ def execute_runs(
     try:
         if dry_run:
             for each, plan in batch.plans():
-                _show_plan(plan, data_dir, output, cluster=cluster)
+                _show_plan(plan, data_dir, output, _model_calls(batch, plan, data_dir), cluster=cluster)
                 ended.append(each)
         else:
             on_stop = partial(stopping_on_signals, cluster=cluster)
@@ -225,12 +236,24 @@ def _end_grid(backend: Backend, name: str, ended: "list[EvalRun]", output: Outpu
         err.print(plain(f"Stopped. To go on, run the same command with --name {name}"))
 
 
-def _show_plan(plan: "Plan", data_dir: Path | None, output: OutputFormat, *, cluster: bool) -> None:
+def _model_calls(batch: "RunBatch", plan: "Plan", data_dir: Path | None) -> Iterator[str]:
+    from evalplane.sdk.dry_run import describe, estimate_calls
+
+    for each in estimate_calls(batch.backend, plan, batch.given, data_dir):
+        yield each if isinstance(each, str) else describe(each, plan)
+
+
+def _show_plan(
+    plan: "Plan", data_dir: Path | None, output: OutputFormat, notes: Iterable[str] = (), *, cluster: bool
+) -> None:
     from evalplane.api.judged import is_judged
     from evalplane.views import runs as views
 
     if output == OutputFormat.TABLE:
-        views.show_plan(plan)
+        views.show_plan(plan, notes)
+    else:
+        for note in notes:
+            err.print(plain(note))
     if any(is_judged(benchmark.spec) for benchmark in plan.benchmarks):
         from evalplane.authoring.estimate import judge_calls
 

@@ -10,7 +10,7 @@ from evalplane.sdk.signatures import with_parameters_of
 _SWEEP = "Sweep"
 
 
-@with_parameters_of(run, "recorded", "save")
+@with_parameters_of(run, "recorded", "save", "check")
 def sweep(
     model: Annotated[
         list[str] | None,

@@ -4,12 +4,14 @@ import asyncio
 import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, cast
 
 from evalplane.api.base import user_path
 from evalplane.api.errors import InputError
 from evalplane.api.run import EvalRun
+from evalplane.sdk.batch import RunBatch
 from evalplane.sdk.compose_sweep import SweepArguments
 from evalplane.sdk.export import LogTo
 from evalplane.sdk.handle import RunHandle, result_of
@@ -68,6 +70,7 @@ def run(
     set: Mapping[str, Any] | str | Sequence[str] = (),
     data_dir: StrPath | None = None,
     dry_run: bool = False,
+    check: bool = False,
     summary: StrPath | None = None,
     junit: StrPath | None = None,
     log_to: LogTo | Sequence[LogTo] = (),
@@ -125,7 +128,8 @@ def run(
         batch: Ask through the provider's batch route, which costs less and may take a day.
         set: Any fields of the spec, as `{"generation.maxTokens": 512}` or `["generation.maxTokens=512"]`.
         data_dir: A data mirror to read in place of the network. By default $EVALPLANE_DATA_DIR.
-        dry_run: Only check the input. The result's `plans` say what would run.
+        dry_run: Only check the input. The result's `plans` say what would run, and its `calls` what it asks.
+        check: As `dry_run`, but try one request on the model and one on the judge, and raise if either fails.
         summary: Also write Markdown for a pull request to this file.
         junit: Also write JUnit XML to this file.
         log_to: Where else to send the results, such as `mlflow` or `wandb:PROJECT`, or a destination as a dict.
@@ -146,7 +150,7 @@ def run(
     return _evaluate(dict(locals()))
 
 
-@with_parameters_of(run, "recorded", "save")
+@with_parameters_of(run, "recorded", "save", "check")
 def sweep(
     benchmarks: StrPath | Rows | Sequence[StrPath | Rows] = (),
     *,
@@ -208,7 +212,7 @@ def rescore(
 
 
 def _evaluate(keywords: Mapping[str, Any]) -> RunResult:
-    if keywords["dry_run"]:
+    if keywords["dry_run"] or keywords["check"]:
         return _dry_run(keywords)
     handle = _start(_prepare(keywords), keywords)
     try:
@@ -247,7 +251,7 @@ async def arun(*args: Any, **kwargs: Any) -> RunResult:
     bound = inspect.signature(run).bind(*args, **kwargs)
     bound.apply_defaults()
     keywords = bound.arguments
-    if keywords["dry_run"]:
+    if keywords["dry_run"] or keywords["check"]:
         return await asyncio.to_thread(_dry_run, keywords)
     handle = _start(await asyncio.to_thread(_prepare, keywords), keywords)
     try:
@@ -286,7 +290,16 @@ def _start(batch: Work, keywords: Mapping[str, Any]) -> RunHandle:
 def _dry_run(keywords: Mapping[str, Any]) -> RunResult:
     batch = _prepare(keywords)
     runs, plans = zip(*batch.plans(), strict=True)
-    return result_of(batch, runs, plans=plans, output=keywords["output"])
+    data_dir = data_dir_of(keywords["data_dir"])
+    if keywords["check"]:
+        from evalplane.sdk.check import check
+
+        with ThreadPoolExecutor(1) as thread:  # This one may have an event loop running.
+            thread.submit(list, check(batch, data_dir, cluster=keywords["cluster"])).result()
+    result = result_of(batch, runs, plans=plans, output=keywords["output"])
+    if isinstance(batch, RunBatch):
+        result._inputs = (batch.backend, batch.given, data_dir)
+    return result
 
 
 def _paths(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -36,6 +36,7 @@ from evalplane.results.exporters.destinations import check_destinations, export_
 from evalplane.results.reader import ResultsReader
 from evalplane.results.run_file import RunFile
 from evalplane.sdk.backend import OnStop, never_stop
+from evalplane.store.answers import AnswerCache
 from evalplane.store.runs import Store
 from evalplane.store.slo_tracker import measure
 
@@ -166,6 +167,23 @@ class LocalBackend:
             ended = self._execute(run, given, on_status, on_stop, race)
         return self._exported(ended, given)
 
+    def stored_answers(self, plan: Plan, given: ManifestSet) -> AnswerCache | None:
+        """Those that a run of this plan would start with. None if its model cannot be identified now."""
+        from evalplane.serving.identity import identify
+
+        last, before = self._last_of_its_name(plan)
+        try:
+            resumes = last and before and not why_start_afresh(before, last.status.failure)
+            if resumes and before and not (resume.differences(before, plan) or self._changed_weights(before, given)):
+                identity = self.store.identity(before.key)
+            else:
+                identity = None
+            identity = identity or identify(plan, gather(plan, given).credential if plan.model.source else None)
+        except Fault as fault:
+            log.info("The cache cannot be read. %s", fault.message)
+            return None
+        return self.store.answers(plan.namespace, identity.scope)
+
     def _exported(self, run: EvalRun, given: ManifestSet) -> EvalRun:
         """The verdict is in the store by now, so nothing that goes wrong here can lose it."""
         if pending_destinations(run):
@@ -233,9 +251,7 @@ class LocalBackend:
         return run
 
     def _resume_or_start(self, run: EvalRun, plan: Plan, given: ManifestSet) -> tuple[EvalRun, Plan]:
-        last = self.store.latest(plan.namespace, plan.name)
-        goes_on = last and (last.status.phase != Phase.SUCCEEDED or was_dropped(last.status))
-        before = self.store.plan(RunKey.of(last)) if last and goes_on else None
+        last, before = self._last_of_its_name(plan)
         if last and before and (why := why_start_afresh(before, last.status.failure)):
             log.info("Starting %s afresh: %s.", plan.name, why)
         elif last and before:
@@ -252,6 +268,12 @@ class LocalBackend:
                     "Repeat its settings to resume it, or choose another --name."
                 )
         return run, self.store.create_plan(plan)
+
+    def _last_of_its_name(self, plan: Plan) -> tuple[EvalRun | None, Plan | None]:
+        """With its plan, if it has work left and so may be resumed."""
+        last = self.store.latest(plan.namespace, plan.name)
+        goes_on = last and (last.status.phase != Phase.SUCCEEDED or was_dropped(last.status))
+        return last, self.store.plan(RunKey.of(last)) if last and goes_on else None
 
     def _changed_weights(self, plan: Plan, given: ManifestSet) -> list[str]:
         """A hub model stays pinned to its commit, but a folder may have been overwritten."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,12 @@ from evalplane.views.production import show_drift, show_feedback
 from evalplane.views.sweep import show_sweep
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pandas
+
+    from evalplane.api.manifests import ManifestSet
+    from evalplane.sdk.backend import Backend
 
 Row = dict[str, Any]
 
@@ -61,6 +67,7 @@ class RunResult:
         self._output = OutputFormat(output)
         self.runs = [reader.restore(run) for run in runs]
         self.plans = list(plans)
+        self._inputs: tuple[Backend, ManifestSet, Path | None] | None = None
 
     @cached_property
     def _grid(self) -> GridComparison | None:
@@ -102,6 +109,28 @@ class RunResult:
             # A newer operator may give a reason that this version does not know.
             reason = next((each for each in Reason if each == failure.reason), Reason.HARNESS_FAILED)
             raise InputError(failure.message, reason) if failure.bad_input else Fault(reason, failure.message)
+
+    def calls(self) -> list[Row]:
+        """After a dry run, what each benchmark would ask the model. This loads the benchmarks and their data.
+
+        Returns:
+            For each, a dict with run, benchmark, calls, and the number `missing` from the cache. prompt_tokens,
+            completion_tokens and cost are estimates for those. `is_all` is false if later turns would add to them.
+
+        Raises:
+            InputError: This was no dry run, or a benchmark cannot be loaded here.
+        """
+        from evalplane.sdk.dry_run import estimate_calls
+
+        if self._inputs is None:
+            raise InputError("Only a dry run of `run` or `rescore` counts its calls.")
+        backend, given, data_dir = self._inputs
+        with ThreadPoolExecutor(1) as thread:  # A runner may start an event loop, and this thread may have one.
+            counting = (each for plan in self.plans for each in estimate_calls(backend, plan, given, data_dir))
+            found = thread.submit(lambda: list(counting)).result()
+        if problem := next((each for each in found if isinstance(each, str)), None):
+            raise InputError(problem)
+        return [vars(each) for each in found]
 
     def scores(self) -> list[Row]:
         """The rows of `to_pandas`, as dicts."""

@@ -10,7 +10,7 @@ T = TypeVar("T")
 RESCORE_PARAMETERS = (
     *("input", "expect", "sheet", "encoding", "score", "rubric", "file", "files", "name", "limit", "sample"),
     *("judge", "judge_endpoint", "judge_credentials", "judge_provider", "baseline", "gate", "set", "assignments"),
-    *("data_dir", "dry_run", "summary", "junit", "log_to", "output", "store", "cluster", "namespace"),
+    *("data_dir", "dry_run", "check", "summary", "junit", "log_to", "output", "store", "cluster", "namespace"),
     *("progress", "on_status"),
 )
 """Those of `run` that say nothing of the model, or of how it is asked."""

@@ -168,11 +168,13 @@ def show_runs(runs: Iterable[EvalRun]) -> None:
     out.print(rows)
 
 
-def show_plan(plan: Plan) -> None:
+def show_plan(plan: Plan, notes: Iterable[str] = ()) -> None:
     model = plan.model
     how = f"{model.replicas} × {plan.engine}" if model.source else model.live.url if model.live else "recorded"
     how = "the judge itself" if model.judge else "a Python function" if model.python else how
     out.print(plain(plan.name, "bold"), plain(f"would evaluate {model.display_name} ({how})\n"))
+    for note in notes:
+        out.print(plain(f"{note}\n"))
     rows = table("Benchmark", "From", "Runner", "Suites", "Few-shot", "Limit", "Generation")
     for benchmark in plan.benchmarks:
         spec = benchmark.spec

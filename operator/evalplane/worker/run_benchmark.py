@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -61,7 +62,7 @@ def _measure(
 ) -> Outcome:
     _take(environment.RUN_TOKEN)
     credential, server_key = _take(environment.MODEL_CREDENTIAL), _take(environment.SERVER_KEY)
-    session.connect(plan, _target(plan, credential if plan.model.live else server_key), credential)
+    session.connect(plan, client_config(plan, credential if plan.model.live else server_key, _take), credential)
     workspace = make_workspace(
         benchmark.name, benchmark.spec, scratch, _folder(environment.DATA_DIR), _folder(environment.INPUTS)
     )
@@ -145,7 +146,8 @@ def _take(variable: str) -> str | None:
     return value or None
 
 
-def _target(plan: Plan, key: str | None) -> ClientConfig | None:
+def client_config(plan: Plan, key: str | None, read: Callable[[str], str | None]) -> ClientConfig | None:
+    """`read` gives the credential that a variable brings."""
     model, endpoint = plan.model, plan.model.endpoint
     if model.recorded or model.python or model.judge:
         return None
@@ -159,7 +161,7 @@ def _target(plan: Plan, key: str | None) -> ClientConfig | None:
         max_concurrency=model.max_concurrency,
         timeout=seconds(model.request_timeout) if model.request_timeout else None,
         service=model.service,
-        header_credentials={name: _take(one.variable) or "" for name, one in headers.items()},
+        header_credentials={name: read(one.variable) or "" for name, one in headers.items()},
         provider=endpoint.provider if endpoint else None,
         options=endpoint or RequestOptions(),
         reasoning_effort=endpoint.reasoning_effort if endpoint else None,
