@@ -84,6 +84,7 @@ class ManifestSet:
         kind, version = str(document["kind"]), str(document.get("apiVersion"))
         if kind in KINDS and version != API_VERSION:
             raise InputError(f"{path}: apiVersion: write {API_VERSION}.")
+        _refuse_pack_folders(document, path)
         if kind == "EvalRun":
             self.runs.append((document, path))
         elif kind == "EvalSuite":
@@ -121,6 +122,20 @@ class ManifestSet:
         if first.spec != benchmark.spec:
             raise InputError(f"{path}: the benchmark {name!r} is also in {first_path}. Rename one.")
         return name
+
+
+def _refuse_pack_folders(document: dict[str, Any], path: Path) -> None:
+    """The command line takes a pack by its folder, but a cluster has no folders. The document is not checked yet."""
+    with suppress(LookupError, TypeError, OSError):
+        is_suite = document["kind"] == "EvalSuite"
+        for index, entry in enumerate((document["spec"]["template"] if is_suite else document["spec"])["benchmarks"]):
+            text = str(entry["name"] if isinstance(entry, dict) else entry)
+            places = (path.parent / user_path(text), user_path(text))
+            if ("/" in text or text == ".") and (folder := next(filter(is_pack, places), None)):
+                raise InputError(
+                    f"{path}: spec.{'template.' * is_suite}benchmarks[{index}]: a manifest names a benchmark, and not "
+                    f"a folder. Write {{name: {load_pack(folder).metadata.name}}}, and add -f {folder} to the command."
+                )
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -43,13 +43,20 @@ def calibrate(
     namespace: options.Namespace = None,
     sample: options.Sample = None,
     encoding: options.Encoding = None,
+    provider: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The judge's API: openai, openai-responses, azure, anthropic, gemini, bedrock or ollama.",
+        ),
+    ] = None,
 ) -> None:
     """Score a judge against labels: agreement, kappa, Spearman, consistency, position bias and discrimination."""
     from evalplane.authoring.calibration import add_calibration
     from evalplane.sdk.compose import RunArguments, compose
 
     if not (model or cluster or assignments):
-        raise InputError("Name the judge with -m and --endpoint.")
+        raise InputError("Name the judge with -m, and --endpoint or --provider.")
     flags = [*(word for each in columns or () for word in ("--column", each)), *["--refusals"] * refusals]
     given, benchmark = add_calibration(labels, rubric, flags, encoding)
     arguments = RunArguments(
@@ -60,6 +67,7 @@ def calibrate(
         judge=model,
         judge_endpoint=endpoint,
         judge_credentials=credentials,
+        judge_provider=provider,
         limit=limit,
         sample=sample,
         baseline=baseline,

@@ -90,7 +90,7 @@ class LowScores:
     ) -> str:
         """The example comes last, since a status that is short of room cuts from the end."""
         sample = group.example
-        limit = f"{sample.completion_tokens:,} tokens" if sample.completion_tokens else "the token limit"
+        limit = f"{tokens:,} token{'s' * (tokens > 1)}" if (tokens := sample.completion_tokens) else "the token limit"
         example = _example(sample, sample.final_text)
         match cause:
             case LowScoreCause.CUT_WHILE_REASONING:

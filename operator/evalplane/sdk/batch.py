@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from evalplane.api.base import resource_name
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.grid import grid_of
 from evalplane.api.manifests import ManifestSet
@@ -121,5 +122,12 @@ def _naming(origin: str) -> Iterator[None]:
         yield
     except InputError as error:
         if origin and error.message.startswith("spec."):
-            raise InputError(f"{origin}: {error.message}", error.reason) from None
+            raise InputError(f"{origin}: {error.message}{_pack_beside(origin, error)}", error.reason) from None
         raise
+
+
+def _pack_beside(origin: str, error: InputError) -> str:
+    """A manifest that is given by itself does not bring the packs in its folder."""
+    packs = Path(origin).parent.glob("*/benchmark.yaml") if error.reason == Reason.BENCHMARK_NOT_FOUND else ()
+    named = (pack.parent for pack in packs if f"no benchmark {resource_name(pack.parent.name)!r}" in error.message)
+    return next((f" If it is the pack in {folder}, add -f {folder} to the command." for folder in named), "")

@@ -137,6 +137,7 @@ def show_state(run: EvalRun) -> None:
 def show_notes(result: BenchmarkResult) -> None:
     usage = {metric.name: metric.value for metric in result.usage or ()}
     if facts := [text.format(usage[name]) for name, text in _USAGE.items() if name in usage]:
+        facts = ["1 token an answer" if fact == "1 tokens an answer" else fact for fact in facts]
         out.print(plain(f"{result.benchmark}: {', '.join(facts)}", "dim"))
     if judge := result.judge:
         paid = [f"calls {judge.calls:,}", f"tokens {judge.prompt_tokens + judge.completion_tokens:,}"]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evalplane.api.status import EvalRunStatus
-from evalplane.api.verdict import Verdict
+from evalplane.api.verdict import Delta, Verdict
 from evalplane.results.formatting import delta_cells, number
 from evalplane.scoring.comparison import Comparison
 from evalplane.scoring.expectations import Expectation, Movement, TradeOff
+from evalplane.scoring.usage import is_latency
 from evalplane.scoring.verdicts import explain
 from evalplane.views.console import out, plain, table
 
@@ -58,8 +59,11 @@ def show_comparison(base: str, candidate: str, comparison: Comparison) -> None:
     metrics = table("Metric", "Base", "Candidate", *_DELTA_COLUMNS, right=("Base", "Candidate", "Change"))
     for each in comparison.metrics:
         scores = (number(each.base, each.ratio), number(each.candidate, each.ratio))
-        metrics.add_row(each.name, *scores, *delta_cells(each.delta, each.ratio), style="bold" * each.primary)
+        delta = Delta(value=each.delta.value) if is_latency(each.name) else each.delta
+        metrics.add_row(each.name, *scores, *delta_cells(delta, each.ratio), style="bold" * each.primary)
     out.print(metrics)
+    if any(is_latency(each.name) for each in comparison.metrics):
+        out.print(plain("Latency is not tested: it also follows the load and the network at the time of a run.", "dim"))
     if comparison.slices:
         ratio = next(each.ratio for each in comparison.metrics if each.name == comparison.focus)
         slices = table("Category", "Problems", *_DELTA_COLUMNS, right=("Problems", "Change"))

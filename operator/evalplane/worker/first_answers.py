@@ -39,10 +39,10 @@ class FirstAnswers:
         if not self._has_text and self._cut >= ANSWERS and len(self._problems) >= PROBLEMS:
             raise Fault(
                 Reason.NO_ANSWERS,
-                f"The first {ANSWERS} answers all reached the limit of {self._limit:,} tokens while the model was "
-                f"reasoning, so the run was stopped. Raise generation.maxTokens, as in --set generation.maxTokens="
-                f"{max(16384, 4 * self._limit)}, or turn reasoning off. To score such answers all the same, set "
-                "allowUnanswered to true.",
+                f"The first {ANSWERS} answers all reached the limit of {self._limit:,} token{'s' * (self._limit > 1)} "
+                "while the model was reasoning, so the run was stopped. Raise generation.maxTokens, "
+                f"as in --set generation.maxTokens={max(16384, 4 * self._limit)}, or turn reasoning off. "
+                "To score such answers all the same, set allowUnanswered to true.",
             )
 
 
