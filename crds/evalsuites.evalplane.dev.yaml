@@ -262,7 +262,8 @@ spec:
                         properties:
                           url:
                             type: string
-                            description: The whole address that a request goes to.
+                            description: The whole address that a request goes to. Its path and query may hold {{sessionId}}
+                              and {{row.COLUMN}}.
                             pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
                             maxLength: 2048
                           method:
@@ -274,12 +275,12 @@ spec:
                             - GET
                           request:
                             type: object
-                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
-                              and {{temperature}}.
+                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}},
+                              {{temperature}}, {{sessionId}} and {{row.COLUMN}}.
                             x-kubernetes-preserve-unknown-fields: true
                           headers:
                             type: array
-                            description: Headers to send with each request.
+                            description: Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}.
                             maxItems: 16
                             x-kubernetes-list-map-keys:
                             - name
@@ -338,6 +339,36 @@ spec:
                             description: A rate limit that all of the run's benchmarks share.
                             minimum: 1
                             maximum: 100000000
+                          stream:
+                            type: object
+                            description: Read a reply of server-sent events. Write {} for the defaults.
+                            properties:
+                              event:
+                                type: string
+                                description: Only events of this name hold the answer. By default any in which answerPath
+                                  finds it.
+                                minLength: 1
+                                maxLength: 253
+                              data:
+                                type: string
+                                description: 'With text, the data of those events is the answer''s text itself, and answerPath
+                                  is $. Default: json.'
+                                enum:
+                                - json
+                                - text
+                              answer:
+                                type: string
+                                description: 'Whether their texts are pieces to join, or each is the whole answer so far,
+                                  of which the last counts. Default: pieces.'
+                                enum:
+                                - pieces
+                                - whole
+                              end:
+                                type: string
+                                description: The name or the data of the event that ends a stream, such as [DONE]. One without
+                                  it is asked for again.
+                                minLength: 1
+                                maxLength: 253
                       python:
                         type: object
                         description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
@@ -1369,7 +1400,8 @@ spec:
                             properties:
                               url:
                                 type: string
-                                description: The whole address that a request goes to.
+                                description: The whole address that a request goes to. Its path and query may hold {{sessionId}}
+                                  and {{row.COLUMN}}.
                                 pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
                                 maxLength: 2048
                               method:
@@ -1381,12 +1413,12 @@ spec:
                                 - GET
                               request:
                                 type: object
-                                description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
-                                  and {{temperature}}.
+                                description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}},
+                                  {{temperature}}, {{sessionId}} and {{row.COLUMN}}.
                                 x-kubernetes-preserve-unknown-fields: true
                               headers:
                                 type: array
-                                description: Headers to send with each request.
+                                description: Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}.
                                 maxItems: 16
                                 x-kubernetes-list-map-keys:
                                 - name
@@ -1445,6 +1477,36 @@ spec:
                                 description: A rate limit that all of the run's benchmarks share.
                                 minimum: 1
                                 maximum: 100000000
+                              stream:
+                                type: object
+                                description: Read a reply of server-sent events. Write {} for the defaults.
+                                properties:
+                                  event:
+                                    type: string
+                                    description: Only events of this name hold the answer. By default any in which answerPath
+                                      finds it.
+                                    minLength: 1
+                                    maxLength: 253
+                                  data:
+                                    type: string
+                                    description: 'With text, the data of those events is the answer''s text itself, and answerPath
+                                      is $. Default: json.'
+                                    enum:
+                                    - json
+                                    - text
+                                  answer:
+                                    type: string
+                                    description: 'Whether their texts are pieces to join, or each is the whole answer so far,
+                                      of which the last counts. Default: pieces.'
+                                    enum:
+                                    - pieces
+                                    - whole
+                                  end:
+                                    type: string
+                                    description: The name or the data of the event that ends a stream, such as [DONE]. One
+                                      without it is asked for again.
+                                    minLength: 1
+                                    maxLength: 253
                           python:
                             type: object
                             description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
@@ -2390,6 +2452,10 @@ spec:
                         type: number
                         description: Lower feedback counts as a dislike. By default 0.5 from 0 to 1, 0 from -1 to 1, and 3
                           from 1 to 5.
+                  storedOnly:
+                    type: boolean
+                    description: With model.run, never ask the model or start its servers. A sample with no stored answer
+                      is an error.
               models:
                 type: array
                 description: Several models, in place of template.model. Each has its own runs, and the suite is ready when
@@ -2567,7 +2633,8 @@ spec:
                       properties:
                         url:
                           type: string
-                          description: The whole address that a request goes to.
+                          description: The whole address that a request goes to. Its path and query may hold {{sessionId}}
+                            and {{row.COLUMN}}.
                           pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
                           maxLength: 2048
                         method:
@@ -2579,12 +2646,12 @@ spec:
                           - GET
                         request:
                           type: object
-                          description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
-                            and {{temperature}}.
+                          description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}},
+                            {{temperature}}, {{sessionId}} and {{row.COLUMN}}.
                           x-kubernetes-preserve-unknown-fields: true
                         headers:
                           type: array
-                          description: Headers to send with each request.
+                          description: Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}.
                           maxItems: 16
                           x-kubernetes-list-map-keys:
                           - name
@@ -2643,6 +2710,36 @@ spec:
                           description: A rate limit that all of the run's benchmarks share.
                           minimum: 1
                           maximum: 100000000
+                        stream:
+                          type: object
+                          description: Read a reply of server-sent events. Write {} for the defaults.
+                          properties:
+                            event:
+                              type: string
+                              description: Only events of this name hold the answer. By default any in which answerPath finds
+                                it.
+                              minLength: 1
+                              maxLength: 253
+                            data:
+                              type: string
+                              description: 'With text, the data of those events is the answer''s text itself, and answerPath
+                                is $. Default: json.'
+                              enum:
+                              - json
+                              - text
+                            answer:
+                              type: string
+                              description: 'Whether their texts are pieces to join, or each is the whole answer so far, of
+                                which the last counts. Default: pieces.'
+                              enum:
+                              - pieces
+                              - whole
+                            end:
+                              type: string
+                              description: The name or the data of the event that ends a stream, such as [DONE]. One without
+                                it is asked for again.
+                              minLength: 1
+                              maxLength: 253
                     python:
                       type: object
                       description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
@@ -3153,7 +3250,8 @@ spec:
                         properties:
                           url:
                             type: string
-                            description: The whole address that a request goes to.
+                            description: The whole address that a request goes to. Its path and query may hold {{sessionId}}
+                              and {{row.COLUMN}}.
                             pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
                             maxLength: 2048
                           method:
@@ -3165,12 +3263,12 @@ spec:
                             - GET
                           request:
                             type: object
-                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
-                              and {{temperature}}.
+                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}},
+                              {{temperature}}, {{sessionId}} and {{row.COLUMN}}.
                             x-kubernetes-preserve-unknown-fields: true
                           headers:
                             type: array
-                            description: Headers to send with each request.
+                            description: Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}.
                             maxItems: 16
                             x-kubernetes-list-map-keys:
                             - name
@@ -3229,6 +3327,36 @@ spec:
                             description: A rate limit that all of the run's benchmarks share.
                             minimum: 1
                             maximum: 100000000
+                          stream:
+                            type: object
+                            description: Read a reply of server-sent events. Write {} for the defaults.
+                            properties:
+                              event:
+                                type: string
+                                description: Only events of this name hold the answer. By default any in which answerPath
+                                  finds it.
+                                minLength: 1
+                                maxLength: 253
+                              data:
+                                type: string
+                                description: 'With text, the data of those events is the answer''s text itself, and answerPath
+                                  is $. Default: json.'
+                                enum:
+                                - json
+                                - text
+                              answer:
+                                type: string
+                                description: 'Whether their texts are pieces to join, or each is the whole answer so far,
+                                  of which the last counts. Default: pieces.'
+                                enum:
+                                - pieces
+                                - whole
+                              end:
+                                type: string
+                                description: The name or the data of the event that ends a stream, such as [DONE]. One without
+                                  it is asked for again.
+                                minLength: 1
+                                maxLength: 253
                       python:
                         type: object
                         description: A Python function. It runs unconfined in the runner, so a cluster must allow code.

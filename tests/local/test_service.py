@@ -2,13 +2,14 @@
 
 import asyncio
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+import evalplane as evalplane_package
 from evalplane.api.answers import Choices, Generate
 from evalplane.api.errors import Fault
 from evalplane.api.service import ServiceSpec
@@ -50,7 +51,7 @@ class Application:
 @pytest.fixture
 async def app():
     application, routes = Application(), web.Application()
-    routes.router.add_route("*", "/ask/", application.handle)
+    routes.router.add_route("*", "/ask/{rest:.*}", application.handle)
     async with TestServer(routes) as server:
         application.url = str(server.make_url("/ask/?v=2"))
         yield application
@@ -173,3 +174,117 @@ async def test_a_stop_string_inside_a_services_reasoning_does_not_end_its_answer
     app.respond = lambda _: {"answer": "<think>7\n\nNo.</think>\n\n4\n\nNext"}
     [answer] = await app.ask([Generate("2 + 2?", 64, stop=("\n\n",))])
     assert answer.final_text == "4"
+
+
+async def run_on(app, folder, rows, **fields):
+    """The samples of a run of the service on these rows, in the order of their ids."""
+    keywords = {"set": {"model.service": app.spec(**fields), "model.revision": "v1", "maxErrorRate": 0.9}}
+    result = await evalplane_package.arun(rows, store=folder / "store", **keywords)
+    assert result.exit_status == 0, result
+    return list(result.samples())
+
+
+async def test_a_rows_cells_arrive_to_the_letter_in_the_body_the_headers_and_the_url(app, tmp_path):
+    text = 'a/../b?c=d&e+f#g %2F "北京" {{prompt}}'
+    cells = [text, "plain", "x\r\nX-Admin: 1", ".."]
+    rows = [
+        {"id": n, "question": "Same?", "answer": "fine", "Customer ID": cell, "n": n} for n, cell in enumerate(cells)
+    ]
+    samples = await run_on(
+        app,
+        tmp_path,
+        rows,
+        url=app.url.replace("?v=2", "{{row.customer_id}}/chat?v=2&who={{row.customer_id}}"),
+        request={"q": "{{prompt}}", "who": "is {{row.Customer ID}}", "n": "{{row.n}}"},
+        headers=[{"name": "X-Who", "value": "is {{row.customer_id}}"}],
+    )
+    assert [sample.error and sample.error.reason for sample in samples] == [None, None, "InvalidData", "InvalidData"]
+    assert len(app.requests) == 2
+    for request, body in zip(app.requests, app.bodies, strict=True):
+        cell = cells[body["n"]]
+        assert (body["who"], request.headers["X-Who"]) == (f"is {cell}", f"is {cell}")
+        assert (request.url.parts, dict(request.query)) == (("/", "ask", cell, "chat"), {"v": "2", "who": cell})
+
+
+async def test_a_column_that_the_rows_lack_costs_no_request(app, tmp_path):
+    with pytest.raises(Fault, match=r"no column 'plam', which model.service names.*plan"):
+        await run_on(
+            app, tmp_path, [{"question": "A", "answer": "a", "plan": 1}], request={"q": "{{prompt}}{{row.plam}}"}
+        )
+    with pytest.raises(Fault, match="needs a file of rows"):
+        await app.ask([Generate("A", 5)], request={"q": "{{prompt}}{{row.plan}}"})
+    with pytest.raises(ValueError, match="cannot choose the host"):
+        ServiceSpec.model_validate(app.spec(url="https://{{row.host}}/ask"))
+    assert not app.requests
+
+
+async def test_each_conversation_has_one_session_which_outlasts_a_break(app, tmp_path):
+    sessions, broken = defaultdict(list), {"Ann?"}
+
+    def remember(body):
+        if body["q"] in broken:
+            return {}
+        sessions[body["session"]].append(body["q"])
+        return {"answer": " ".join(sessions[body["session"]])}
+
+    app.respond = remember
+    rows = [{"turns": ["Hi", name], "answer": ["Hi", f"Hi {name}"]} for name in ("Ann?", "Bob?")]
+    request = {"q": "{{prompt}}", "session": "{{sessionId}}"}
+    await run_on(app, tmp_path, rows, request=request)
+    assert sorted(sessions.values()) == [["Hi"], ["Hi", "Bob?"]]
+    broken.clear()
+    samples = await run_on(app, tmp_path, rows, request=request)
+    assert sorted(sessions.values()) == [["Hi", "Ann?"], ["Hi", "Bob?"]]
+    assert [sample.scores["exact_match"] for sample in samples] == [1] * 4
+
+
+def events(text):
+    return web.Response(body=text.encode(), content_type="text/event-stream")
+
+
+@pytest.mark.parametrize(
+    ("stream", "path", "body"),
+    [
+        (
+            {"end": "[DONE]"},
+            "delta.text",
+            ': hello\r\n\r\ndata: {"delta": {"text": null}}\r\n\r\ndata: {"delta":\r\ndata: {"text": "北京 "}}\r\n\r\n'
+            'event: ping\r\ndata: alive\r\n\r\ndata:{"delta": {"text": " 42\\n!"}}\r\n\r\ndata: {"docs": ["d"]}\r\n\r\n'
+            "data: [DONE]",
+        ),
+        (
+            {"data": "text", "end": "end"},
+            "$",
+            'event: docs\ndata: {"docs": ["d"]}\n\ndata: 北京 \n\ndata:  42\ndata:\n\ndata: !\n\nevent: end\n\n',
+        ),
+        ({"answer": "whole"}, "t", 'data: {"t": "北京", "docs": ["d"]}\n\ndata: {"t": "北京  42\\n!", "docs": []}\n\n'),
+        ({"event": "a"}, "t", 'event: a\ndata: {"t": "北京  42\\n!"}\n\nevent: b\ndata: {"t": "x", "docs": ["d"]}\n\n'),
+    ],
+)
+async def test_a_streams_pieces_make_the_answer(app, stream, path, body):
+    app.respond = lambda _: events(body)
+    [answer] = await app.ask([Generate("A", 5)], stream=stream, answerPath=path, contextsPath="docs")
+    assert (answer.text, answer.contexts) == ("北京  42\n!", ["d"])
+    assert app.requests[0].headers["Accept"] == "text/event-stream"
+
+
+@pytest.mark.parametrize(
+    "rest", ["", "event: error\ndata: oops\n\ndata: [DONE]", 'data: {"error": "oops"}\n\ndata: [DONE]']
+)
+async def test_a_stream_that_stops_early_or_has_an_error_is_asked_for_again(app, rest):
+    start = 'data: {"answer": "Par"}\n\n'
+    replies = iter([start + rest, start + 'data: {"answer": "is"}\n\ndata: [DONE]\n\n'])
+    app.respond = lambda _: events(next(replies))
+    [answer] = await app.ask([Generate("A", 5)], stream={"end": "[DONE]"})
+    assert answer.text == "Paris"
+
+
+async def test_a_stream_that_cannot_be_read_says_what_to_set(app):
+    app.respond = lambda _: events('data: {"text": "a"}\n\n')
+    with pytest.raises(Fault, match=r"add `stream: {}`"):
+        await app.ask([Generate("A", 5)])
+    [reply] = await app.ask([Generate("A", 5)], stream={})
+    assert "service.answerPath" in reply.message and "'text'" in reply.message
+    app.respond = lambda _: events('data: {"answer": "a"}\n\ndata: b\n\n')
+    [reply] = await app.ask([Generate("A", 5)], stream={})
+    assert "service.stream.data" in reply.message

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import GetPydanticSchema
 
@@ -26,6 +26,16 @@ def prompt_text(prompt: Prompt) -> str:
     return prompt if isinstance(prompt, str) else "\n".join(plain_text(message.get("content")) for message in prompt)
 
 
+class ServiceContext(TypedDict):
+    """What a service's templates use beside the prompt."""
+
+    row: dict[str, Any]
+    conversation: NotRequired[str]
+    """Only keeps the requests of one conversation apart from those of another, in the cache."""
+    session: NotRequired[str]
+    """That of the conversation's earlier answers. A request with none begins a new session."""
+
+
 @dataclass(frozen=True, slots=True)
 class Generate:
     """Continue a text, or reply to messages through the chat template."""
@@ -44,6 +54,7 @@ class Generate:
     """auto, none, required, or the name of the tool that must be called."""
     response_schema: Mapping[str, Any] | None = None
     """A JSON Schema that the answer's text must keep to."""
+    context: ServiceContext | None = None
 
     def __post_init__(self) -> None:
         if self.tool_choice is not None:
@@ -136,6 +147,8 @@ class Answer(Record):
     """Fields of the request that the service refuses, so that the answer was got without them."""
     tool_calls: Annotated[list[ToolCall], _AS_GIVEN] | None = None
     """In OpenAI's format."""
+    session: str | None = None
+    """The session id that a service was sent."""
 
     @property
     def message(self) -> Message:

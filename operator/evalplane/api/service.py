@@ -8,15 +8,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from evalplane.api.base import CredentialsRef, Spec, ValidationRule, exactly_one, only_with
+from evalplane.api.base import CredentialsRef, ShortStr, Spec, ValidationRule, exactly_one, only_with
 from evalplane.api.paths import PATH_PATTERN
 
 SERVICE_URL_PATTERN = r"^https?://[^/@?#\s]+([/?][^#\s]*)?$"
 HEADER_NAME_PATTERN = r"^[-_.A-Za-z0-9]+$"
 HEADER_VALUE_PATTERN = r"^[ -~]*$"
-PLACEHOLDERS = ("prompt", "messages", "history", "maxTokens", "temperature")
+SESSION = "sessionId"
+PLACEHOLDERS = ("prompt", "messages", "history", "maxTokens", "temperature", SESSION)
+ROW = "row."
+"""Starts a placeholder that stands for a row's column."""
 
-_PLACEHOLDER = re.compile(r"\{\{ *([\w.]+) *\}\}")
+_COLUMN = r"row\.[^{}]*[^{}\s]"
+_PLACEHOLDER = re.compile(rf"\{{\{{ *({_COLUMN}|[\w.]+) *\}}\}}")
+OUTSIDE_THE_BODY = re.compile(rf"\{{\{{ *({_COLUMN}|{SESSION}) *\}}\}}")
+"""The placeholders of a URL or a header, where any other text in braces is only text."""
 _SECRET_HEADER = "(?i)(authorization|cookie|(api|access|functions|subscription)[-_]?key|token|secret|password)$"
 SECRET_PARAMETER = "(?i)[?&](key|code|sig|[-_a-z]*(api[-_]?key|token|secret|password))="
 _FRAMING_HEADER = "(?i)^(connection|content-length|transfer-encoding)$"
@@ -51,17 +57,31 @@ class Header(Spec):
     )
 
 
+class StreamSpec(Spec):
+    """A reply of server-sent events. The service's paths apply to each event's data."""
+
+    event: ShortStr | None = None
+    """Only events of this name hold the answer. By default any in which answerPath finds it."""
+    data: Literal["json", "text"] = "json"
+    """With text, the data of those events is the answer's text itself, and answerPath is $."""
+    answer: Literal["pieces", "whole"] = "pieces"
+    """Whether their texts are pieces to join, or each is the whole answer so far, of which the last counts."""
+    end: ShortStr | None = None
+    """The name or the data of the event that ends a stream, such as [DONE]. One without it is asked for again."""
+
+
 class ServiceSpec(Spec):
     """An HTTP service that takes and gives JSON, such as a RAG application or an agent."""
 
     url: str = Field(max_length=2048, pattern=SERVICE_URL_PATTERN)
-    """The whole address that a request goes to."""
+    """The whole address that a request goes to. Its path and query may hold {{sessionId}} and {{row.COLUMN}}."""
     method: Literal["POST", "PUT", "GET"] = "POST"
     """With GET, the fields of request are sent in the query."""
     request: dict[str, Any]
-    """The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}} and {{temperature}}."""
+    """The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}, {{temperature}},
+    {{sessionId}} and {{row.COLUMN}}."""
     headers: list[Header] = Field([], max_length=16, json_schema_extra={"x-kubernetes-list-map-keys": ["name"]})
-    """Headers to send with each request."""
+    """Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}."""
     answer_path: JsonPath
     """Where the reply has the answer, such as choices[0].message.content."""
     contexts_path: JsonPath | None = None
@@ -70,13 +90,15 @@ class ServiceSpec(Spec):
     """Where the reply has an agent's messages, in OpenAI's format."""
     requests_per_minute: int | None = Field(None, ge=1, le=100_000_000)
     """A rate limit that all of the run's benchmarks share."""
+    stream: StreamSpec | None = None
+    """Read a reply of server-sent events. Write {} for the defaults."""
 
     # CEL cannot see into a request, which has no schema.
     rules = (
         ValidationRule(
-            f"the placeholders are {', '.join('{{' + name + '}}' for name in PLACEHOLDERS)}",
+            f"the placeholders are {', '.join('{{' + name + '}}' for name in (*PLACEHOLDERS, 'row.COLUMN'))}",
             "",
-            lambda s: s.placeholders <= set(PLACEHOLDERS),
+            lambda s: all(name in PLACEHOLDERS or name.startswith(ROW) for name in s.placeholders),
             lambda _: ("request",),
         ),
         ValidationRule(
@@ -84,6 +106,18 @@ class ServiceSpec(Spec):
             "",
             lambda s: s.placeholders & {"prompt", "messages"},
             lambda _: ("request",),
+        ),
+        ValidationRule(
+            "a placeholder cannot choose the host",
+            "",
+            lambda s: not re.match(r"https?://[^/?]*[{]", s.url),
+            lambda _: ("url",),
+        ),
+        ValidationRule(
+            "with stream.data text, write $ here",
+            "",
+            lambda s: not (s.stream and s.stream.data == "text") or s.answer_path == "$",
+            lambda _: ("answerPath",),
         ),
         ValidationRule(
             "name each header once",
@@ -102,7 +136,13 @@ class ServiceSpec(Spec):
     def placeholders(self) -> set[str]:
         used: defaultdict[str, str] = defaultdict(str)
         fill(self.request, used)
-        return set(used)
+        texts = (self.url, *(header.value or "" for header in self.headers))
+        return {*used, *(name for text in texts for name in OUTSIDE_THE_BODY.findall(text))}
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of a row that are sent."""
+        return sorted(name.removeprefix(ROW) for name in self.placeholders if name.startswith(ROW))
 
     @property
     def behaviour(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from evalplane.api.race import RACE_LABEL
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import BenchmarkRef, EvalRun, EvalRunSpec
 from evalplane.api.scorers import ScorerSettings
+from evalplane.api.service import SESSION, ServiceSpec
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, ResolvedBenchmark, RunRef
 from evalplane.api.tasks import task_spec
@@ -60,6 +61,7 @@ RUNNER_FIELDS: dict[tuple[type[Spec], str], str] = {
     (RequestOptions, "query"): "query",
     (RequestOptions, "extra_body"): "extraBody",
     (ModelOptions, "reasoning_effort"): "reasoningEffort",
+    (ServiceSpec, "stream"): "stream",
     (ModelSpec, "pool"): "pool",
     (ModelSpec, "python"): "python",
     (BenchmarkSpec, "confidential"): "confidential",
@@ -75,13 +77,15 @@ EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {
 """Fields that a runner can do without. One of 0.2.0 is not sent them."""
 BLOCKED_BASELINE = "blockedBaseline"
 """The feature that `Plan.baseline_blocked` requires."""
+SERVICE_CONTEXT = "serviceContext"
+"""The feature that a service requires if it is sent a session id or a row's columns."""
 RACE = "race"
 """The feature that `Plan.race` requires."""
 
 
 def features() -> set[str]:
     """What this version can do, of all that a plan may require."""
-    return {*RUNNER_FIELDS.values(), BLOCKED_BASELINE, RACE}
+    return {*RUNNER_FIELDS.values(), BLOCKED_BASELINE, SERVICE_CONTEXT, RACE}
 
 
 class RunKey(NamedTuple):
@@ -237,6 +241,8 @@ def _features_used(value: object) -> Iterator[str]:
     for (kind, name), feature in RUNNER_FIELDS.items():
         if isinstance(value, kind) and getattr(value, name) is not None:
             yield feature
+    if isinstance(value, ServiceSpec) and (value.columns or SESSION in value.placeholders):
+        yield SERVICE_CONTEXT
     value = dict(value) if isinstance(value, Record) else value
     if isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
@@ -296,7 +302,7 @@ def make_plan(
             raise InputError(f"spec.benchmarks[{index}]: {ref.name}: {error.message}", error.reason) from None
     if any(is_judged(each.spec) for each in benchmarks):
         # A judge that is not called would still need its key, which may well be the model's.
-        inherits = earlier and any(may_call_judge(each.spec) for each in benchmarks)
+        inherits = not spec.stored_only or any(may_call_judge(each.spec) for each in benchmarks)
         spec = _judged_by(spec.judge or (earlier.plan.spec.judge if earlier and inherits else None) or judge, spec)
     if gate:
         check_gate(gate, {each.name: each.spec.metrics for each in benchmarks}, "spec.gate.")

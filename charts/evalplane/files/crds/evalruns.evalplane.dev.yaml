@@ -113,6 +113,8 @@ spec:
               message: 'drift cannot change: only suspend can. Make a run with a new name'
             - rule: has(self.feedback) == has(oldSelf.feedback) && (!has(self.feedback) || self.feedback == oldSelf.feedback)
               message: 'feedback cannot change: only suspend can. Make a run with a new name'
+            - rule: has(self.storedOnly) == has(oldSelf.storedOnly) && (!has(self.storedOnly) || self.storedOnly == oldSelf.storedOnly)
+              message: 'storedOnly cannot change: only suspend can. Make a run with a new name'
             properties:
               model:
                 type: object
@@ -279,7 +281,8 @@ spec:
                     properties:
                       url:
                         type: string
-                        description: The whole address that a request goes to.
+                        description: The whole address that a request goes to. Its path and query may hold {{sessionId}} and
+                          {{row.COLUMN}}.
                         pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
                         maxLength: 2048
                       method:
@@ -291,12 +294,12 @@ spec:
                         - GET
                       request:
                         type: object
-                        description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
-                          and {{temperature}}.
+                        description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}},
+                          {{temperature}}, {{sessionId}} and {{row.COLUMN}}.
                         x-kubernetes-preserve-unknown-fields: true
                       headers:
                         type: array
-                        description: Headers to send with each request.
+                        description: Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}.
                         maxItems: 16
                         x-kubernetes-list-map-keys:
                         - name
@@ -355,6 +358,36 @@ spec:
                         description: A rate limit that all of the run's benchmarks share.
                         minimum: 1
                         maximum: 100000000
+                      stream:
+                        type: object
+                        description: Read a reply of server-sent events. Write {} for the defaults.
+                        properties:
+                          event:
+                            type: string
+                            description: Only events of this name hold the answer. By default any in which answerPath finds
+                              it.
+                            minLength: 1
+                            maxLength: 253
+                          data:
+                            type: string
+                            description: 'With text, the data of those events is the answer''s text itself, and answerPath
+                              is $. Default: json.'
+                            enum:
+                            - json
+                            - text
+                          answer:
+                            type: string
+                            description: 'Whether their texts are pieces to join, or each is the whole answer so far, of which
+                              the last counts. Default: pieces.'
+                            enum:
+                            - pieces
+                            - whole
+                          end:
+                            type: string
+                            description: The name or the data of the event that ends a stream, such as [DONE]. One without
+                              it is asked for again.
+                            minLength: 1
+                            maxLength: 253
                   python:
                     type: object
                     description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
@@ -1380,7 +1413,8 @@ spec:
                         properties:
                           url:
                             type: string
-                            description: The whole address that a request goes to.
+                            description: The whole address that a request goes to. Its path and query may hold {{sessionId}}
+                              and {{row.COLUMN}}.
                             pattern: ^https?://[^/@?#\s]+([/?][^#\s]*)?$
                             maxLength: 2048
                           method:
@@ -1392,12 +1426,12 @@ spec:
                             - GET
                           request:
                             type: object
-                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}}
-                              and {{temperature}}.
+                            description: The JSON body. Its texts may hold {{prompt}}, {{messages}}, {{history}}, {{maxTokens}},
+                              {{temperature}}, {{sessionId}} and {{row.COLUMN}}.
                             x-kubernetes-preserve-unknown-fields: true
                           headers:
                             type: array
-                            description: Headers to send with each request.
+                            description: Headers to send with each request. A value may hold {{sessionId}} and {{row.COLUMN}}.
                             maxItems: 16
                             x-kubernetes-list-map-keys:
                             - name
@@ -1456,6 +1490,36 @@ spec:
                             description: A rate limit that all of the run's benchmarks share.
                             minimum: 1
                             maximum: 100000000
+                          stream:
+                            type: object
+                            description: Read a reply of server-sent events. Write {} for the defaults.
+                            properties:
+                              event:
+                                type: string
+                                description: Only events of this name hold the answer. By default any in which answerPath
+                                  finds it.
+                                minLength: 1
+                                maxLength: 253
+                              data:
+                                type: string
+                                description: 'With text, the data of those events is the answer''s text itself, and answerPath
+                                  is $. Default: json.'
+                                enum:
+                                - json
+                                - text
+                              answer:
+                                type: string
+                                description: 'Whether their texts are pieces to join, or each is the whole answer so far,
+                                  of which the last counts. Default: pieces.'
+                                enum:
+                                - pieces
+                                - whole
+                              end:
+                                type: string
+                                description: The name or the data of the event that ends a stream, such as [DONE]. One without
+                                  it is asked for again.
+                                minLength: 1
+                                maxLength: 253
                       python:
                         type: object
                         description: A Python function. It runs unconfined in the runner, so a cluster must allow code.
@@ -2394,6 +2458,10 @@ spec:
                     type: number
                     description: Lower feedback counts as a dislike. By default 0.5 from 0 to 1, 0 from -1 to 1, and 3 from
                       1 to 5.
+              storedOnly:
+                type: boolean
+                description: With model.run, never ask the model or start its servers. A sample with no stored answer is an
+                  error.
           status:
             type: object
             properties:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 from pydantic import ValidationError
@@ -25,12 +25,23 @@ from evalplane.models.client.failures import (
 )
 from evalplane.models.client.load_balancer import DOWN_AFTER, LoadBalancer, RequestAttempt, RequestState
 from evalplane.models.client.replies import ResponseBody
+from evalplane.net.event_stream import MEDIA_TYPE, EventStream
 from evalplane.net.transport import HttpTransport, ReplyTooLargeError, SessionTransport
 
 R = TypeVar("R", bound=ResponseBody)
 Body = Mapping[str, Any]
 
 _PROBE_ATTEMPTS = 6
+
+
+class OwnRoute(NamedTuple):
+    """For a service, whose address and headers may differ from one request to the next."""
+
+    url: URL
+    headers: Mapping[str, str]
+
+
+Route = str | OwnRoute
 
 
 @dataclass(slots=True)
@@ -70,7 +81,12 @@ class RetryingSender:
         return await self._send(claim, route, body, shape, self.target.retries.attempts, check)
 
     async def exchange(
-        self, route: str, data: bytes | None, max_tokens: int, shape: type[R], check: Callable[[R], None] | None = None
+        self,
+        route: Route,
+        data: bytes | None,
+        max_tokens: int,
+        shape: type[R],
+        check: Callable[[R], None] | None = None,
     ) -> tuple[R, float]:
         """As `infer`, for a request that is ready to go."""
         return await self._send(RequestState(max_tokens), route, data, shape, self.target.retries.attempts, check)
@@ -95,7 +111,7 @@ class RetryingSender:
     async def _send(
         self,
         claim: RequestState,
-        route: str,
+        route: Route,
         body: Body | bytes | None,
         shape: type[R],
         attempts: int,
@@ -124,13 +140,14 @@ class RetryingSender:
             with self.pool.away():
                 await asyncio.sleep(delay)
 
-    async def _attempt(self, flight: RequestAttempt, route: str, data: bytes | None, shape: type[R]) -> R:
-        url, service = flight.server.url(route), self.target.service
+    async def _attempt(self, flight: RequestAttempt, route: Route, data: bytes | None, shape: type[R]) -> R:
+        url, headers = route if isinstance(route, OwnRoute) else (flight.server.url(route), None)
+        service = self.target.service
         method = service.method if service else "POST" if data else "GET"
-        signature = await self.sign(url, data) if self.sign else None
+        headers = await self.sign(url, data) if self.sign else headers
         try:
             async with asyncio.timeout(None) as flight.timeout:
-                response = await self._wire.exchange(method, url, data, flight.leave, signature)
+                response = await self._wire.exchange(method, url, data, flight.leave, headers)
         except ReplyTooLargeError as error:
             message = f"A request was given up: {error}. Check that the server obeys the token limit."
             raise RequestFailedError(Reason.REQUEST_FAILED, message) from None
@@ -143,6 +160,8 @@ class RetryingSender:
             flight.timeout = None
         if response.status != 200 and not (service and response.status == 201):
             raise failures.from_status(response, response.body)
+        if service and response.headers.get("Content-Type", "").lower().startswith(MEDIA_TYPE):
+            return shape.model_validate(EventStream(response.body))
         try:
             return shape.model_validate_json(response.body)
         except ValidationError:

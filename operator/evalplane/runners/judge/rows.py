@@ -136,6 +136,11 @@ class JudgeRows:
             restore_whole_ids(self._table, theirs)
 
     @property
+    def present(self) -> Sequence[str]:
+        """The columns, under the names that the file gives them."""
+        return [self._table.respelt.get(name, name) for name in self._present]
+
+    @property
     def origin(self) -> str:
         return self._table.origin
 
