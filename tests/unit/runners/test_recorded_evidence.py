@@ -10,6 +10,9 @@ from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.data import RecordedColumns, RecordedSpec
 from evalplane.api.errors import InputError
 from evalplane.api.samples import Sample
+from evalplane.data.csv_writer import csv_text
+from evalplane.results.sample_fields import flat
+from evalplane.results.samples import SampleRow
 from evalplane.runners.contract import Workspace
 from evalplane.runners.recorded.model import RecordedModel
 
@@ -130,3 +133,13 @@ def test_a_rows_other_columns_stay_with_the_sample(tmp_path, row, kept):
     list(model.ask([Question(Generate("q", 9), "s/0")]))
     assert model.with_columns(Sample(id="s/0", columns={"team": "own"})).columns == kept
     assert model.with_columns(Sample(id="s/1")).columns is None
+
+
+def test_samples_that_were_written_as_csv_load_as_they_were(tmp_path):
+    said = {"s/0": "=2", "s/1": "-1; +1"}
+    rows = [SampleRow("bench", Sample(id=key, answer=text, columns={"team": key}), 1.0) for key, text in said.items()]
+    (tmp_path / "said.csv").write_text(csv_text(list(map(flat, rows))))
+    spec = BenchmarkSpec.model_construct(runner="lm-eval", suites=["s"])
+    model = RecordedModel(RecordedSpec(path="said.csv"), Workspace("bench", spec, tmp_path, tmp_path))
+    replies = model.ask([Question(Generate("q", 9), key) for key in said])
+    assert [reply.text for _, reply in replies] == list(said.values())

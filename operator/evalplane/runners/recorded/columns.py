@@ -36,6 +36,8 @@ def answer_field(table: RowTable, named: str | None, known: Collection[str]) -> 
             raise bad_data(table.origin, f"no row has {named!r}.{options}")
         return named
     columns = table.columns()
+    if {"benchmark", "answer", "judge_reasoning"}.issubset(columns):  # `samples -o csv` wrote it.
+        return "answer"
     others = [name for name in _possible(table, known) if name not in ANSWER_COLUMNS]
     found = [name for name in ANSWER_COLUMNS if name in columns]
     by_name = [name for name in others if _is_named_as_answer(name)]
