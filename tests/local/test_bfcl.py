@@ -210,8 +210,8 @@ def test_bad_settings_are_named(place, spec, message):
 
 @pytest.mark.slow
 def test_conversations_run_live_are_not_asked_twice_and_their_export_scores_the_same(command, tmp_path):
-    rows = rows_of(XLAM)[:6]
-    flags = ["bfcl-multi-turn", "--limit", 6]
+    rows = rows_of(XLAM)[:7]
+    flags = ["bfcl-multi-turn", "--limit", 7]
     command("run", *flags, "--recorded", write_rows(tmp_path / "x.jsonl", rows), "--name", "recorded")
     opening = {s["prompt"][0]["content"]: s["id"].partition("/")[2] for s in command.json("samples", "recorded")}
     turns = {row["id"]: row["turns"] for row in rows}
@@ -228,7 +228,7 @@ def test_conversations_run_live_are_not_asked_twice_and_their_export_scores_the_
     (tmp_path / "export.jsonl").write_text(command("samples", "live", "-o", "jsonl").stdout)
     exported = command.json("run", *flags, "--recorded", "export.jsonl")
 
-    expected = sum(row["valid"] for row in rows) / 6
+    expected = sum(row["valid"] for row in rows) / 7
     assert 0 < expected < 1
     assert [primary(each)["value"] for each in (first, again, exported)] == [expected] * 3
 

@@ -21,6 +21,7 @@ BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
     "gpqa-diamond": (upstream.GPQA,),
     "gsm8k": (upstream.GSM8K,),
     "humaneval": (upstream.HUMANEVAL,),
+    "ifbench": (upstream.IFBENCH, upstream.NLTK, upstream.NLTK_STOPWORDS, upstream.NLTK_TAGGER),
     "ifeval": (upstream.IFEVAL, upstream.NLTK),
     "livecodebench": tuple(upstream.LIVECODEBENCH),
     "math": (upstream.MATH,),

@@ -278,7 +278,16 @@ LIVECODEBENCH = {
     )
 }
 """What each release added, and a day before which all of that lies: a month later than the authors state."""
-NLTK = PinnedFiles("nltk", f"{_GITHUB}/nltk/nltk_data/550b6625bcef1f2abff2ff770a5a0d272c9c6b2a/packages/tokenizers")
+IFBENCH = UpstreamDataset(
+    "ifbench",
+    f"{_GITHUB}/allenai/IFBench/db69a6f05689830b0068b8f1529ebcfd2f3b164c/data",
+    lambda subset, split: "IFBench_test.jsonl",
+    _json_lines,
+)
+_NLTK_PACKAGES = f"{_GITHUB}/nltk/nltk_data/550b6625bcef1f2abff2ff770a5a0d272c9c6b2a/packages"
+NLTK = PinnedFiles("nltk", f"{_NLTK_PACKAGES}/tokenizers")
+NLTK_STOPWORDS = PinnedFiles("nltk", f"{_NLTK_PACKAGES}/corpora", part="stopwords")
+NLTK_TAGGER = PinnedFiles("nltk", f"{_NLTK_PACKAGES}/taggers", part="tagger")
 
 
 def _of_commit(name: str, repository: str, commit: str, archive: str) -> PinnedFiles:

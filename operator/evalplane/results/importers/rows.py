@@ -32,6 +32,7 @@ def from_rows(
     layout = layout or FileLayout()
     rows = _own_rows(table, benchmark.name)
     cells = [row for _, row in rows]
+    _trials_as_repeats(cells)
     present = list(dict.fromkeys(name for row in cells for name in row))
     chosen = chosen_columns(layout.metrics, present, table.origin)
     columns = chosen or score_columns(cells, benchmark.spec, table.origin)
@@ -79,6 +80,15 @@ def _own_rows(table: RowTable, benchmark: str) -> Placed:
     if len(names) > 1 and benchmark not in names:
         raise bad_data(table.origin, f"it mixes the benchmarks {', '.join(sorted(names))}. Keep the rows of one.")
     return [(place, row) for place, row in rows if len(names) < 2 or row.get("benchmark") == benchmark]
+
+
+def _trials_as_repeats(rows: list[Row]) -> None:
+    """Agent benchmarks number a task's tries in `trial`. Where no id recurs, that column may mean anything."""
+    ids = [name for name in ID_COLUMNS if name in rows[0]]
+    recurs = ids and len({tuple(str(row.get(name)) for name in ids) for row in rows}) < len(rows)
+    if recurs and all("trial" in row and "repeat" not in row for row in rows):
+        for row in rows:
+            row["repeat"] = row.pop("trial")
 
 
 def _id_column(rows: list[Row], columns: list[str]) -> str | None:

@@ -9,9 +9,11 @@ from evalplane.api.answers import Answer, Question, Reply
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
 from evalplane.api.samples import Sample, SampleError
+from evalplane.api.status import Unscorable
 from evalplane.data import punkt
 from evalplane.data.ids import ids_of
 from evalplane.runners.contract import Description, Model, Score, Workspace
+from evalplane.runners.evalscope import ifbench
 from evalplane.runners.evalscope.aggregation import Aggregator
 from evalplane.runners.evalscope.options import read_options
 from evalplane.runners.evalscope.problems import Problem, fingerprint, problems_of, request_for, shown
@@ -24,9 +26,10 @@ log = logging.getLogger(__name__)
 
 class ScopeEvaluation:
     def __init__(self, workspace: Workspace) -> None:
-        options = read_options(workspace)
+        options, recorded = read_options(workspace), workspace.spec.recorded
         try:
             adapters = {name: load_suite(name, options, workspace) for name in options.suites}
+            checkers = ifbench.prepare(workspace) if ifbench.NAME in adapters else None
         except ImportError as error:
             raise InputError(
                 f"{workspace.name}: the suite needs a package that evalscope's environment lacks: {error}",
@@ -43,12 +46,14 @@ class ScopeEvaluation:
             named = {metric.key.partition("/")[0] for metric in workspace.spec.metrics}
             needed = {name: [problem.id for problem in suites[name]] for name in suites if name in named}
             taken = take_sample(taken, size, lambda each: each[1].id, needed)
+        obstacles = {row: checkers and checkers.obstacle(problem.sample.metadata or {}) for row, problem in taken}
         self._several = len(suites) > 1
         self._tally = Aggregator(adapters, options.repeats)
         self._asked = [
             (problem, Question(request_for(problem, repeat, options), problem.id, repeat, (row, len(whole)), ids))
             for row, problem in taken
-            for ids in [ids_of(problem.sample.metadata or {})]
+            if not obstacles[row]
+            for ids in [ids_of(problem.sample.metadata or {}, recorded.id_field if recorded else None)]
             for repeat in range(options.repeats)
         ]
         first = request_for(whole[0], 0, options)
@@ -64,6 +69,7 @@ class ScopeEvaluation:
                 "sampling": options.sampling,
                 "seed": options.seed,
                 "punkt": tokenizer,
+                **({ifbench.NAME: checkers.definition} if checkers else {}),
             },
             total=len(self._asked),
             metric_keys=keys,
@@ -72,6 +78,7 @@ class ScopeEvaluation:
             sample=size and len(taken),
             available=len(whole),
             repeats=options.repeats,
+            unscorable=[Unscorable(id=problem.id, reason=why) for row, problem in taken if (why := obstacles[row])],
             streams=True,
             takes_rounds=True,
             mean_keys=means,

@@ -11,6 +11,7 @@ from evalscope.metrics.aggregators import Mean
 
 from evalplane.api.answers import Answer
 from evalplane.api.errors import Fault, Reason
+from evalplane.runners.evalscope import ifbench
 from evalplane.runners.evalscope.problems import Problem
 from evalplane.runners.evalscope.suites import keeps
 
@@ -70,13 +71,13 @@ def _failure(score: Any, answer: Answer) -> str | None:
     # Metrics of overlap raise on an empty answer, for which zero is right.
     if answer.text.strip() and (errors := (score.metadata or {}).get("metric_errors")):
         return str(errors)
-    if not all(map(math.isfinite, score.value.values())):
+    if not (score.value and all(map(math.isfinite, score.value.values()))):
         return f"it gave {score.value}"
     return None
 
 
 def rehearsed_keys(problem: Problem) -> list[str] | None:
     """The suite's metric keys, unless its own code decides them. A metric that cannot work fails here, unpaid for."""
-    if all(keeps(type(problem.adapter), method) for method in _DECIDE_KEYS):
+    if problem.adapter.name == ifbench.NAME or all(keeps(type(problem.adapter), method) for method in _DECIDE_KEYS):
         return list(mark(problem, Answer(text="1")).values)
     return None

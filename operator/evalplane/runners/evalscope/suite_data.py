@@ -23,7 +23,7 @@ from evalplane.runners.contract import Workspace
 from evalplane.runners.evalscope.options import Options
 from evalplane.runners.evalscope.suites import find, make_adapter
 
-PINNED = {"ceval": upstream.CEVAL, "gsm8k": upstream.GSM8K, "math_500": upstream.MATH}
+PINNED = {"ceval": upstream.CEVAL, "gsm8k": upstream.GSM8K, "ifbench": upstream.IFBENCH, "math_500": upstream.MATH}
 _COLUMNS = {
     "ceval": ("question", "answer", *"ABCD"),
     "general_mcq": ("question", "answer", *"ABCDEFGHIJ"),
