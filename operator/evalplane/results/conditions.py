@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _FORM = """Write comparisons such as score<0.5 or thumbs=="down", with a name that has spaces in `backticks`."""
 
 
-class Condition:
+class SampleFilter:
     def __init__(self, text: str) -> None:
         self.names: list[str] = []
         """The fields that it reads."""

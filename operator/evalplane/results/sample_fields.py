@@ -7,7 +7,7 @@ from evalplane.api.answers import prompt_text
 from evalplane.api.errors import InputError, suggest
 from evalplane.api.service import as_text
 from evalplane.data.table import Row
-from evalplane.results.conditions import Condition, typed
+from evalplane.results.conditions import SampleFilter, typed
 from evalplane.results.matrix.builder import natural
 from evalplane.results.samples import SampleRow
 
@@ -36,7 +36,7 @@ def narrow(
     """The positions of the rows that meet `where`, in the order of `sort`, up to `limit`."""
     if limit is not None and limit < 1:
         raise InputError("--limit: give 1 or more.")
-    condition = Condition(where) if where else None
+    condition = SampleFilter(where) if where else None
     keys = [key.strip() for key in sort.split(",")] if sort else []
     chosen = list(range(len(rows)))
     if not (rows and (condition or keys)):
