@@ -10,8 +10,8 @@ from tests.support import needs, punkt, scope
 from tests.support.command import primary
 from tests.support.rtl import icarus  # noqa: F401
 
-# RTL-Repo's prompts are not in the test data.
-WITH_DATA = sorted(built_in_packs().keys() - {"rtl-repo"})
+# The test data lacks RTL-Repo's prompts and LiveCodeBench's files, and this server cannot parse BFCL's tool calls.
+WITH_DATA = sorted(built_in_packs().keys() - {"bfcl", "bfcl-multi-turn", "livecodebench", "rtl-repo"})
 IN_CI = {"humaneval"}
 
 
@@ -29,7 +29,7 @@ def mirror(tmp_path):
 @pytest.mark.usefixtures("icarus")
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[] if n in IN_CI else [pytest.mark.slow]) for n in WITH_DATA])
 def test_a_built_in_gets_a_score(vllm, evalplane, mirror, name):
-    if name == "ceval":
+    if name in ("ceval", "ifbench"):
         scope.lend(evalplane)
     evalplane.env |= vllm.env
     size = 4 if name == "cvdp" else 1  # Three of its five problems cannot be scored.
