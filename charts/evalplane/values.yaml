@@ -1,6 +1,6 @@
 # scripts/build-images prints this section. The defaults name images that were loaded onto the nodes.
-# An empty tag is the chart's appVersion, and a digest wins over the tag. evalkit is the rtl runner's image,
-# judge is also the safety runner's, and every other key is a runner's name.
+# An empty tag is the chart's appVersion, and a digest wins over the tag. evalkit is the image of the rtl, bfcl and
+# livecodebench runners, judge is also the safety runner's, and every other key is a runner's name.
 images:
   operator: {registry: localhost, repository: evalplane/operator, tag: "", digest: ""}
   lm-eval: {registry: localhost, repository: evalplane/lm-eval, tag: "", digest: ""}
