@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import re
 import threading
 from collections import Counter
@@ -133,6 +134,19 @@ def test_an_image_reaches_the_model_and_the_judge_byte_for_byte_and_is_stored_on
     assert [path.read_bytes() for path in evalplane.store.glob("images/*/files/*")] == [PNG]
     backend = open_backend(str(evalplane.store), False, None)
     assert backend.image(backend.get("seen"), stored.removeprefix("sha256:")) == Image.of(PNG)
+
+
+@pytest.mark.slow
+def test_a_gate_stops_failing_episodes_early_and_a_new_scorer_needs_no_call(evalplane):
+    gate = {"required": [{"metric": "trajectory_exact", "threshold": 0.95}], "earlyStop": True}
+    with ScriptedServer(as_clerk) as server:
+        command = ["run", *finding(evalplane.folder, [2] * 100), *flags(server)]
+        stopped = evalplane.json(*command, "--set", f"gate={json.dumps(gate)}", status=1)
+        evalplane(*command, "--name", "whole")
+        server.reset()
+        rescored = evalplane.json("rescore", "whole", "--score", "trajectory_superset")
+        assert not server.log
+    assert result(stopped)["partial"] and values(rescored)["trajectory_superset"] == 1
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar, cast
 
-from evalplane.api.answers import Answer, Generate, Messages, Question, Reply, Unanswered
+from evalplane.api.answers import Answer, Generate, Messages, Question, Reply, ServiceContext, Unanswered
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.generation import Generation
 from evalplane.api.images import check_size, image_urls
@@ -42,6 +42,7 @@ def chat_question(
     tools: Sequence[Mapping[str, Any]] | None = None,
     tool_choice: str | None = None,
     extra: Mapping[str, Any] | None = None,
+    context: ServiceContext | None = None,
 ) -> Question:
     """One turn. Its Answer has `text`, `reasoning` and `tool_calls`, and as `message` the turn to send back.
 
@@ -64,6 +65,7 @@ def chat_question(
         seed=(settings.seed or 0) + repeat,
         chat_template_kwargs=settings.chat_template_kwargs,
         extra=extra or None,
+        context=context,
         tools=as_tools(tools) if tools else None,
         tool_choice=tool_choice if tools else None,
     )
@@ -101,10 +103,16 @@ class Episode:
         self.replies: list[Reply] = []
         self._unfinished = False
 
-    async def step(self, tool_choice: str | None = None) -> Reply:
+    async def step(self, tool_choice: str | None = None, context: ServiceContext | None = None) -> Reply:
         """Ask for the model's next turn, and add it. After an Unanswered, the sample is an error."""
         question = chat_question(
-            self._settings, self.messages, self._id, self._repeat, tools=self.tools, tool_choice=tool_choice
+            self._settings,
+            self.messages,
+            self._id,
+            self._repeat,
+            tools=self.tools,
+            tool_choice=tool_choice,
+            context=context,
         )
         self.replies.append(reply := await self._model.generate(question))
         if isinstance(reply, Answer):

@@ -236,6 +236,7 @@ def test_a_function_shows_an_image_by_returning_its_bytes(shop):
         ({"tool_results": ["late"]}, {}, "line 1: 'tool_results' cannot be used: write"),
         ({"tool_results": {"fnd": "late"}}, {}, "none of its tools. Did you mean 'find'"),
         ({"turns": ["a", "b"], "expected_tool_calls": [[]]}, {}, "has 1 lists, and the row has 2"),
+        ({"expected_tool_calls": [call("find", "7")]}, {}, "line 1: .* '7' is not of type 'integer'"),
         ({"simulated_user": "You want a refund."}, {}, "Name one with --judge"),
         ({}, {"agent": {"tools": ["shop.py"]}}, "set runsCode"),
         ({}, {"agent": {"tools": ["shop.py:find"]}, "runsCode": True}, "'cancel' has no function"),

@@ -52,6 +52,12 @@ class AgentRunner:
             parts["user"] = [simulated_user.ROLE, simulated_user.GREETING, judge and judge.definition]
         return parts
 
+    def check(self, items: Sequence[Item], *, compares_calls: bool) -> None:
+        for item in items if self.sends_tools else ():
+            self._toolbox.check_answerable(item)
+            if compares_calls and item.expected_tool_calls:
+                self._toolbox.check_expected(item)
+
     def user_calls(self, item: Item) -> int:
         """The most that one episode takes."""
         return self._max_turns + 1 if self.is_needed and item.simulated_user else 0
@@ -108,7 +114,11 @@ class AgentRunner:
     async def _play(self, episode: Episode, item: Item, repeat: int, tools: EpisodeTools | None) -> str | None:
         """Returns the limit that ended it, if any did."""
         turn = 1
-        while not (limit := await self._take_turn(episode, tools)) and item.simulated_user and not episode.failed:
+        while (
+            not (limit := await self._take_turn(episode, item, repeat, tools))
+            and item.simulated_user
+            and not episode.failed
+        ):
             said = await self._user_says(item, repeat, episode.messages)
             if isinstance(said, Unanswered):
                 episode.fail(said.reason, said.message)
@@ -119,9 +129,10 @@ class AgentRunner:
             episode.add({"role": "user", "content": said})
         return limit
 
-    async def _take_turn(self, episode: Episode, tools: EpisodeTools | None) -> str | None:
+    async def _take_turn(self, episode: Episode, item: Item, repeat: int, tools: EpisodeTools | None) -> str | None:
         for _ in range(self._max_steps):
-            reply = await episode.step()
+            reply = await episode.step(context=self._asker.for_service.of(item, repeat))
+            self._asker.for_service.note(item, repeat, reply)
             if not (tools and tools.offered and isinstance(reply, Answer) and reply.tool_calls):
                 return None
             for call, traced in zip(reply.tool_calls, traces.tool_calls([reply.message]), strict=True):

@@ -47,6 +47,7 @@ class JudgeEvaluation:
         taken = take_sample(within_limit(items, spec.limit), spec.sample, lambda item: item.problem, needed)
         for key in grader.keys:
             self._check_columns(key, taken)
+        agent.check(taken, compares_calls=bool(grader.wanting("expected_tool_calls")))
         # With nothing to score, the answers would only be paid for.
         self._items = [] if all(grader.skipped.get(key) == NO_JUDGE for key in keys) else taken
         has_function = any(metric.python for metric in spec.metrics)

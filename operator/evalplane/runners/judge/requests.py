@@ -26,7 +26,7 @@ class JudgeRequestBuilder:
         self._is_bare = not (self._recorded or (model and model.service))
         self._retrieves = retrieves
         self._system = None if self._recorded else self._settings.system_prompt
-        self._contexts = ServiceContexts(model.service if model else None)
+        self.for_service = ServiceContexts(model.service if model else None)
         self.repeats = self._settings.repeats or 1
         self.seed = self._settings.seed or 0
 
@@ -66,7 +66,7 @@ class JudgeRequestBuilder:
             stop=tuple(settings.stop or ()),
             seed=self.seed + repeat,
             chat_template_kwargs=settings.chat_template_kwargs,
-            context=self._contexts.of(item, repeat),
+            context=self.for_service.of(item, repeat),
         )
         return Question(request, item.id, repeat, (item.row, self._rows), item.rows.ids(item.row) if item.rows else ())
 
@@ -118,7 +118,7 @@ class JudgeRequestBuilder:
     def _answered(
         self, item: Item, before: Messages, question: Question, reply: Reply
     ) -> tuple[Sample, ScorerInput | None]:
-        self._contexts.note(item, question.repeat, reply)
+        self.for_service.note(item, question.repeat, reply)
         request = question.request
         prompt = self.messages(item, before) if item.parts else request.prompt
         known = {"id": item.id, "repeat": question.repeat, "prompt": prompt} | self.described(item)

@@ -27,7 +27,7 @@ from evalplane.runners.functions import FunctionError, RemoteFunction, UserFunct
 from evalplane.runners.judge.items import Item
 from evalplane.runners.judge.schemas import schema_problem
 from evalplane.runners.judge.tool_results import ResultLookup
-from evalplane.runners.judge.traces import TracedCall
+from evalplane.runners.judge.traces import TracedCall, expected_calls
 
 
 class Toolbox:
@@ -51,27 +51,33 @@ class Toolbox:
             self._described = [function.as_tool() for function in self.functions.values() if lacks_tools]
         except FunctionError as error:
             raise InputError(f"agent.tools: {error}") from None
-        self._check_answerable(items)
 
     def offered(self, item: Item) -> list[Tool]:
         """The row's tools. A row that lists none gets all the functions."""
         return self._described if item.tools is None else as_tools(item.tools)
 
-    def _check_answerable(self, items: Sequence[Item]) -> None:
+    def check_answerable(self, item: Item) -> None:
         """A misspelt function or result would make every call of its tool fail, and the model take the blame."""
-        for item in items:
-            names, known = [tool["name"] for tool in self.offered(item)], {each.name for each in item.results}
-            if unknown := next((each.name for each in item.tool_results or () if each.name not in names), None):
-                raise bad_data(
-                    item.place, f"it has a result of {unknown!r}, which is none of its tools.{suggest(unknown, names)}"
-                )
-            if self.functions and (
-                name := next((n for n in names if n not in known and n not in self.functions), None)
-            ):
-                raise bad_data(
-                    item.place,
-                    f"its tool {name!r} has no function, and no result in tool_results.{suggest(name, self.functions)}",
-                )
+        names, known = [tool["name"] for tool in self.offered(item)], {each.name for each in item.results}
+        # A recorded trace may well show a call of a tool that there never was.
+        listed = item.tool_results if item.rows and item.rows.has("tool_results") else None
+        if name := next((each.name for each in listed or () if each.name not in names), None):
+            raise bad_data(
+                item.place, f"it has a result of {name!r}, which is none of its tools.{suggest(name, names)}"
+            )
+        if self.functions and (name := next((n for n in names if n not in known and n not in self.functions), None)):
+            problem = f"its tool {name!r} has no function, and no result in tool_results."
+            raise bad_data(item.place, problem + suggest(name, self.functions))
+
+    def check_expected(self, item: Item) -> None:
+        """No model that keeps to the schema could match "7" where it asks for a number."""
+        declared = {tool["name"]: tool["parameters"].get("properties", {}) for tool in self.offered(item)}
+        for call in expected_calls(item.expected_tool_calls):
+            parts = declared.get(call.name, {}).items()
+            types = {name: {"type": each["type"]} for name, each in parts if isinstance(each, dict) and "type" in each}
+            if problem := schema_problem(call.arguments, {"properties": types}):
+                fix = "Write the argument in the type that the tool declares."
+                raise bad_data(item.place, f"the expected call to {call.name!r} does not fit it: {problem}. {fix}")
 
     async def run(self, call: TracedCall, context: Mapping[str, Any], place: object) -> dict[str, Any]:
         """What `UserFunction.use` returns. It is stored, so a function that reads the clock changes no later step."""
