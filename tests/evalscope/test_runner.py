@@ -13,8 +13,10 @@ import pytest
 from evalplane.api.answers import Answer, Generate, Unanswered
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import Fault, InputError, Reason
+from evalplane.api.judged import EVALSCOPE_JUDGED
 from evalplane.runners.evalscope import load
 from evalplane.runners.result_builder import ResultBuilder
+from evalplane.runners.task_names import task_names
 from tests.support import needs
 from tests.support.harness import FunctionModel, run, workspace
 
@@ -239,10 +241,9 @@ def test_a_picture_is_sent_and_left_out_of_the_record(own):
         ("humaneval", "runs code outside"),
         ("bird_sql", "runs code outside"),
         ("swe_bench_lite", "runs code outside"),
-        ("simple_qa", "judge model"),
-        ("minerva_math", "add --judge-strategy rule"),
-        ("multi_if", "several turns"),
-        ("general_fc", "tools"),
+        ("gaia", "more than a chat"),
+        ("bfcl_v3", "more than a chat"),
+        ("general_fc", "no data of its own"),
         ("conll2003", "pip install seqeval"),
         ("general_qa", "no data of its own"),
     ],
@@ -261,7 +262,7 @@ def test_a_suite_that_cannot_run_here_is_refused(pinned, suite, words):
         (["--generation-config", "hunter2"], "cannot read"),
         (["--generation-config", "n=4"], "Set generation.repeats"),
         (["--generation-config", "top_p=hunter2"], "top_p: Input should be a valid number"),
-        (["--judge", '{"models": [{"api_key": "hunter2"}]}'], "asks no judge"),
+        (["--judge", '{"models": [{"api_key": "hunter2"}]}'], "the run names the judge"),
         (["--use-sandbox"], "cannot be used here"),
         (["--limit", "-1"], "--limit is above 0"),
         (dataset_args("mmlu"), "not among the suites"),
@@ -332,3 +333,39 @@ def test_a_metric_has_the_harnesss_direction_before_and_after_it_is_scored(own):
     run(evaluation, lambda _: "the cat")
     assert {score.better for score in evaluation.scores().values()} == {"higher"}
     assert not evaluation.description.lower_keys
+
+
+def test_the_list_of_suites_is_evalscopes():
+    from evalscope.benchmarks import _INDEX
+
+    assert [name.partition(":")[2] for name in task_names() if name.startswith("evalscope:")] == sorted(_INDEX)
+
+
+@pytest.mark.skipif(not needs.FULL, reason="It imports every suite, which only `scripts/test full` has time for.")
+def test_planning_knows_each_suite_that_asks_a_judge():
+    from evalscope.api.registry import BENCHMARK_REGISTRY
+    from evalscope.benchmarks import _INDEX
+
+    from evalplane.runners.evalscope.suites import why_unsupported
+
+    runnable = (meta for name in _INDEX if not why_unsupported(meta := BENCHMARK_REGISTRY[name]))
+    assert {meta.name for meta in runnable if meta.data_adapter.scoring_policy.judge_by_default} == EVALSCOPE_JUDGED
+
+
+def test_a_rows_tools_are_sent_and_the_calls_are_scored(own):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    tools = [{"type": "function", "function": {"name": "double", "description": "Doubles.", "parameters": schema}}]
+    rows = [
+        {"messages": [{"role": "user", "content": f"{n} + {n}"}], "tools": tools, "should_call_tool": True}
+        for n in (1, 2, 3)
+    ]
+
+    def calls(request):
+        function = {"name": request.tools[0]["name"], "arguments": {1: '{"n": 1}', 2: '{"n": "x"}'}.get(asked(request))}
+        return Answer(tool_calls=[{"id": "c", "type": "function", "function": function}]) if asked(request) < 3 else "6"
+
+    samples, scores = run(own(rows, "general_fc"), calls)
+    assert [sample.scores["passed:mean"] for sample in samples] == [1, 0, 0]
+    assert samples[0].trace[0]["tool_calls"][0]["function"]["name"] == "double"
+    # Half of the calls fit the schema, and F1 is that of deciding to call.
+    assert sorted(scores.values())[:2] == [0.5, 0.8]

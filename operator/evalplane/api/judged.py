@@ -7,6 +7,14 @@ from evalplane.api.errors import InputError
 RUNNERS = ("judge", "safety")
 INSPECT = "inspect"
 """The runner whose tasks may ask for a judge, or another second model, as they run."""
+EVALSCOPE_JUDGED = {
+    *("aa_lcr", "air_bench_chat", "alpaca_eval", "arena_hard", "baby_vision", "browsecomp", "charxiv"),
+    *("chinese_simpleqa", "cl_bench", "cmmu", "docmath", "drivel_writing", "frames", "general_arena"),
+    *("health_bench", "hipho", "hle", "imo_answerbench", "longmemeval", "math_verse", "mia_bench", "minerva_math"),
+    *("mt_bench", "needle_haystack", "one_million_bench", "perception_bench", "phyx_oe", "plawbench", "prbench"),
+    *("simple_qa", "simple_vqa", "world_vqa", "zerobench"),
+}
+"""The suites of evalscope's that ask a judge. A run must know before evalscope is loaded."""
 CALIBRATION = "calibration"
 """The suite that measures the judge."""
 
@@ -31,7 +39,8 @@ NO_BASELINE = "The run has no baseline to be compared with. Its answers are stor
 
 
 def is_judged(spec: BenchmarkSpec) -> bool:
-    return spec.runner in (*RUNNERS, INSPECT) or bool(spec.extra_metrics)
+    asks_one = spec.runner == "evalscope" and any(each.partition("/")[0] in EVALSCOPE_JUDGED for each in spec.suites)
+    return spec.runner in (*RUNNERS, INSPECT) or asks_one or bool(spec.extra_metrics)
 
 
 def may_call_judge(spec: BenchmarkSpec) -> bool:

@@ -120,7 +120,7 @@ def _honoured(given: dict[str, Any]) -> dict[str, Any]:
         given.get("judge", {"strategy": "rule"}) != {"strategy": "rule"}
         or given.get("judge_strategy", "rule") != "rule"
     ):
-        raise ValueError("this runner asks no judge model: only --judge-strategy rule can be used")
+        raise ValueError("the run names the judge, so only --judge-strategy rule can be used here")
     if given.get("dataset_hub", "modelscope") not in ("modelscope", "huggingface"):
         raise ValueError("--dataset-hub is modelscope or huggingface")
     if not (0 < given.get("limit", 1) < 2**31 and 0 < given.get("repeats", 1) <= 1024):

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalscope.api.dataset.dataset import resolve_dataset_limit
-from evalscope.models.utils.openai import openai_chat_messages
+from evalscope.models.utils.openai import openai_chat_messages, openai_chat_tools
 
 from evalplane.api.answers import Generate, Messages, Prompt
-from evalplane.api.errors import InputError, Reason
+from evalplane.api.errors import InputError
 from evalplane.api.generation import named_or
+from evalplane.api.messages import Tool
+from evalplane.runners.episodes import as_tools
 from evalplane.runners.evalscope.options import Options
+from evalplane.runners.evalscope.replay import Asked
 
 # The stock client sets no limit, and this is the one that evalscope sets for a model that it loads itself.
 MAX_TOKENS = 2048
@@ -25,6 +29,7 @@ class Problem:
     """Its position in the subset."""
     sample: Any
     messages: Messages
+    tools: list[Tool] | None = None
 
     @property
     def id(self) -> str:
@@ -38,11 +43,17 @@ def problems_of(adapter: Any) -> list[Problem]:
     problems = []
     for subset, samples in adapter.test_dataset.items():
         for index, sample in enumerate(samples):
-            if sample.tools:
-                raise InputError(f"{adapter.name} gives the model tools, which this runner lacks.", Reason.NOT_ALLOWED)
-            messages = openai_chat_messages(sample.input, reasoning_format="reasoning_field")
-            problems.append(Problem(adapter, subset, index, sample, messages))
+            problems.append(Problem(adapter, subset, index, sample, as_messages(sample.input), _tools(sample.tools)))
     return problems
+
+
+def as_messages(messages: Sequence[Any]) -> Messages:
+    converted: Messages = openai_chat_messages(messages, reasoning_format="reasoning_field")
+    return converted
+
+
+def _tools(tools: Sequence[Any] | None) -> list[Tool] | None:
+    return as_tools(openai_chat_tools(tools)) if tools else None
 
 
 def fingerprint(problems: list[Problem]) -> str:
@@ -51,6 +62,7 @@ def fingerprint(problems: list[Problem]) -> str:
     for problem in problems:
         sample = problem.sample
         parts = [problem.id, problem.messages, sample.choices, sample.target, sample.metadata]
+        parts += problem.tools or ()
         total.update(json.dumps(parts, default=str).encode())
     return total.hexdigest()
 
@@ -70,7 +82,15 @@ def request_for(problem: Problem, repeat: int, options: Options) -> Generate:
         seed=None if seed is None else seed + repeat,
         chat_template_kwargs=template_arguments if template_arguments and named.chat is not False else None,
         extra=extra or None,
+        tools=problem.tools,
     )
+
+
+def turn_request(problem: Problem, repeat: int, options: Options, asked: Asked) -> Generate:
+    """A suite may sample each turn in its own way, unless the benchmark or the run says how."""
+    own = asked.config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True) if asked.config else {}
+    turn = replace(problem, messages=as_messages(asked.messages), tools=_tools(asked.tools))
+    return request_for(turn, repeat, replace(options, sampling={**own, **options.sampling}))
 
 
 def _prompt(problem: Problem, options: Options) -> Prompt:
@@ -81,7 +101,7 @@ def _prompt(problem: Problem, options: Options) -> Prompt:
     if options.generation.chat is not False:
         return messages
     parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
-    if any(part["type"] != "text" for part in parts):
+    if problem.tools or any(part["type"] != "text" for part in parts):
         raise InputError(f"generation.chat: the prompts of {problem.adapter.name} are not plain text. Turn chat on.")
     return "\n\n".join(_text(message["content"]) for message in messages)
 
@@ -90,7 +110,7 @@ def shown(prompt: Prompt) -> str | list[dict[str, Any]]:
     """A prompt for a sample's record, with pictures and sound left out."""
     if isinstance(prompt, str):
         return prompt
-    return [{**message, "content": _text(message["content"])} for message in prompt]
+    return [{**message, "content": _text(message.get("content") or "")} for message in prompt]
 
 
 def _text(content: Any) -> str:

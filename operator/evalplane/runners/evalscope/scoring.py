@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from evalscope.api.model import ModelOutput
 from evalscope.constants import ScoreStatus
 from evalscope.metrics.aggregators import Mean
 
@@ -13,6 +12,7 @@ from evalplane.api.answers import Answer
 from evalplane.api.errors import Fault, Reason
 from evalplane.runners.evalscope import ifbench
 from evalplane.runners.evalscope.problems import Problem
+from evalplane.runners.evalscope.replay import ReplayedModel, replaying
 from evalplane.runners.evalscope.suites import keeps
 
 log = logging.getLogger(__name__)
@@ -34,34 +34,27 @@ class AnswerScore:
     """By metric key."""
 
 
-@dataclass(frozen=True)
-class _Answered:
-    """Stands in for evalscope's model, whose answer has already arrived."""
-
-    answer: Answer
-    name: str = "model"
-
-    def generate(self, **_: object) -> Any:
-        return ModelOutput.from_content(self.name, self.answer.text, "max_tokens" if self.answer.truncated else "stop")
-
-
-def mark(problem: Problem, answer: Answer) -> AnswerScore:
-    """Of an answer without its reasoning. Raises a Fault where the suite's scorer fails."""
-    adapter = problem.adapter
+def mark(problem: Problem, model: ReplayedModel, judge: ReplayedModel | None = None) -> AnswerScore:
+    """Raises Asked for an answer that either model lacks, and a Fault where the suite's scorer fails."""
+    adapter, judge = problem.adapter, judge or ReplayedModel()
+    reason = Reason.HARNESS_FAILED
     try:
-        # A scorer may write in the sample's metadata, which the next repeat must not see.
-        state = adapter.run_inference(_Answered(answer), problem.sample.model_copy(deep=True), adapter.output_dir)
-        score = adapter.calculate_metrics(state)
-        if adapter.use_batch_scoring:
-            (score,) = adapter.batch_calculate_metrics([state], [score])
-        failure = _failure(score.score, answer)
+        with replaying(problem.id, model, judge):
+            # A scorer may write in the sample's metadata, which the next repeat must not see.
+            state = adapter.run_inference(model, problem.sample.model_copy(deep=True), adapter.output_dir)
+            score = adapter.calculate_metrics(state)
+            if adapter.use_batch_scoring:
+                (score,) = adapter.batch_calculate_metrics([state], [score])
+        failure = state.output.error or _failure(score.score, model.answers[-1])
         if failure is None:
             aggregate = adapter.aggregate_scores if keeps(type(adapter), "aggregate_scores") else Mean()
             return AnswerScore(score, {part.identity.key: part.score for part in aggregate([score])})
+        if judge.answers and score.score.status != ScoreStatus.SUCCESS:
+            reason, failure = Reason.VERDICT_UNREADABLE, f"it cannot read the judge's {judge.answers[-1].text[:200]!r}"
     except Exception as error:
         log.exception("The scorer of %s failed.", problem.id)
         failure = f"{type(error).__name__}: {error}"
-    raise Fault(Reason.HARNESS_FAILED, f"The scorer of {adapter.name} failed: {failure[:500]}")
+    raise Fault(reason, f"The scorer of {adapter.name} failed: {failure[:500]}")
 
 
 def _failure(score: Any, answer: Answer) -> str | None:
@@ -79,5 +72,5 @@ def _failure(score: Any, answer: Answer) -> str | None:
 def rehearsed_keys(problem: Problem) -> list[str] | None:
     """The suite's metric keys, unless its own code decides them. A metric that cannot work fails here, unpaid for."""
     if problem.adapter.name == ifbench.NAME or all(keeps(type(problem.adapter), method) for method in _DECIDE_KEYS):
-        return list(mark(problem, Answer(text="1")).values)
+        return list(mark(problem, ReplayedModel([Answer(text="1")])).values)
     return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalscope.api.benchmark import DefaultDataAdapter, MultiChoiceAdapter
-from evalscope.api.benchmark.adapters import AgentAdapter
+from evalscope.api.benchmark.adapters import FunctionCallAdapter, MultiTurnAdapter
 from evalscope.api.mixin import CodeExecutionSandboxMixin
 from evalscope.api.registry import BENCHMARK_REGISTRY, get_benchmark
 from evalscope.benchmarks import _INDEX
@@ -17,6 +17,8 @@ from evalplane.runners.evalscope.options import Options
 _INFERENCE = ("run_inference", "_on_inference_start", "_on_inference", "_on_inference_end")
 # These run what the model wrote without evalscope's mixin for doing so.
 _ALSO_RUN_CODE = ("bird_sql", "swe_bench")
+_BY_JUDGE = {"strategy": "auto", "models": [{"model_id": "judge"}]}
+"""A place for the run's judge, which `replay` fills."""
 
 
 def find(name: str, options: Options, workspace: Workspace) -> Any:
@@ -25,22 +27,44 @@ def find(name: str, options: Options, workspace: Workspace) -> Any:
         message = f"{workspace.name}: suites: evalscope has no suite {name!r}.{suggest(name, _INDEX)}"
         raise InputError(message, Reason.UNKNOWN_SUITE)
     meta = BENCHMARK_REGISTRY[name]
-    if reason := why_unsupported(meta, by_rule=options.by_rule):
+    if reason := why_unsupported(meta) or _why_unscored(meta, options, workspace):
         raise InputError(f"{workspace.name}: suites: evalscope's {name} {reason}", Reason.NOT_ALLOWED)
     return meta
 
 
-def why_unsupported(meta: Any, *, by_rule: bool) -> str | None:
+def why_unsupported(meta: Any) -> str | None:
     kind = meta.data_adapter
     if issubclass(kind, CodeExecutionSandboxMixin) or meta.name.startswith(_ALSO_RUN_CODE):
         return "runs code outside evalplane's sandbox, so it is refused. The built-in humaneval runs inside it."
-    if issubclass(kind, AgentAdapter) or not all(keeps(kind, method) for method in _INFERENCE):
-        return "needs more than one text answer to a prompt, such as tools or several turns, which this runner lacks."
-    if not kind.scoring_policy.rule_supported:
-        return "is scored by a judge model, and this runner asks none."
-    if kind.scoring_policy.judge_by_default and not by_rule:
-        return "is scored by a judge model, and this runner asks none. To score by rule, add --judge-strategy rule."
+    if not (takes_turns(meta) or all(getattr(kind, name) in _one_turn(name) for name in _INFERENCE)):
+        return (
+            "needs more than a chat with the model, such as a container, a browser, a client of its own or generated "
+            "images. For agents, see the built-in bfcl and tau2."
+        )
     return None
+
+
+def _why_unscored(meta: Any, options: Options, workspace: Workspace) -> str | None:
+    has_rule = meta.data_adapter.scoring_policy.rule_supported
+    if options.by_rule and not has_rule:
+        return "has no rule to score by. Leave out --judge-strategy, and give the run a judge."
+    if asks_judge(meta, options) and workspace.model and not workspace.judge:
+        otherwise = " To score by rule, add --judge-strategy rule." * has_rule
+        return f"is scored by a judge model. Set spec.judge, or give --judge.{otherwise}"
+    return None
+
+
+def asks_judge(meta: Any, options: Options) -> bool:
+    return bool(meta.data_adapter.scoring_policy.judge_by_default) and not options.by_rule
+
+
+def takes_turns(meta: Any) -> bool:
+    """Whether its later questions depend on the model's answers."""
+    return meta.data_adapter.run_inference is MultiTurnAdapter.run_inference or meta.name == "mt_bench"
+
+
+def _one_turn(method: str) -> list[Any]:
+    return [getattr(kind, method) for kind in (DefaultDataAdapter, MultiChoiceAdapter, FunctionCallAdapter)]
 
 
 def keeps(kind: Any, method: str) -> bool:
@@ -57,7 +81,7 @@ def make_adapter(name: str, settings: Mapping[str, Any], options: Options, works
             datasets=[name],
             dataset_args={name: dict(settings)},
             dataset_hub=options.hub,
-            judge={"strategy": "rule"},
+            judge=_BY_JUDGE if asks_judge(BENCHMARK_REGISTRY[name], options) else {"strategy": "rule"},
             seed=options.seed,
             work_dir=str(workspace.scratch),
         )
