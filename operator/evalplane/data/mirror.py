@@ -28,6 +28,7 @@ BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
     "mmlu": (upstream.MMLU,),
     "mmlu-pro": tuple(upstream.MMLU_PRO.values()),
     "mmmu": upstream.MMMU,
+    "ruler": (upstream.RULER_SQUAD, upstream.RULER_HOTPOT, upstream.RULER_ESSAYS, upstream.NLTK),
     "simpleqa": (upstream.SIMPLEQA,),
     "truthfulqa": (upstream.TRUTHFULQA,),
     "cvdp": (upstream.CVDP,),

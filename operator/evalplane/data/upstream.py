@@ -285,6 +285,13 @@ IFBENCH = UpstreamDataset(
     _json_lines,
 )
 _NLTK_PACKAGES = f"{_GITHUB}/nltk/nltk_data/550b6625bcef1f2abff2ff770a5a0d272c9c6b2a/packages"
+RULER_SQUAD = PinnedFiles("ruler", "https://rajpurkar.github.io/SQuAD-explorer/dataset")
+RULER_HOTPOT = HubFile(
+    "ruler", "namlh2004/hotpotqa", "hotpot_dev_distractor_v1.json", "7e54db4656209750ff487f6fdf8e39a66dba136b"
+)
+RULER_ESSAYS = HubFile(
+    "ruler", "baber/paul_graham_essays", "essays.parquet", "792d672b77d1a67720f7e9820d646358fc18792e"
+)
 NLTK = PinnedFiles("nltk", f"{_NLTK_PACKAGES}/tokenizers")
 NLTK_STOPWORDS = PinnedFiles("nltk", f"{_NLTK_PACKAGES}/corpora", part="stopwords")
 NLTK_TAGGER = PinnedFiles("nltk", f"{_NLTK_PACKAGES}/taggers", part="tagger")

@@ -3,6 +3,7 @@
 import base64
 import csv
 import json
+import shutil
 from collections import Counter
 
 import pyarrow.parquet
@@ -12,7 +13,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.data import upstream
 from evalplane.runners.registry import load_evaluation
-from tests.support import needs
+from tests.support import needs, punkt
 from tests.support.harness import FunctionModel, run, workspace
 
 needs.module("lm_eval")
@@ -111,3 +112,68 @@ def test_mmmu_sends_each_image_byte_for_byte_after_its_mark(tmp_path):
 def test_a_mirror_without_the_data_says_how_to_fill_it(tmp_path, name):
     with pytest.raises(InputError, match=r"the data mirror lacks it.*evalplane data fetch"):
         built_in(name, tmp_path, tmp_path)
+
+
+@pytest.fixture
+def ruler(tmp_path):
+    """Loads RULER with a tokenizer of one token a word, and made-up essays and questions."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.enable_truncation(512)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+
+    def loaded(suites=("ruler-all",), **settings):
+        flags = ["--metadata", json.dumps({"tokenizer": "tokenizer.json", "num_samples": 2} | settings)]
+        return built_in("ruler", tmp_path, tmp_path, suites=list(suites), extraArgs=flags)
+
+    return loaded
+
+
+def test_ruler_fills_each_length_and_scores_the_share_that_is_found(ruler):
+    evaluation = ruler(["ruler-fwe"], max_seq_lengths=[8192, 4096])
+    samples, _ = run(evaluation, lambda _: "")
+    for sample in samples:
+        assert 0.9 < len(sample.prompt[-1]["content"].split()) / int(sample.category) <= 1
+    first = {sample.prompt[-1]["content"]: sample.target.split(", ")[0] for sample in samples}
+    again = ruler(["ruler-fwe"], max_seq_lengths=[4096, 8192])
+    assert run(again, lambda request: first[request.prompt[-1]["content"]].upper())[1] == {"recall,none": 1 / 3}
+    assert (len(first), again.description.definition["tasks"]) == (4, evaluation.description.definition["tasks"])
+
+
+@pytest.mark.slow
+def test_each_task_of_rulers_holds_its_answers(ruler, tmp_path):
+    for name in "ruler", "nltk":
+        (tmp_path / name).mkdir()
+    shutil.copy(punkt.archive(), tmp_path / "nltk")
+    essays = pyarrow.Table.from_pylist([{"text": "Some words make one sentence. " * 2000}])
+    pyarrow.parquet.write_table(essays, tmp_path / "ruler/essays.parquet")
+    texts = [f"Town {n} has tower{n}. {'And more. ' * 40}" for n in range(200)]
+    answers = [[{"text": f"tower{n}"}, {"text": "not in the text"}] for n in range(200)]
+    paragraphs = [
+        {"context": text, "qas": [{"question": "Which?", "is_impossible": False, "answers": each}]}
+        for text, each in zip(texts, answers, strict=True)
+    ]
+    (tmp_path / "ruler/dev-v2.0.json").write_text(json.dumps({"data": [{"paragraphs": paragraphs}]}))
+    hotpot = [{"question": "Which?", "answer": f"tower{n}", "context": [["T", [text]]]} for n, text in enumerate(texts)]
+    (tmp_path / "ruler/hotpot_dev_distractor_v1.json").write_text(json.dumps(hotpot))
+
+    samples, scores = run(ruler(max_seq_lengths=[4096]), lambda request: request.prompt[-1]["content"])
+
+    assert (len(samples), scores) == (13 * 2, {"recall,none": 1})
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"max_seq_lengths": [512]}, "whole numbers from 4096"),
+        ({"max_seq_lengths": 4096}, "is a list"),
+        ({"num_samples": 0}, "from 1 to 500"),
+        ({"max_seq_length": [4096]}, "Did you mean 'max_seq_lengths'"),
+        ({"tokenizer": None}, "--metadata tokenizer=NAME"),
+    ],
+)
+def test_a_setting_that_ruler_cannot_use_is_named(ruler, settings, words):
+    with pytest.raises(InputError, match=words):
+        ruler(**settings)

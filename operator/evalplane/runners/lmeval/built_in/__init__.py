@@ -7,12 +7,12 @@ from lm_eval.tasks._index import Entry, Kind
 
 from evalplane.data.table import Row
 from evalplane.runners.contract import Workspace
-from evalplane.runners.lmeval.built_in import aime, gpqa, mmlu_pro, mmmu, truthfulqa
+from evalplane.runners.lmeval.built_in import aime, gpqa, mmlu_pro, mmmu, ruler, truthfulqa
 
 Reader = Callable[[str, str], list[Row]]
 """From a task's `dataset_name` and a split to the rows."""
 
-_MODULES: tuple[Any, ...] = (aime, gpqa, mmlu_pro, mmmu, truthfulqa)
+_MODULES: tuple[Any, ...] = (aime, gpqa, mmlu_pro, mmmu, ruler, truthfulqa)
 
 READERS: Mapping[str, Callable[[Workspace], Reader]] = {module.DATA: module.reader for module in _MODULES}
 """By a task's `dataset_path`."""
