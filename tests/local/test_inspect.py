@@ -113,7 +113,7 @@ def test_a_task_file_has_two_answers_for_two_epochs_and_stops_early_at_a_gate(ev
     with ScriptedServer(adds) as good, ScriptedServer(lambda *_: "0", slots=4, latency=0.05) as bad:
         command = "run", f"inspect:{tmp_path / 'sums.py'}", "-m", "m"
         whole = evalplane.json(*command, "--endpoint", good.url, "--limit", "8")
-        gate = "--set", "gate={earlyStop: true, required: [{metric: accuracy, minimum: 0.9}]}"
+        gate = "--set", "gate={earlyStop: true, required: [{metric: accuracy, threshold: 0.9}]}"
         few = "--set", "benchmarks[0].extraArgs=[--max-samples=8]"
         stopped = evalplane.json(*command, "--endpoint", bad.url, *gate, *few, status=1)
 
