@@ -105,7 +105,7 @@ def test_problems_start_whole_in_the_order_of_early_stopping(loaded):
     run(evaluation, model := Scripted(adds))
     order = in_random_order([f"sums/{n}" for n in range(1, 5)], 3)
     assert [each.sample for each in model.asked] == [problem for problem in order for _ in range(2)]
-    assert evaluation.description.mean_keys == evaluation.description.metric_keys == ["accuracy"]
+    assert evaluation.description.mean_keys == evaluation.description.accuracy_keys == ["accuracy"]
 
 
 def test_a_request_made_twice_in_one_sample_is_two_answers(loaded):

@@ -114,6 +114,8 @@ class Description:
     problems: Sequence[str] = ()
     """The problems' ids, from a runner that `streams` by `generate`. It starts them as `subset.in_random_order` has
     them for `generation.seed`, each with its repeats."""
+    accuracy_keys: Sequence[str] = ()
+    """Shares of which more is better, the primary metric first. Early stopping then needs no declared metrics."""
 
 
 @dataclass(frozen=True)

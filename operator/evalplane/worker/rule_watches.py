@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalplane.api.benchmark import BenchmarkSpec
+from evalplane.api.benchmark import BenchmarkSpec, metric_name
 from evalplane.api.categories import same_category
 from evalplane.api.directions import direction_of
 from evalplane.api.gate import Gate, GateRule
@@ -121,7 +121,7 @@ def watches_for(
 def rules_on(
     gate: Gate, name: str, spec: BenchmarkSpec, about: Description, base: ScoredResult | None
 ) -> Iterator[tuple[int, GateRule, MetricResult]]:
-    """The rules on a ratio whose direction is known before it is scored: from its declaration, or from the baseline."""
+    """The rules on a ratio whose direction is known beforehand: from its declaration, the baseline or the runner."""
     others = {each.key for each in base.result.metrics if not each.ratio} if base else set()
     declared = [
         MetricResult(
@@ -134,6 +134,7 @@ def rules_on(
         for each in ([spec.primary, *spec.metrics] if spec.metrics else [])
     ]
     known = declared or (sorted(base.result.metrics, key=lambda each: not each.primary) if base else [])
+    known = known or [MetricResult(key=key, name=metric_name(key), ratio=True, value=0) for key in about.accuracy_keys]
     for index, rule in enumerate(gate.required):
         metric = next((each for each in known if rule.metric in (None, each.name, each.key)), None)
         usable = metric and metric.ratio and metric.direction != "neutral" and not unit_problem(rule, metric.name, True)

@@ -45,7 +45,7 @@ class Aggregator:
             [],
             ["mean"],
         )
-        self.keys = self.mean_keys if declared and is_plain else None
+        self.keys = self.mean_keys if declared and is_plain and not task.headline_metric else None
         """All of them, unless the task's own code decides."""
         self._headline = task.headline_metric
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import ExitStack, chdir
 from fnmatch import fnmatchcase
 from importlib.metadata import version
+from itertools import takewhile
 from statistics import fmean
 from typing import Any
 
@@ -56,6 +57,7 @@ class InspectEvaluation:
         self._sandbox = _sandbox_for(self._tasks.values(), workspace)
         self._tallies = {name: Aggregator(each.task) for name, each in self._tasks.items()}
         keys = {name: tally.keys for name, tally in self._tallies.items()}
+        named = None if None in keys.values() else self._named({name: its or [] for name, its in keys.items()})
         total = len(taken) * self._repeats
         settings = generation.model_dump(mode="json", exclude_none=True, exclude={"repeats", "chat"})
         self.description = Description(
@@ -70,7 +72,8 @@ class InspectEvaluation:
                 "generation": [DEFAULTS.max_tokens, DEFAULTS.temperature, settings],
             },
             total=total,
-            metric_keys=None if None in keys.values() else self._named({n: k or [] for n, k in keys.items()}),
+            metric_keys=named,
+            accuracy_keys=list(takewhile(lambda key: key.endswith("accuracy"), named or ())),
             mean_keys=self._named({name: tally.mean_keys for name, tally in self._tallies.items()}),
             seeds={"data": internals.SHUFFLE_SEED, "generation": generation.seed or 0},
             limit=spec.limit if len(first) < available else None,
