@@ -5,13 +5,15 @@ from statistics import mean
 
 import pytest
 
-from evalplane.api.packs import built_in_packs
 from tests.support import needs, punkt, scope
 from tests.support.command import primary
 from tests.support.rtl import icarus  # noqa: F401
 
-# The test data lacks RTL-Repo's prompts and LiveCodeBench's files, and this server cannot parse BFCL's tool calls.
-WITH_DATA = sorted(built_in_packs().keys() - {"bfcl", "bfcl-multi-turn", "livecodebench", "rtl-repo"})
+# The others need data that the tests lack, a judge, a long context, or tool calls that this server cannot parse.
+WITH_DATA = [
+    *("ceval", "cvdp", "gsm8k", "humaneval", "ifeval", "math", "mmlu"),
+    *("rtllm-v2", "verilogeval-v2", "verilogeval-v2-completion"),
+]
 IN_CI = {"humaneval"}
 
 

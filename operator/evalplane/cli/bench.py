@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from evalplane.api.benchmark_collections import COLLECTIONS
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.cli import options
 from evalplane.sdk.backend import open_backend
@@ -36,14 +37,14 @@ def new(
 
 @app.command()
 def ls(
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[WORD]...", help="Search for these, also in each harness's tasks.")
-    ] = None,
     lang: options.Lang = None,
     output: options.Output = OutputFormat.TABLE,
     store: options.Store = None,
     cluster: options.Cluster = False,
     namespace: options.Namespace = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORD]...", help="Search for these, also in each harness's tasks.")
+    ] = None,
 ) -> None:
     """List the benchmarks that a run can name."""
     catalogue = open_backend(store, cluster, namespace).catalogue()
@@ -57,6 +58,8 @@ def ls(
     for name, spec in sorted(specs.items(), key=lambda item: (":" in item[0], item[1].category)):
         listing.add_row(name, spec.title, spec.category, spec.runner, catalogue[name].origin)
     out.print(listing if specs else "Nothing matches. Try fewer or shorter words.")
+    if not words:
+        out.print(*(plain(f"{name}: {', '.join(members)}") for name, members in COLLECTIONS.items()), sep="\n")
 
 
 def _matching(words: list[str], catalogue: "dict[str, CatalogEntry]") -> "dict[str, CatalogEntry]":

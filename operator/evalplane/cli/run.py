@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 def run(
     benchmarks: Annotated[
-        list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="Benchmarks by name, packs, or files of rows.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[BENCHMARK]...", help="Benchmarks by name, RUNNER:TASK, @COLLECTION, packs, or files of rows."
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,

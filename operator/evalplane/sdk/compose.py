@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalplane.api.base import API_VERSION, resource_name, user_path
+from evalplane.api.benchmark_collections import entry_for, with_members
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
 from evalplane.api.manifests import ManifestSet, anchored, read_gate
@@ -79,7 +80,7 @@ def compose(arguments: RunArguments, given: ManifestSet | None = None) -> tuple[
     given = given or ManifestSet()
     for path in arguments.files:
         given.read(path)
-    names = [benchmark_name(text, given) for text in arguments.benchmarks]
+    names = [benchmark_name(text, given) for text in with_members(arguments.benchmarks)]
     written = [(document, path.parent, str(path)) for document, path in given.runs]
     for suite, path in given.suites:
         written += [(document, path.parent, str(path)) for document in _runs_of(suite, arguments)]
@@ -166,7 +167,7 @@ def _run(document: Document, names: Sequence[str], arguments: RunArguments, fold
 def _settings(document: Document, names: Sequence[str], arguments: RunArguments) -> list[tuple[str, Any]]:
     """The fields that the flags stand for."""
     model = _model(arguments)
-    benchmarks = [{"name": name} for name in names] or _at(document, "spec", "benchmarks")
+    benchmarks = [entry_for(name, arguments.benchmarks) for name in names] or _at(document, "spec", "benchmarks")
     has_endpoint = "endpoint" in (model or _at(document, "spec", "model") or ()) or arguments.endpoint
     if not has_endpoint and (arguments.provider or arguments.reasoning_effort or arguments.batch):
         raise InputError("--provider, --reasoning-effort and --batch are for an endpoint: give -m with --provider.")

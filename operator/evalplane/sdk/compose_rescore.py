@@ -7,6 +7,7 @@ from typing import Any
 
 from evalplane.api.base import API_VERSION
 from evalplane.api.benchmark import Benchmark, BenchmarkSpec
+from evalplane.api.benchmark_collections import with_members
 from evalplane.api.documents import dump_yaml, validate
 from evalplane.api.errors import InputError
 from evalplane.api.judged import EXTRA_KEYS, is_calibration
@@ -67,7 +68,7 @@ def _add_benchmarks(
         raise InputError(f"--{flag}: it is for a file of rows. Name the file after the run.")
     options = FileOptions(own.input, own.expect, own.score, own.rubric, arguments.encoding, own.sheet, None)
     files = [add_file_benchmark(each, options, given) for each in own.benchmarks if is_data(each)]
-    others = [benchmark_name(each, given) for each in own.benchmarks if not is_data(each)]
+    others = [benchmark_name(each, given) for each in with_members([b for b in own.benchmarks if not is_data(b)])]
     if not own.benchmarks:
         others = [each.name for each in earlier.benchmarks]
     planned = {each.name: each for each in earlier.benchmarks if not arguments.cluster}  # A cluster has its own.

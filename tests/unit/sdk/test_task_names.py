@@ -1,10 +1,12 @@
 import pytest
 
+from evalplane.api.benchmark_collections import COLLECTIONS
 from evalplane.api.errors import InputError
 from evalplane.api.gate import GateRule
 from evalplane.api.run import EvalRun
 from evalplane.api.tasks import benchmark_name
 from evalplane.planning.plan import make_plan
+from evalplane.planning.resolve import built_in_benchmarks
 from evalplane.sdk.compose import RunArguments, compose
 from tests.support import needs
 from tests.support.in_process import invoke, invoke_json
@@ -82,3 +84,21 @@ def test_an_unknown_name_is_answered_with_the_nearest_tasks(tmp_path, name, task
     needs.module("lm_eval")
     with pytest.raises(InputError, match=f"there is no benchmark .* A harness has .*'{task}'"):
         invoke("run", name, "-m", "m", "--endpoint", "http://localhost/v1", "--dry-run", "--store", tmp_path)
+
+
+def test_every_member_of_a_collection_is_built_in():
+    assert COLLECTIONS.keys() == {"@reasoning", "@agents", "@chat", "@code"}
+    run, _ = composed(*COLLECTIONS)
+    planned = make_plan(run, built_in_benchmarks()).benchmarks
+    assert [each.name for each in planned] == [name for members in COLLECTIONS.values() for name in members]
+    assert all(each.spec.generation.chat for each in planned if each.name in COLLECTIONS["@chat"])
+
+
+def test_a_member_that_is_also_named_runs_once():
+    run, _ = composed("gsm8k", "@reasoning", "mmlu-pro", "@Reasoning")
+    assert [ref.name for ref in run.spec.benchmarks] == ["gsm8k", "aime-2025", "gpqa-diamond", "mmlu-pro"]
+
+
+def test_an_unknown_collection_is_answered_with_the_nearest():
+    with pytest.raises(InputError, match="Did you mean '@agents'"):
+        composed("@agent")

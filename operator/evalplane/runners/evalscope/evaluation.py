@@ -32,7 +32,7 @@ from evalplane.runners.evalscope.problems import (
     turn_request,
 )
 from evalplane.runners.evalscope.replay import Asked, ReplayedModel
-from evalplane.runners.evalscope.scoring import mark, rehearsed_keys
+from evalplane.runners.evalscope.scoring import mark_replayed, rehearsed_keys
 from evalplane.runners.evalscope.suite_data import load_suite
 from evalplane.runners.evalscope.suites import asks_judge, takes_turns
 from evalplane.runners.subset import take_sample
@@ -173,7 +173,7 @@ class ScopeEvaluation:
             return self._described(attempt)
         texts = [answer.model_copy(update={"text": answer.text_to_score(request)}) for request, answer in answers]
         try:
-            marked = mark(problem, ReplayedModel(texts), attempt.judge)
+            marked = mark_replayed(problem, ReplayedModel(texts), attempt.judge)
         except Fault as fault:
             error = SampleError(reason=fault.reason.value, message=redact(fault.message))
             return self._described(attempt).model_copy(update={"error": error})

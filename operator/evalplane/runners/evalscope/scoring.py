@@ -34,10 +34,14 @@ class AnswerScore:
     """By metric key."""
 
 
-def mark(problem: Problem, model: ReplayedModel, judge: ReplayedModel | None = None) -> AnswerScore:
+def mark(problem: Problem, answer: Answer) -> AnswerScore:
+    """Of an answer without its reasoning, in a suite that has one turn and no judge."""
+    return mark_replayed(problem, ReplayedModel([answer]), ReplayedModel())
+
+
+def mark_replayed(problem: Problem, model: ReplayedModel, judge: ReplayedModel) -> AnswerScore:
     """Raises Asked for an answer that either model lacks, and a Fault where the suite's scorer fails."""
-    adapter, judge = problem.adapter, judge or ReplayedModel()
-    reason = Reason.HARNESS_FAILED
+    adapter, reason = problem.adapter, Reason.HARNESS_FAILED
     try:
         with replaying(problem.id, model, judge):
             # A scorer may write in the sample's metadata, which the next repeat must not see.
@@ -72,5 +76,5 @@ def _failure(score: Any, answer: Answer) -> str | None:
 def rehearsed_keys(problem: Problem) -> list[str] | None:
     """The suite's metric keys, unless its own code decides them. A metric that cannot work fails here, unpaid for."""
     if problem.adapter.name == ifbench.NAME or all(keeps(type(problem.adapter), method) for method in _DECIDE_KEYS):
-        return list(mark(problem, ReplayedModel([Answer(text="1")])).values)
+        return list(mark(problem, Answer(text="1")).values)
     return None

@@ -27,12 +27,12 @@ def find(name: str, options: Options, workspace: Workspace) -> Any:
         message = f"{workspace.name}: suites: evalscope has no suite {name!r}.{suggest(name, _INDEX)}"
         raise InputError(message, Reason.UNKNOWN_SUITE)
     meta = BENCHMARK_REGISTRY[name]
-    if reason := why_unsupported(meta) or _why_unscored(meta, options, workspace):
+    if reason := why_unsupported(meta, by_rule=options.by_rule) or _why_unscored(meta, options, workspace):
         raise InputError(f"{workspace.name}: suites: evalscope's {name} {reason}", Reason.NOT_ALLOWED)
     return meta
 
 
-def why_unsupported(meta: Any) -> str | None:
+def why_unsupported(meta: Any, *, by_rule: bool = False) -> str | None:
     kind = meta.data_adapter
     if issubclass(kind, CodeExecutionSandboxMixin) or meta.name.startswith(_ALSO_RUN_CODE):
         return "runs code outside evalplane's sandbox, so it is refused. The built-in humaneval runs inside it."
@@ -41,15 +41,14 @@ def why_unsupported(meta: Any) -> str | None:
             "needs more than a chat with the model, such as a container, a browser, a client of its own or generated "
             "images. For agents, see the built-in bfcl and tau2."
         )
+    if by_rule and not kind.scoring_policy.rule_supported:
+        return "has no rule to score by. Leave out --judge-strategy, and give the run a judge."
     return None
 
 
 def _why_unscored(meta: Any, options: Options, workspace: Workspace) -> str | None:
-    has_rule = meta.data_adapter.scoring_policy.rule_supported
-    if options.by_rule and not has_rule:
-        return "has no rule to score by. Leave out --judge-strategy, and give the run a judge."
     if asks_judge(meta, options) and workspace.model and not workspace.judge:
-        otherwise = " To score by rule, add --judge-strategy rule." * has_rule
+        otherwise = " To score by rule, add --judge-strategy rule." * meta.data_adapter.scoring_policy.rule_supported
         return f"is scored by a judge model. Set spec.judge, or give --judge.{otherwise}"
     return None
 
