@@ -146,7 +146,7 @@ def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
 
 def _figures(results: Json) -> dict[str, _Figure]:
     """By key, with the headline first."""
-    entries = results.get("scores") or ()
+    entries = results.get("scores") or []
     only_scorer = entries[0]["scorer"] if len({entry["scorer"] for entry in entries}) == 1 else None
     figures = {}
     for entry in entries:
@@ -193,7 +193,7 @@ def _sample(record: Json, task: str, figures: Mapping[str, _Figure]) -> Sample:
         trace=messages[first:] if len(messages) > first + 1 else None,
         target=(target if isinstance(target, str) else "\n".join(target)) or None,
         extracted=None if extracted is None else {"answer": extracted},
-        truncated=bool(output) and output.get("stop_reason") in ("max_tokens", "model_length"),
+        truncated=(output or {}).get("stop_reason") in ("max_tokens", "model_length"),
         limit_reached=(record.get("limit") or {}).get("type"),
     )
     if problem := _problem(record):

@@ -112,8 +112,10 @@ class ConfinedEnvironment(SandboxEnvironment):  # type: ignore[misc]
     def _run(
         self, argv: list[str], given: bytes, cwd: Path, env: dict[str, str], limits: Limits
     ) -> tuple[Finished, str]:
-        stream = partial(NamedTemporaryFile, dir=self._root, delete=False)  # The command may remove them itself.
-        with stream() as source, stream() as errors:
+        with (
+            NamedTemporaryFile(dir=self._root, delete=False) as source,  # The command may remove them itself.
+            NamedTemporaryFile(dir=self._root, delete=False) as errors,
+        ):
             source.write(given)
             source.flush()
             done = self._sandbox.run(
