@@ -1,4 +1,4 @@
-"""The machine's own Chromium, and the matrix's server in a thread."""
+"""The machine's own Chromium, axe-core, and the page's server in a thread."""
 
 import asyncio
 import threading
@@ -36,3 +36,13 @@ def served(backend):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def accessibility_faults(page):
+    """What axe-core finds serious or critical in the page as it is now."""
+    needs.module("axe_playwright_python")
+    from axe_playwright_python.sync_playwright import Axe
+
+    found = Axe().run(page).response["violations"]
+    serious = (each for each in found if each["impact"] in ("serious", "critical"))
+    return [(each["id"], node["html"], node["failureSummary"]) for each in serious for node in each["nodes"]]

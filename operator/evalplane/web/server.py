@@ -1,22 +1,26 @@
 """The page and its data, on loopback."""
 
 import asyncio
+import getpass
 import os
 import re
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
 from evalplane.results.index import ResultsIndex
 from evalplane.results.reader import ResultsSource
+from evalplane.web import routes
 from evalplane.web.page import render
+from evalplane.web.route import Route, Visit
 
 ADDRESS = "127.0.0.1"
 _OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -26,14 +30,20 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_RESULT = "/api/results/{benchmark}/{uid}"
+
+T = TypeVar("T")
 
 
 @web.middleware
-async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _loopback_only(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A site that points its own name at loopback could otherwise read the samples. A tunnel may change the port."""
     if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
         raise web.HTTPForbidden(text=f"Open this page as localhost or {ADDRESS}.")
+    return await handler(request)
+
+
+@web.middleware
+async def _reply(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         reply = await handler(request)
     except Fault as fault:
@@ -43,37 +53,73 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     return reply
 
 
+class LiveResults:
+    """The newest index of one source. It holds nothing that the source does not, so any replica gives the same."""
+
+    def __init__(self, index: ResultsIndex) -> None:
+        self._index = index
+        # One thread, so that the page's requests for one cell read its samples once.
+        self._reader = ThreadPoolExecutor(1)
+
+    async def read(self, read: Callable[[ResultsIndex], T], *, live: bool) -> T:
+        return await asyncio.wrap_future(self._reader.submit(self._read, read, live))
+
+    def close(self) -> None:
+        self._reader.shutdown(wait=False, cancel_futures=True)
+
+    def _read(self, read: Callable[[ResultsIndex], T], live: bool) -> T:
+        if not live:
+            try:
+                return read(self._index)
+            except InputError as error:
+                if error.reason != Reason.RUN_NOT_FOUND:
+                    raise
+        self._index = self._index.refreshed()
+        return read(self._index)
+
+
+class Access(NamedTuple):
+    """What a request may read, and the name of who made it."""
+
+    results: LiveResults
+    viewer: str
+
+
 def make_app(source: ResultsSource, library: ResultsIndex, settings: dict[str, object]) -> web.Application:
-    # One thread, so that the page's requests for one cell read its samples once.
-    reader = ThreadPoolExecutor(1)
+    """The page for whoever is at this machine. `library` is an index of `source`."""
+    own = Access(LiveResults(library), getpass.getuser())
 
-    def refreshed() -> Record:
-        nonlocal library
-        library = ResultsIndex(source)
-        return library.matrix
-
-    def route(read: Callable[..., Record]) -> Callable[[web.Request], Awaitable[web.Response]]:
-        async def handle(request: web.Request) -> web.Response:
-            reading = reader.submit(lambda: read(**request.match_info).encode())
-            return web.Response(body=await asyncio.wrap_future(reading), content_type="application/json")
-
-        return handle
-
-    async def page(_: web.Request) -> web.Response:
-        return web.Response(text=render(settings), content_type="text/html")
+    async def access_of(_: web.Request) -> Access:
+        return own
 
     async def close(_: web.Application) -> None:
-        reader.shutdown(wait=False, cancel_futures=True)
+        own.results.close()
 
-    app = web.Application(middlewares=[_guard])
+    app = page_app(access_of, settings)
+    app.middlewares.append(_loopback_only)
     app.on_cleanup.append(close)
-    routes: dict[str, Callable[..., Record]] = {
-        "/api/matrix": refreshed,
-        _RESULT: lambda benchmark, uid: library.detail(benchmark, uid),
-        _RESULT + "/samples/{page:[0-9]{1,9}}": lambda benchmark, uid, page: library.page(benchmark, uid, int(page)),
-        _RESULT + "/against/{base}": lambda benchmark, uid, base: library.comparison(benchmark, uid, base),
-    }
-    app.add_routes([web.get("/", page), *(web.get(path, route(read)) for path, read in routes.items())])
+    return app
+
+
+def page_app(access_of: Callable[[web.Request], Awaitable[Access]], settings: dict[str, object]) -> web.Application:
+    """`access_of` alone decides what a request reads, and in whose name."""
+
+    async def answer(route: Route, request: web.Request) -> web.Response:
+        results, viewer = await access_of(request)
+
+        def read(index: ResultsIndex) -> bytes:
+            return route.read(Visit(index, viewer, request.query), **request.match_info).encode()
+
+        return web.Response(body=await results.read(read, live=route.live), content_type="application/json")
+
+    async def page(request: web.Request) -> web.Response:
+        viewer = (await access_of(request)).viewer
+        return web.Response(text=render(settings | {"viewer": viewer}), content_type="text/html")
+
+    app = web.Application(middlewares=[_reply])
+    app.router.add_get("/", page)
+    for route in (route for module in routes.modules() for route in module.ROUTES):
+        app.router.add_get(f"/api/{route.path}", partial(answer, route))
     return app
 
 

@@ -30,17 +30,13 @@ const heading = (tag, title, hint, ...controls) =>
 const panel = (id, title, hint, ...children) =>
   h("section.panel", { id, "aria-label": title }, heading("h3", title, hint), children);
 
-const notice = (text, kind = "") =>
-  h(
-    `p.notice.${kind}`,
-    {},
-    text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part)),
-  );
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+const notice = (text, kind = "") => h(`p.notice.${kind}`, {}, withCode(text));
 
 const listing = (headings, rows) =>
   h(
     "div.scroll",
-    {},
+    { tabindex: 0 },
     h(
       "table.listing",
       {},

@@ -1,4 +1,14 @@
 // Below the matrix: checkpoints as curves, and judges' calibrations.
+addTexts({
+  curves: ["Training curves", "训练曲线"],
+  curvesHint: ["By step, with 95% intervals", "按训练步数，含 95% 置信区间"],
+  judges: ["Judges", "裁判"],
+  judgesHint: [
+    "Calibrations against labels. They measure the judge, not a model.",
+    "对照标注的校准结果，衡量的是裁判而非模型。",
+  ],
+});
+
 const shortStep = (step) => step.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 function checkpoints(matrix, series, column, current) {

@@ -11,41 +11,11 @@ import pytest
 from evalplane.cli.matrix import report
 from evalplane.results.matrix.changes import set_baseline
 from evalplane.store.objects import FileStore
-from tests.support.browser import chromium, served
+from tests.support.browser import accessibility_faults, served
 from tests.support.showcase import Shelf, judged, marks, publish_helpfulness
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"><b>bold</b>'
 TRACE = [{"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "refund"}}]}]
-
-
-@pytest.fixture(scope="module")
-def tab():
-    """One for all tests, since each new one costs seconds. Its clock runs, and can be put forward."""
-    with chromium() as browser:
-        opened = browser.new_page(locale="en-US")
-        opened.set_default_timeout(60_000)
-        opened.clock.install()
-        yield opened
-
-
-@pytest.fixture
-def expect(tab):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=60_000)
-    return expect
-
-
-@pytest.fixture
-def page(tab):
-    """Fails the test on an error in a script, or on anything that the page's policy had to block."""
-    errors = []
-    tab.on("pageerror", lambda error: errors.append(error))
-    tab.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
-    yield tab
-    tab.goto("about:blank")
-    tab.context.set_offline(False)
-    assert errors == []
 
 
 @pytest.fixture(scope="module")
@@ -157,6 +127,7 @@ def test_an_opened_cell_has_the_paired_figures_and_lines_break_between_versions(
     expect(page.locator("#curves polyline")).to_have_count(2)
     page.locator('[data-key="sort/a"]').click()
     expect(page.locator("tbody .name .title")).to_have_text([MARKUP, "tuned", "sft-3", "sft-1", "sft-2"])
+    assert accessibility_faults(page) == []
     expect(page.locator("#judges")).to_contain_text("0.90")
     expect(cell(page, "sft-3", "a")).to_have_attribute("data-test", "unpaired")
     cell(page, "sft-3", "a").click()

@@ -1,4 +1,33 @@
 // The panels of an opened cell. A side is {row, score, detail}: a model, one of its results, and that result in full.
+addTexts({
+  history: ["History", "历史"],
+  card: ["Metric card", "指标卡"],
+  direction: ["Direction", "方向"],
+  unit: ["Unit", "单位"],
+  range: ["Range", "取值范围"],
+  met: ["met", "已达到"],
+  owner: ["Owner", "负责人"],
+  severity: ["Alert severity", "告警级别"],
+  lifecycle: ["Lifecycle", "生命周期"],
+  successor: ["Successor", "后继指标"],
+  "value.critical": ["critical", "严重"],
+  "value.warning": ["warning", "警告"],
+  "value.info": ["info", "提示"],
+  "value.experimental": ["experimental", "试验中"],
+  "value.active": ["active", "使用中"],
+  "value.deprecated": ["deprecated", "已弃用"],
+  slices: ["Slices", "分类切片"],
+  slicesHint: [
+    "Worst change first. Significance is corrected for their number",
+    "变化最差的在前，显著性已按切片数量校正",
+  ],
+  noSlices: ["The samples have no categories.", "样本没有分类。"],
+  distribution: ["Distribution", "分布"],
+  distributionHint: ["Problems by score", "各分数段的题目数"],
+  noScores: ["No sample has a score on this metric.", "没有样本带有此指标的分数。"],
+  metrics: ["All metrics", "全部指标"],
+});
+
 const MOST_DISTINCT_SCORES = 8;
 const MOST_BINS = 10;
 

@@ -1,18 +1,45 @@
 // An opened cell. What the matrix already knows is drawn at once, and the rest when it has been read.
+addTexts({
+  notReported: ["The run did not report this metric.", "该运行没有报告此指标。"],
+  compareWith: ["Compare with", "对比对象"],
+  ownRuns: ["This model's other runs", "该模型的其他运行"],
+  otherModels: ["Other models", "其他模型"],
+  incomparable: ["The baseline has no score of this version and subset.", "基线没有相同版本和子集的分数。"],
+  pairs: ["problems: {0}", "{0} 道题"],
+  flips: ["See the samples that changed ({0})", "查看有变化的 {0} 道题"],
+  detectable: ["detectable: {0}", "可检出差异：{0}"],
+  notHeld: [
+    "This file has no samples of {0}. To add them, name the run in `evalplane report`.",
+    "本文件不含 {0} 的样本。在 `evalplane report` 中指定该运行即可加入。",
+  ],
+  pairNotHeld: ["This file has no paired comparison with {0}.", "本文件不含与 {0} 的配对比较。"],
+});
+
 const sheet = document.getElementById("sheet");
 let sheetDrawn = 0;
 
-async function drawSheet(matrix, baseline) {
+// It opens over any view. `result` has `benchmark` and `run`, and may have the other keys.
+const RESULT_KEYS = ["benchmark", "run", "against", "metric", "tab", "category", "search", "sample"];
+const resultKeys = (result = {}) => Object.fromEntries(RESULT_KEYS.map((key) => [key, result[key] ?? null]));
+const openResult = (result) => go(resultKeys(result), { step: Boolean(result) !== view.has("benchmark") });
+const resultLink = (result, attributes, ...children) => link(resultKeys(result), attributes, children);
+const openCell = (row, column, run) =>
+  openResult(row && { benchmark: column.name, run: run ?? row.cells.get(column.name).uid });
+
+async function drawSheet(matrix) {
   const turn = ++sheetDrawn;
-  const row = matrix.models.find((each) => each.name === view.get("model"));
+  if (!matrix) return (sheet.close(), put(sheet));
+  const baseline = baselineOf(prepared(matrix));
   const column = matrix.benchmarks.find((each) => each.name === view.get("benchmark"));
-  const scores = scoresOf(row?.cells.get(column?.name));
-  if (!scores.length) return (sheet.close(), put(sheet));
-  const own = { row, score: scores.find((each) => each.uid === view.get("run")) ?? scores[0] };
+  const own = matrix.models
+    .flatMap((row) => scoresOf(row.cells.get(column?.name)).map((score) => ({ row, score })))
+    .find(({ score }) => score.uid === view.get("run"));
+  if (!own) return (sheet.close(), put(sheet));
   const others = matrix.models
     .flatMap((each) => scoresOf(each.cells.get(column.name)).map((score) => ({ row: each, score })))
     .filter(({ score }) => score !== own.score && comparable(score, own.score));
   const base = chooseBase(column, own, others, baseline);
+  pin({ against: base?.score.uid ?? "" });
   const paint = (comparison, ...rest) => {
     redraw(
       sheet,

@@ -1,4 +1,31 @@
 // The samples of an opened cell: a list of problems, and one problem with each run's answer side by side.
+addTexts({
+  "tab.worse": ["Got worse", "变差的题"],
+  "tab.better": ["Got better", "变好的题"],
+  "tab.down": ["Went down", "下降的题"],
+  "tab.up": ["Went up", "上升的题"],
+  "tab.missed": ["Missed", "失分的题"],
+  "tab.errors": ["Errors", "出错的题"],
+  "tab.all": ["All", "全部"],
+  find: ["Find by id or category", "按编号或分类查找"],
+  more: ["Show more", "显示更多"],
+  nothing: ["No samples here.", "这里没有样本。"],
+  noSamples: ["This run stored no samples.", "该运行没有保存样本。"],
+  lacksSample: ["This run has no such sample.", "该运行没有这个样本。"],
+  prompt: ["Prompt", "提示词"],
+  choices: ["Choices", "选项"],
+  contexts: ["Contexts", "参考段落"],
+  expected: ["Reference", "参考答案"],
+  answer: ["Answer", "回答"],
+  reasoning: ["The model's reasoning", "模型的推理过程"],
+  extracted: ["Extracted", "提取结果"],
+  trace: ["Trace", "调用轨迹"],
+  log: ["Check's output", "检查输出"],
+  truncated: ["truncated", "被截断"],
+  repeat: ["Repeat {0}", "第 {0} 次"],
+  judgments: ["The judge's reasoning", "裁判的理由"],
+});
+
 const LISTED_AT_ONCE = 100;
 
 function samplesPanel(column, own, base, comparison) {

@@ -1,4 +1,114 @@
 // The matrix itself. It is one tab stop, and the arrow keys move within it.
+addTexts({
+  matrix: ["Matrix", "矩阵"],
+  counts: ["Models: {0} · Benchmarks: {1}", "{0} 个模型 · {1} 项基准"],
+  newest: ["Newest run: {0}", "最新运行：{0}"],
+  filter: ["Filter models", "筛选模型"],
+  sortBy: ["Sort by {0}", "按 {0} 排序"],
+  makeBaseline: ["Use {0} as the baseline", "以 {0} 为基线"],
+  tally: ["Significantly better on {0}, worse on {1}", "{0} 项显著变好，{1} 项显著变差"],
+  empty: ["No scores yet", "还没有分数"],
+  emptyHint: [
+    "Each run that finishes adds its scores here. Start one:",
+    "每次运行完成后，分数都会显示在这里。先运行一次：",
+  ],
+  noMatch: ["No model matches the filter.", "没有符合筛选条件的模型。"],
+  significant: ["Significant at 5%:", "在 5% 水平上显著："],
+  chooseBaseline: ["Choose a baseline to see what changed.", "选择基线即可查看变化。"],
+  "category.chinese": ["chinese", "中文"],
+  "category.code": ["code", "代码"],
+  "category.general": ["general", "通用"],
+  "category.hardware": ["hardware", "硬件"],
+  "category.instruction-following": ["instruction following", "指令遵循"],
+  "category.knowledge": ["knowledge", "知识"],
+  "category.math": ["math", "数学"],
+  "category.product": ["product", "产品"],
+  "category.safety": ["safety", "安全"],
+});
+
+const categoryName = (name) => (TEXT[`category.${name}`] ? t(`category.${name}`) : name);
+
+addView("matrix", {
+  tab: { place: 1, text: "matrix" },
+  routes: () => ({ matrix: "matrix" }),
+  keys: ["baseline", "sort", "series"],
+  title: () => t("title"),
+  facts({ matrix }) {
+    const newest = prepared(matrix).models.reduce((most, row) => Math.max(most, row.newest), 0);
+    return [
+      t("counts", count(matrix.models.length), count(matrix.benchmarks.length)),
+      newest && t("newest", moment(newest)),
+    ];
+  },
+  controls: ({ matrix }) => matrix.models.length > 0 && matrixControls(prepared(matrix)),
+  draw(documents) {
+    const matrix = prepared(documents.matrix);
+    const baseline = baselineOf(matrix);
+    return [
+      matrix.models.length ? matrixCard(matrix, baseline) : emptyCard(),
+      curvesSection(matrix, baseline),
+      judgesSection(matrix),
+    ];
+  },
+  update: () => board.querySelectorAll(".matrix").forEach(filterRows),
+});
+
+function baselineOf(matrix) {
+  const wanted = view.get("baseline") ?? settings.baseline ?? matrix.usualBaseline;
+  return matrix.models.find((row) => row.name === wanted);
+}
+
+const matrixControls = (matrix, baseline = baselineOf(matrix)) => [
+  h(
+    "label.lead",
+    {},
+    t("baseline"),
+    h(
+      "select",
+      { id: "baseline", "data-key": "baseline", onchange: ({ target }) => go({ baseline: target.value }) },
+      h("option", { value: "" }, t("none")),
+      matrix.models.map((row) => h("option", { value: row.name, selected: row === baseline }, row.name)),
+    ),
+  ),
+  h("input", {
+    type: "search",
+    "data-key": "filter",
+    value: view.get("filter"),
+    placeholder: t("filter"),
+    "aria-label": t("filter"),
+    oninput: ({ target }) => go({ filter: target.value || null }),
+  }),
+];
+
+const emptyCard = () =>
+  h(
+    "section.card.empty",
+    {},
+    h("h2", {}, t("empty")),
+    h("p.hint", {}, t("emptyHint")),
+    h("code", {}, "evalplane run gsm8k -m MODEL"),
+  );
+
+// With the model that the newest comparison was made against, which is the baseline until the reader chooses one.
+function prepared(matrix) {
+  if (matrix.isPrepared) return matrix;
+  const scores = [];
+  for (const row of matrix.models) {
+    row.cells = new Map(Object.entries(row.cells));
+    const own = [...row.cells.values()]
+      .flatMap(scoresOf)
+      .map((score) => ({ row, score, time: Date.parse(score.time) || 0 }));
+    row.newest = own.reduce((most, { time }) => Math.max(most, time), 0);
+    scores.push(own);
+  }
+  const rows = new Map(scores.flat().map(({ row, score }) => [score.uid, row]));
+  const compared = scores
+    .flat()
+    .filter(({ score }) => rows.has(score.deltaFrom))
+    .sort((one, other) => other.time - one.time);
+  return Object.assign(matrix, { isPrepared: true, usualBaseline: rows.get(compared[0]?.score.deltaFrom)?.name });
+}
+
 function matrixCard(matrix, baseline) {
   const rows = sorted(matrix.models, matrix).filter((row) => row !== baseline);
   const groups = [...Map.groupBy(matrix.benchmarks, (column) => column.category)];
