@@ -61,7 +61,13 @@ def test_a_dry_run_gets_the_operators_defaults_and_refusals(api, operator, monke
     assert planned.engine == "operator.test/vllm:1"
     assert [each.origin for each in planned.benchmarks] == ["built-in", "own.yaml"]
     assert backend.catalogue()["gsm8k"].origin == "built-in"
+    (task,) = plan(backend, benchmarks=["lm-eval:arc_easy"]).benchmarks
+    assert (task.name, task.spec.suites) == ("lm-eval.arc-easy", ["arc_easy"])
     assert api.list("evalruns") == operator.store.ledger() == []
+
+    api.apply(EvalRun.model_validate(evalrun("task", benchmarks=["lm-eval:arc_easy"])).as_written())
+    assert operator.wait("task", "Starting")["status"]["provenance"]["benchmarks"] == [task.resolved.document()]
+    assert len(operator.pods("task")) == 1
 
     api.apply(evalrun("base", suspend=True))
     operator.wait("base", "Suspended")

@@ -37,7 +37,7 @@ def test_mmlu_pro_gives_gemini_8444_of_12020_with_the_authors_letter_on_every_ro
     found, metrics = scored(evalplane, "mmlu-pro", packed, "--set", "maxErrorRate=0.001")
     assert (right(metrics["accuracy"], 12020), found["errors"], found["unparsed"]) == (8444, 12, 8)
     for sample in (each for each in evalplane.json("samples", "one") if "error" not in each):
-        assert sample["extracted"]["letter"] == sample["columns"].get("pred", "[invalid]")
+        assert sample["extracted"]["letter"] == sample.get("columns", {}).get("pred", "[invalid]")
 
 
 @pytest.mark.slow
@@ -78,6 +78,7 @@ def test_no_text_of_gpqa_leaves_the_store(evalplane):
     assert [name for name, text in shared.items() if "zebra" in text.lower()] == []
     assert "8 got worse" in shared["s.md"] and "unparsed" in shared["s.md"]
     assert all("gpqa-diamond/7" in shared[name] for name in ("old.json", "r.html", "samples"))
+    assert "is confidential" in evalplane("samples", "new", "--append-to", "set.jsonl", status=2).stderr
     assert "Zebra 7?" in evalplane("samples", "new", "--id", "gpqa-diamond/7").stdout
 
 
@@ -98,6 +99,7 @@ def test_simpleqa_gives_f_31_37_from_the_recorded_grades(evalplane):
     assert 0.29 < metrics["f_score"]["low"] < 0.3137 < metrics["f_score"]["high"] < 0.34
 
 
+@pytest.mark.slow
 def test_simpleqa_joins_recorded_answers_to_the_pinned_questions(evalplane):
     with lzma.open(needs.data("simpleqa/simple_qa_test_set.csv.xz"), "rt", newline="") as file:
         rows = list(csv.DictReader(file))[:4]

@@ -50,7 +50,7 @@ def samples(
 ) -> None:
     """Show a run's samples, or add them to a data set."""
     from evalplane.data.csv_writer import csv_text
-    from evalplane.results.confidential import SharedSource
+    from evalplane.results.confidential import WITHHELD, SharedSource
     from evalplane.results.reader import ResultsReader
     from evalplane.results.sample_fields import flat, narrow
     from evalplane.results.samples import select_samples
@@ -65,6 +65,8 @@ def samples(
     if only and not rows:
         raise InputError(f"--id: {name} has no such sample. `evalplane samples {name}` lists them.")
     rows = [rows[index] for index in narrow(rows, where, sort, limit)]
+    if append_to and (held := next((row for row in rows if str(row.sample.prompt).startswith(WITHHELD)), None)):
+        raise InputError(f"--append-to: {held.benchmark} is confidential, so its samples are not copied.")
     if append_to:
         chosen, path = ((name, row.sample) for row in rows), user_path(str(append_to))
         done = append_samples(path, chosen, input=input, expect=expect, encoding=encoding)

@@ -89,6 +89,11 @@ def test_a_benchmark_and_the_template_that_change_together_make_one_run_and_anot
     assert len(world.made) == 2
 
 
+def test_a_harnesss_task_needs_no_benchmark():
+    world = World(template=template(weights(1), benchmarks=[{"name": "arc", "task": "lm-eval:arc_easy"}]))
+    assert [run["spec"]["benchmarks"] for run in world.made] == [[{"name": "arc", "task": "lm-eval:arc_easy"}]]
+
+
 def test_a_missing_benchmark_is_waited_for_then_fails_the_suite_and_its_arrival_makes_one_run():
     world = World(template=template(weights(1), benchmarks=[{"name": "sumz"}], waitTimeout="1m"))
     assert world.reading[0] == "InProgress" and "Did you mean 'sums'?" in world.ready.message

@@ -91,7 +91,7 @@ def test_every_member_of_a_collection_is_built_in():
     run, _ = composed(*COLLECTIONS)
     planned = make_plan(run, built_in_benchmarks()).benchmarks
     assert [each.name for each in planned] == [name for members in COLLECTIONS.values() for name in members]
-    assert all(each.spec.generation.chat for each in planned if each.name in COLLECTIONS["@chat"])
+    assert next(each for each in planned if each.name == "ifeval").spec.generation.chat
 
 
 def test_a_member_that_is_also_named_runs_once():

@@ -104,7 +104,7 @@ class JudgeRows:
         spellings = {name: (name, *others) for name, others in columns.items()}
         if suite == simpleqa.SUITE:
             spellings["prompt"] += (simpleqa.QUESTION,)
-        self._id_field = workspace.spec.recorded and workspace.spec.recorded.id_field
+        self._id_field = workspace.spec.recorded.id_field if workspace.spec.recorded else None
         spellings |= {name: (theirs,) if theirs else () for name, theirs in self.options.columns.items()}
         text = workspace.generation.prompt_template
         self.template = PromptTemplate(text) if text else None
@@ -249,7 +249,7 @@ def _own_rows(workspace: Workspace, suite: str) -> DataSource | None:
     files = (suite + suffix for suffix in SUFFIXES if (workspace.files / (suite + suffix)).is_file())
     own = workspace.spec.data or next((DataSource(path=file) for file in files), None)
     if own is None and suite == simpleqa.SUITE:
-        return simpleqa.source(workspace, workspace.model and workspace.model.recorded)
+        return simpleqa.source(workspace, workspace.model.recorded if workspace.model else None)
     return own
 
 

@@ -51,7 +51,7 @@ class LmEvaluation:
         # A sample is taken from the built problems, so that each has the examples that it has in a full run.
         if size := workspace.spec.sample:
             problems = take_sample(problems, size, lambda each: each[1].id, self.tally.needed(p for _, p in problems))
-        id_field = workspace.spec.recorded and workspace.spec.recorded.id_field
+        id_field = workspace.spec.recorded.id_field if workspace.spec.recorded else None
         with explained(f"{workspace.name}: generation_kwargs"):
             attempts = [one for row, problem in problems for one in _attempts(problem, (row, whole), options, id_field)]
         self.attempts = in_asking_order(attempts)

@@ -3,7 +3,7 @@
 import ast
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from string import ascii_uppercase
 from types import SimpleNamespace
 from typing import Any
@@ -48,7 +48,7 @@ def _doc(row: Row) -> Row:
     return _known(row["id"], ast.literal_eval(row["options"]), answer) | {"question": row["question"], "images": images}
 
 
-def _known(key: str, options: Sequence[str], answer: str | list[str]) -> Row:
+def _known(key: str, options: Iterable[str], answer: str | list[str]) -> Row:
     subject = key.partition("_")[2].rpartition("_")[0]
     return {"id": key, "subject": subject, "question": "", "options": list(options), "answer": answer, "images": {}}
 
@@ -82,7 +82,7 @@ def with_images(prompt: Prompt, doc: Row) -> Prompt:
     *before, last = prompt
     parts: list[Any] = []
     text = ""
-    for piece in _MARK.split(last["content"]):
+    for piece in _MARK.split(str(last["content"])):
         text += piece
         if piece in waiting:
             parts, text = [*parts, {"type": "text", "text": text}, waiting.pop(piece)], ""

@@ -72,7 +72,7 @@ def _doc(row: Row) -> Row:
 
 
 def _settings(workspace: Workspace) -> dict[str, Any]:
-    settings = _DEFAULTS | read_options(workspace).flags.get("metadata", {})
+    settings: dict[str, Any] = _DEFAULTS | read_options(workspace).flags.get("metadata", {})
     lengths, count = settings["max_seq_lengths"], settings["num_samples"]
     if unknown := min(settings.keys() - _DEFAULTS.keys(), default=None):
         problem = f"RULER has no setting {unknown!r}.{suggest(unknown, _DEFAULTS)}"
