@@ -12,7 +12,7 @@ from evalplane.sdk.laptop import LocalBackend
 
 
 class Laptop(LocalBackend):
-    def run(
+    def run(  # type: ignore[override]
         self, run: EvalRun, given: ManifestSet, on_status: Callable[[EvalRun], None], on_stop: OnStop | None = None
     ) -> EvalRun:
         return super().run(run, given, on_status, on_stop or partial(stopping_on_signals, cluster=False))

@@ -61,7 +61,8 @@ def judge_race(
     names = list(scores)
     values = [np.array(scores[name], dtype=float) for name in names]
     bets = _Bets(len(names), total, tolerance, alpha)
-    left, drops, start = list(range(len(names))), {}, 0
+    left, start = list(range(len(names))), 0
+    drops: dict[str, Drop] = {}
     for end in round_ends(total, doubling=doubling):
         if len(left) < 2:
             break

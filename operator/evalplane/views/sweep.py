@@ -84,9 +84,10 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
         cells += [_headline(result_of(run, name)) for name in others]
         cells += [each.verdict] if gate else []
         role = _role(each, suite.status.best)
-        note = "partial" if run and _was_stopped(run) else "" if each.state == CheckpointState.SCORED else each.state
         if each.state == CheckpointState.DROPPED and each.name in drops:
             note = f"partial, dropped at {drops[each.name]:,}"
+        else:
+            note = "partial" if run and _was_stopped(run) else each.state * (each.state != CheckpointState.SCORED)
         rows.add_row(*cells, role or note.lower(), style="bold" * (role == "best"))
     out.print(rows)
     out.print()

@@ -73,7 +73,7 @@ class SuiteRaces:
         standing = live.standing if live else await asyncio.to_thread(store.standing, key)
         if checkpoint.state == CheckpointState.RUNNING:
             return Entrant(name, standing)
-        ending = failed or (member and _ending_of(member))
+        ending = failed or (_ending_of(member) if member else None)
         if ending is None:  # It is beyond the suite's historyLimit.
             run = await asyncio.to_thread(store.run, key)
             ending = (run and ending_of(run.status)) or "Failed"
