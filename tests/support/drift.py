@@ -44,9 +44,10 @@ def _draw(random, rows, count, prefix):
     ]
 
 
-def raises_false_alarm(corpus, seed, evaluation):
+def raises_false_alarm(corpus, seed, evaluation, production=PRODUCTION):
+    """With one seed, two corpora get the same categories and scores, so their trials are not independent."""
     rows = [text for texts in questions(corpus).values() for text in texts]
-    drawn = _draw(np.random.default_rng([0, seed]), rows, evaluation + PRODUCTION, "old")
+    drawn = _draw(np.random.default_rng([0, seed]), rows, evaluation + production, "old")
     return find_drift(drawn[:evaluation], drawn[evaluation:], [RIGHT], "set").verdict == "Drifted"
 
 

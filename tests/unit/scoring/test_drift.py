@@ -111,10 +111,9 @@ def test_a_few_trials(corpus):
 @pytest.mark.slow
 @pytest.mark.data
 def test_a_false_alarm_comes_at_most_one_time_in_twenty():
-    alarms = [
-        raises_false_alarm(corpus, seed, (200, 500)[seed % 2]) for corpus in ("mmlu", "ceval") for seed in range(100)
-    ]
-    print(f"False alarms: {sum(alarms)} of {len(alarms)}")
+    sizes = [(500, 500)] * 100 + [(100, 200)] * 700
+    alarms = [raises_false_alarm(("mmlu", "ceval")[seed % 2], seed, *its) for seed, its in enumerate(sizes, 1000)]
+    print(f"False alarms: {sum(alarms)} of {len(alarms)}; {sum(alarms[:100])} in the large trials")
     assert binomtest(sum(alarms), len(alarms), 0.05, "less").pvalue < 0.05
 
 
