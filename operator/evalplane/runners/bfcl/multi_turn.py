@@ -19,7 +19,7 @@ from bfcl_eval.model_handler.utils import convert_to_function_call
 from evalplane.api.answers import Answer, Question, Reply
 from evalplane.api.samples import Sample
 from evalplane.runners.bfcl import back_ends
-from evalplane.runners.bfcl.problems import ACCURACY, Problem, Selection
+from evalplane.runners.bfcl.problems import ACCURACY, BfclProblem, Selection
 from evalplane.runners.contract import Model, Score, Workspace
 from evalplane.runners.episodes import Episode, as_tools, side_by_side
 from evalplane.runners.judge.traces import tool_calls
@@ -60,11 +60,11 @@ class MultiTurn:
         return {ACCURACY: Score(fmean(self._values))}
 
     def _recorded_samples(self, model: Model) -> Iterator[Sample]:
-        def scored(attempt: tuple[Problem, Question, Reply]) -> Sample:
+        def scored(attempt: tuple[BfclProblem, Question, Reply]) -> Sample:
             problem, question, reply = attempt
             known = {"id": problem.id, "repeat": question.repeat, "prompt": question.request.prompt}
             said = {"answer": reply.text, "trace": reply.trace} if isinstance(reply, Answer) else {}
-            return self._scored(problem, Sample.of([reply], **known, **said))
+            return self._scored(problem, Sample.of([reply], None, **known, **said))
 
         asked = self._selection.first_questions()
         replies = model.ask([question for _, question in asked])
@@ -72,7 +72,7 @@ class MultiTurn:
             yield from sandbox.map(scored, ((*asked[position], reply) for position, reply in replies))
 
     async def _live_samples(self, model: Model) -> AsyncIterator[Sample]:
-        async def play(problem: Problem, repeat: int) -> Sample:
+        async def play(problem: BfclProblem, repeat: int) -> Sample:
             settings = self._selection.settings
             episode = Episode(model, settings, problem.id, repeat, problem.opening(settings))
             async with model.hold():
@@ -87,7 +87,7 @@ class MultiTurn:
             async for sample in side_by_side(episodes):
                 yield sample
 
-    async def _converse(self, problem: Problem, episode: Episode) -> str | None:
+    async def _converse(self, problem: BfclProblem, episode: Episode) -> str | None:
         """Ask each turn until the model stops calling. Returns the limit that ended the episode, if one did."""
         functions, withheld = list(problem.entry["function"]), problem.entry.get("missed_function", {})
         for turn, messages in enumerate(problem.entry["question"]):
@@ -114,7 +114,7 @@ class MultiTurn:
                 return "steps"
         return None
 
-    def _scored(self, problem: Problem, sample: Sample) -> Sample:
+    def _scored(self, problem: BfclProblem, sample: Sample) -> Sample:
         sample.category, sample.target = problem.category, json.dumps(problem.truth, ensure_ascii=False)
         if sample.error:
             return sample
@@ -132,7 +132,7 @@ class MultiTurn:
         self._values.append(sample.scores[ACCURACY])
         return sample
 
-    def _run(self, problem: Problem, turns: Turns, truth: Any) -> Any:
+    def _run(self, problem: BfclProblem, turns: Turns, truth: Any) -> Any:
         """Each run starts from the first call. The back ends are deterministic, so no process outlives a step."""
         entry = {name: problem.entry[name] for name in ("id", "initial_config", "involved_classes")}
         episode = json.dumps({"entry": entry, "category": problem.category, "turns": turns, "truth": truth})

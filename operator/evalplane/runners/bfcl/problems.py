@@ -25,7 +25,7 @@ REVISION = 1
 
 
 @dataclass(frozen=True)
-class Problem:
+class BfclProblem:
     id: str
     category: str
     entry: Mapping[str, Any]
@@ -57,7 +57,7 @@ class Selection:
         chosen = _chosen(spec.arguments, categories)
         whole = [(category, entry, truth) for category in chosen for entry, truth in _read(category)]
         problems = [
-            Problem(f"{spec.suites[0]}/{entry['id']}", category, entry, truth, position)
+            BfclProblem(f"{spec.suites[0]}/{entry['id']}", category, entry, truth, position)
             for position, (category, entry, truth) in enumerate(whole)
         ]
         self.problems = take_sample(problems[: spec.limit], spec.sample, lambda problem: problem.id)
@@ -76,7 +76,7 @@ class Selection:
             mean_keys=[ACCURACY],
         )
 
-    def first_questions(self) -> list[tuple[Problem, Question]]:
+    def first_questions(self) -> list[tuple[BfclProblem, Question]]:
         asked = []
         for problem in self.problems:
             opening, tools = problem.opening(self.settings), problem.tools(problem.entry["function"])

@@ -13,7 +13,7 @@ from bfcl_eval.eval_checker.ast_eval.ast_checker import ast_checker
 from evalplane.api.answers import Answer, Generate, Question, Reply
 from evalplane.api.samples import Sample
 from evalplane.runners.bfcl.harness import MODEL
-from evalplane.runners.bfcl.problems import ACCURACY, Problem, Selection
+from evalplane.runners.bfcl.problems import ACCURACY, BfclProblem, Selection
 from evalplane.runners.contract import Model, Score, Workspace
 from evalplane.runners.judge.traces import TracedCall, tool_calls
 from evalplane.scoring.intervals import mean_interval
@@ -90,7 +90,7 @@ def _lacking(present: set[str]) -> dict[str, str]:
     }
 
 
-def _sample(problem: Problem, question: Question, reply: Reply) -> Sample:
+def _sample(problem: BfclProblem, question: Question, reply: Reply) -> Sample:
     request = question.request
     assert isinstance(request, Generate)
     sample = Sample.of(
@@ -116,7 +116,7 @@ def _sample(problem: Problem, question: Question, reply: Reply) -> Sample:
     return sample
 
 
-def _failure(problem: Problem, calls: Sequence[TracedCall]) -> Failure | None:
+def _failure(problem: BfclProblem, calls: Sequence[TracedCall]) -> Failure | None:
     """As the authors have it, a reply with any arguments that are no JSON object makes no call."""
     called = bool(calls) and all(call.arguments is not None for call in calls)
     if "irrelevance" in problem.category:

@@ -14,7 +14,7 @@ from evalplane.runners.contract import Description, Model, Score, Workspace
 from evalplane.runners.episodes import chat_question
 from evalplane.runners.flags import FlagParser
 from evalplane.runners.livecodebench.checker import extract, first_failure
-from evalplane.runners.livecodebench.problems import Problem, Window, read_problems
+from evalplane.runners.livecodebench.problems import ContestProblem, Window, read_problems
 from evalplane.runners.sandbox import Sandbox
 from evalplane.runners.subset import take_sample
 
@@ -83,7 +83,7 @@ class CodeGeneration:
     def scores(self) -> Mapping[str, Score]:
         return {PASSED: Score(fmean(self._values))}
 
-    def _scored(self, attempt: tuple[Problem, Question, Reply]) -> Sample:
+    def _scored(self, attempt: tuple[ContestProblem, Question, Reply]) -> Sample:
         problem, question, reply = attempt
         known = {"id": question.sample, "repeat": question.repeat, "category": problem.difficulty}
         sample = Sample.of([reply], question.request, prompt=question.request.prompt, **known)
@@ -99,7 +99,7 @@ class CodeGeneration:
         return sample
 
 
-def _messages(problem: Problem, settings: Generation) -> Messages:
+def _messages(problem: ContestProblem, settings: Generation) -> Messages:
     form, code = (_WITH_STARTER, problem.starter_code) if problem.starter_code else (_WITH_STDIN, "# YOUR CODE HERE")
     text = (
         f"### Question:\n{problem.statement}\n\n### Format: {form}\n```python\n{code}\n```\n\n"

@@ -36,7 +36,7 @@ class Test:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ContestProblem:
     key: str
     statement: str
     starter_code: str
@@ -53,8 +53,8 @@ class Problem:
             return _tests(json.loads(file.readline()))
 
 
-def read_problems(workspace: Workspace, window: Window) -> list[Problem]:
-    problems: dict[str, Problem] = {}
+def read_problems(workspace: Workspace, window: Window) -> list[ContestProblem]:
+    problems: dict[str, ContestProblem] = {}
     for path, origin in _files(workspace, window):
         for place, problem in _read(path, origin, window):
             if problems.setdefault(problem.key, problem) is not problem:
@@ -75,7 +75,7 @@ def _files(workspace: Workspace, window: Window) -> Iterator[tuple[Path, str]]:
         yield path, str(path)
 
 
-def _read(path: Path, origin: str, window: Window) -> Iterator[tuple[str, Problem]]:
+def _read(path: Path, origin: str, window: Window) -> Iterator[tuple[str, ContestProblem]]:
     offset = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -90,7 +90,7 @@ def _read(path: Path, origin: str, window: Window) -> Iterator[tuple[str, Proble
             offset += len(line)
 
 
-def _problem(line: bytes, window: Window, path: Path, offset: int) -> Problem | None:
+def _problem(line: bytes, window: Window, path: Path, offset: int) -> ContestProblem | None:
     row = json.loads(line)
     if not window.start <= datetime.fromisoformat(row["contest_date"]).date() <= window.end:
         return None
@@ -103,7 +103,7 @@ def _problem(line: bytes, window: Window, path: Path, offset: int) -> Problem | 
         for text in (*test.input.split("\n"), test.output) if method else ():
             json.loads(text)
     key = str(row["question_id"])
-    return Problem(key, statement, starter_code, method, row.get("difficulty"), digest.hexdigest(), path, offset)
+    return ContestProblem(key, statement, starter_code, method, row.get("difficulty"), digest.hexdigest(), path, offset)
 
 
 def _tests(row: Row) -> list[Test]:
