@@ -87,8 +87,8 @@ def test_gpus_are_held_only_while_runners_ask_and_a_replica_that_exits_0_is_repl
 
     runner.report("Asking")
     first, second = operator.pods(role="server", count=2)
-    (job,) = operator.jobs(role="server")
-    assert job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "gpus"
+    queues = [job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] for job in operator.jobs(role="server")]
+    assert queues == ["gpus", "gpus"]
     assert len(api.list("networkpolicies")) == 1
     operator.run_pod(first, "10.0.0.1")
     eventually(lambda: runner.report("Asking") == ["http://10.0.0.1:8000/v1"])

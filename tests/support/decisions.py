@@ -57,7 +57,8 @@ def shown(decision):
 
 def after(seen, decision, **spec):
     run = seen.run.model_copy(update={"status": decision.status, "spec": seen.run.spec.model_copy(update=spec)})
-    return RunObservation(**vars(seen) | {"run": run, "waiting_since": decision.waiting_since})
+    remembered = {"waiting_since": decision.waiting_since, "history": decision.history}
+    return RunObservation(**vars(seen) | {"run": run} | remembered)
 
 
 def settings(**fields):

@@ -16,6 +16,7 @@ from evalplane.api.status import EvalRunStatus, Failure
 from evalplane.controller import names
 from evalplane.controller.names import Role
 from evalplane.controller.parts import read_spec, read_status, unexported
+from evalplane.controller.quota import Amounts, taken_by
 from evalplane.controller.suites.observed import SuiteRun
 from evalplane.planning.plan import CatalogEntry, RunKey
 from evalplane.planning.resolve import origin_on_cluster
@@ -23,6 +24,8 @@ from evalplane.planning.resolve import origin_on_cluster
 Body = Mapping[str, Any]
 
 _ENDINGS = {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}
+_FINAL_PHASES = ("Succeeded", "Failed")
+"""A pod's end is read only in one of these, if it will reach one. Only then does the kubelet tell of a disruption."""
 _WARNINGS = {"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
 
 
@@ -209,6 +212,12 @@ class CachedPod:
     trouble: PendingReason | None = None
     images: Mapping[str, str] = field(default_factory=dict)
     pool_group: str | None = None
+    lingering: bool = False
+    """Whether a container that was added to it, such as a mesh's proxy, keeps it running after ours has ended."""
+    eviction: str | None = None
+    """Why the cluster is taking it away, if it says."""
+    quota: Amounts = field(default_factory=dict)
+    """What a runner takes of a ResourceQuota."""
 
     @property
     def alive(self) -> bool:
@@ -230,6 +239,11 @@ class CachedPod:
         state = last["state"] if last else {}
         conditions = _true_conditions(status)
         created = _time(metadata["creationTimestamp"])
+        added = (c for c in status.get("containerStatuses", []) if c["name"] != role)
+        has_ended = last is not None and last["name"] == role and "terminated" in state
+        lingering = has_ended and any("terminated" not in c["state"] for c in added)
+        disruption = _condition(status, "DisruptionTarget") if "DisruptionTarget" in conditions else {}
+        runner = next((c for c in body["spec"]["containers"] if c["name"] == Role.RUNNER), None)
         return cls(
             key=RunKey(metadata["namespace"], metadata["labels"][names.RUN_UID]),
             uid=metadata["uid"],
@@ -247,10 +261,13 @@ class CachedPod:
             or (last is not None and last["name"] == role and _lost_readiness(status, last)),
             disrupted="deletionTimestamp" in metadata or "DisruptionTarget" in conditions,
             outgrew_node=role == Role.SERVER and "node was low on resource" in status.get("message", ""),
-            exit=_exit(status, last, created),
+            exit=_exit(status, last, created) if lingering or status.get("phase") in _FINAL_PHASES else None,
             trouble=_trouble(status, ours, images),
             images={images[c["name"]]: c["imageID"] for c in ours if c.get("imageID")},
             pool_group=metadata["labels"].get(names.POOL_GROUP),
+            lingering=lingering and status.get("phase") not in _FINAL_PHASES,
+            eviction=disruption.get("message") or disruption.get("reason"),
+            quota=taken_by(runner) if runner else {},
         )
 
 
@@ -302,10 +319,7 @@ def _lost_readiness(status: Body, container: Body) -> bool:
     return _time(_condition(status, "Ready").get("lastTransitionTime")) > started + 1 or bool(container.get("started"))
 
 
-def _exit(status: Body, container: Body | None, created: float) -> ContainerExit | None:
-    # Only with the final phase does the kubelet say whether it was a disruption.
-    if status.get("phase") not in ("Succeeded", "Failed"):
-        return None
+def _exit(status: Body, container: Body | None, created: float) -> ContainerExit:
     ended = container["state"].get("terminated", {}) if container else {}
     at = _time(ended.get("finishedAt"), created)
     if container is None or not ended or status.get("reason"):

@@ -44,8 +44,8 @@ def test_a_second_look_changes_nothing():
     assert (again.create, again.delete, again.status) == ([], [], first.status)
 
 
-def test_all_replicas_are_one_job_and_work_starts_with_the_first_that_is_ready():
-    assert decide(asking(model={"replicas": 3}), T).create == [JobRequest(Role.SERVER, ("0", "1", "2"), 0)]
+def test_each_replica_has_a_job_and_work_starts_with_the_first_that_is_ready():
+    assert decide(asking(model={"replicas": 3}), T).create == [JobRequest(Role.SERVER, (each,), 0) for each in "012"]
     servers = job(Role.SERVER, "0", "1", "2")
     pods = [working(servers, ip="fd00::1"), working(servers, 1, ready=False), pod(servers, 2, trouble=NO_ROOM)]
     decision = decide(asking([servers], pods, {"replicas": 3}), T + 7200)

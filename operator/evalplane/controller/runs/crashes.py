@@ -13,6 +13,8 @@ from evalplane.planning.plan import Plan
 from evalplane.planning.restarts import ExitDiagnosis
 from evalplane.serving import diagnosis
 
+MAX_SUSPENSIONS = 3
+"""How often in a row a queue may take away a replica that is not ready yet. Each time has cost GPUs."""
 _WOULD_RECUR = 2
 """The exit code with which a server's preparation says so."""
 
@@ -50,6 +52,14 @@ def failure_in(plan: Plan, slot: Slot, logs: Mapping[str, str], now: float) -> F
         last, max_restarts = _diagnose_server(pod, pod.exit, logs.get(pod.uid, "")), plan.model.serving.max_restarts
     fault = restarts.give_up(last, len(slot.crashes), max_restarts)
     return Failure.of(fault) if fault else None
+
+
+def never_ready() -> Failure:
+    message = (
+        f"The model server's Job was suspended {MAX_SUSPENSIONS} times before the server was ready. If it takes longer "
+        "to pull, fetch and load than Kueue's waitForPodsReady.timeout, raise that, or set spec.pods.server.modelCache."
+    )
+    return Failure.of(Fault(Reason.MODEL_LOAD_TIMEOUT, message))
 
 
 def _diagnose_runner(slot: Slot, end: ContainerExit) -> ExitDiagnosis:

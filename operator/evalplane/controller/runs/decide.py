@@ -1,6 +1,6 @@
 """From what is seen of an unfinished run to what should be done about it. Nothing here touches the world."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -13,11 +13,13 @@ from evalplane.api.status import EvalRunStatus, Failure, Phase
 from evalplane.controller.names import ADAPTERS_CONTAINER, Role
 from evalplane.controller.observed import CachedJob, CachedPod, PendingReason
 from evalplane.controller.runs import crashes, waits
+from evalplane.controller.runs.history import History, SlotHistory
 from evalplane.controller.runs.job_builder import JobRequest
 from evalplane.controller.runs.pools import PoolObservation
 from evalplane.controller.runs.slots import Slot, fill, next_serial
 from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import Plan
+from evalplane.planning.protocol import Stage
 from evalplane.planning.state import RunState, ServerDemand, is_waiting, server_demand, wanted_runners
 from evalplane.planning.status import SUSPENDED, PhaseReason, compute_status
 from evalplane.serving import launch
@@ -25,7 +27,11 @@ from evalplane.serving import launch
 _TOO_MANY = PhaseReason(
     Phase.QUEUED, Reason.TOO_MANY_RUNS, "The cluster's cap on concurrent runs is reached. Older runs go first."
 )
-_AFTER_TOO_LONG = {Reason.STARTING: Reason.UNSCHEDULABLE, Reason.MODEL_LOADING: Reason.MODEL_LOAD_TIMEOUT}
+_BEHIND_FOR_QUOTA = Wait(
+    Reason.QUEUED, "An older run needs the namespace's ResourceQuota first. The answers so far are stored.", None
+)
+_HOLDING_GPUS = (Reason.IMAGE_NOT_PULLED, Reason.VOLUME_NOT_READY)
+"""The waits in which a server may have a node. Their clocks outlast a restart of the operator."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,10 @@ class RunObservation:
     """As the last decision left it."""
     pool: PoolObservation | None = None
     """The warm server that stands in for servers of the run's own, whether or not it exists."""
+    history: History = field(default_factory=dict)
+    """As the last decision left it."""
+    behind_for_quota: bool = False
+    """Whether this run and an older one of its namespace were both found `short_of_quota`."""
 
     @property
     def joined(self) -> PoolObservation | None:
@@ -67,6 +77,9 @@ class RunDecision:
     again_at: float | None = None
     waiting_since: float | None = None
     """Since when, without a break, the run has been seen to wait for something that can time out."""
+    history: History = field(default_factory=dict)
+    short_of_quota: bool = False
+    """Whether its first server lacks a part of a ResourceQuota that runners hold."""
 
 
 @dataclass
@@ -81,6 +94,8 @@ class _DecisionDraft:
     under_way: bool = False
     pool: str | None = None
     waiting_since: float | None = None
+    history: dict[tuple[Role, str], SlotHistory] = field(default_factory=dict)
+    short_of_quota: bool = False
 
     def fail(self, failure: Failure | None) -> None:
         self.failure = self.failure or failure
@@ -102,11 +117,15 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
         if seen.plan and seen.admitted and not seen.plan.model.external:
             started = run.status.started_at or moment
             run = run.model_copy(update={"status": run.status.model_copy(update={"started_at": started})})
-            _ensure_runners(draft, seen, seen.plan, now)
+            if seen.behind_for_quota:
+                draft.short_of_quota, draft.delete = True, [job for job in seen.jobs if not job.deleting]
+                draft.waits.append(_BEHIND_FOR_QUOTA)
+            else:
+                _ensure_runners(draft, seen, seen.plan, now)
         elif not seen.obstacle and not run.spec.model.external:
             draft.held = _TOO_MANY
         _check_deadline(draft, run, now)
-        _check_waits(draft, run, now if seen.waiting_since is None else seen.waiting_since, now)
+        _check_waits(draft, run, _waiting_since(seen, now), now)
     pods = [*seen.pods, *(seen.joined.pods if seen.joined else ())]
     images = {name: image for pod in pods for name, image in pod.images.items()}
     state = replace(seen.state, servers=tuple(draft.servers))
@@ -124,15 +143,18 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
     if (status.gpu_seconds and status.gpu_seconds != run.status.gpu_seconds) or status.pool != run.status.pool:
         status.gpu_counted_at = moment
     if status.finished:
-        return RunDecision(status)
+        return RunDecision(status, history=draft.history)  # The status may not get written.
     again_at = min(filter(None, draft.alarms), default=None)
-    return RunDecision(status, draft.create, draft.delete, draft.servers, again_at, draft.waiting_since)
+    delete = list({job.uid: job for job in draft.delete}.values())
+    return RunDecision(
+        status, draft.create, delete, draft.servers, again_at, draft.waiting_since, draft.history, draft.short_of_quota
+    )
 
 
 def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) -> None:
     state = seen.state
     unfinished = (each.name for each in plan.benchmarks if each.name not in state.outcomes)
-    slots, wanted = fill(Role.RUNNER, unfinished, seen.jobs, seen.pods), wanted_runners(plan, state)
+    slots, wanted = _slots(draft, seen, seen, Role.RUNNER, unfinished), wanted_runners(plan, state)
     # Between its turns in a race a run may keep a runner, and gets no new one.
     runners = [slot for slot in slots if slot.name in wanted and (slot.job or not is_waiting(state))]
     draft.delete += [slot.job for slot in slots if slot.job and slot.name not in wanted]
@@ -158,16 +180,57 @@ def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now
     draft.pool = seen.pool.key.uid if seen.pool else None
     if seen.pool is None or seen.joined:
         _serve(draft, seen, plan, now)
+    if draft.short_of_quota:
+        _keep_one_runner(draft, state, runners)
+
+
+def _slots(
+    draft: _DecisionDraft,
+    seen: RunObservation,
+    owner: RunObservation | PoolObservation,
+    role: Role,
+    wanted: Iterable[str],
+) -> list[Slot]:
+    """With their history. A crashed pod that a sidecar keeps running would hold its GPUs, so its Job is deleted."""
+    slots = fill(role, wanted, owner.jobs, owner.pods)
+    in_use = {pod.job for pod in owner.pods if pod.alive}
+    stuck = {pod.job for slot in slots for pod in slot.crashes if pod.lingering} - in_use
+    draft.delete += [job for job in owner.jobs if job.uid in stuck]
+    for slot in slots:
+        history = draft.history[role, slot.name] = seen.history.get((role, slot.name), SlotHistory()).after(slot)
+        known = {pod.uid: pod for pod in (*history.crashes, *slot.crashes)}
+        slot.crashes = sorted(known.values(), key=lambda pod: pod.created)
+    return slots
+
+
+def _keep_one_runner(draft: _DecisionDraft, state: RunState, runners: Sequence[Slot]) -> None:
+    """Leave the quota to the server. One runner goes on asking for it, and those that do not wait for it go on too."""
+
+    def is_asking(slot: Slot) -> bool:
+        return slot.name in state.reports and state.reports[slot.name].stage == Stage.ASKING
+
+    waiting = [slot for slot in runners if slot.job and (is_asking(slot) or not slot.running)]
+    waiting.sort(key=lambda slot: not slot.running)
+    draft.delete += [slot.job for slot in waiting[1:] if slot.job]
+    draft.create = [order for order in draft.create if order.role != Role.RUNNER]
 
 
 def _serve(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) -> None:
     pool, owner = seen.pool, seen.pool or seen
-    replicas = fill(Role.SERVER, map(str, range(plan.model.replicas)), owner.jobs, owner.pods)
+    replicas = _slots(draft, seen, owner, Role.SERVER, map(str, range(plan.model.replicas)))
     for slot in replicas if pool else ():  # Each run has its maxRestarts, whatever the server went through before.
         slot.crashes = [pod for pod in slot.crashes if pod.exit and pod.exit.at >= active_since(seen.run.status, now)]
-    if vacant := _slots_to_fill(draft, seen, plan, replicas, now):
-        draft.create.append(JobRequest(Role.SERVER, tuple(vacant), next_serial(Role.SERVER, "", owner.jobs)))
-    draft.waits += waits.for_servers(replicas, seen.troubles)
+    # A Job for each: Kueue evicts a whole Job for one pod that is not ready, and would so again after each admission.
+    for name in _slots_to_fill(draft, seen, plan, replicas, now):
+        draft.create.append(JobRequest(Role.SERVER, (name,), next_serial(Role.SERVER, name, owner.jobs)))
+    # That is the fate of a Job of 0.2.0 that has lost one of its replicas.
+    draft.delete += [job for slot in replicas if (job := slot.job) and job.suspended and job.spent]
+    runner = next((pod.quota for pod in seen.pods if pod.alive and pod.quota), {})
+    server_waits = waits.for_servers(replicas, seen.troubles, runner)
+    draft.waits += server_waits
+    draft.short_of_quota = not any(slot.pod for slot in replicas) and any(
+        wait.quota and wait.quota.requested.keys() & runner.keys() for wait in server_waits
+    )
     for pod in filter(None, (slot.pod for slot in replicas)):
         if (deadline := crashes.load_deadline(plan, pod)) and deadline > now:
             draft.alarms.append(deadline)
@@ -175,7 +238,8 @@ def _serve(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) 
             draft.servers.append(str(URL.build(scheme="http", host=pod.ip, port=launch.PORT, path="/v1")))
     if pool and not draft.servers and any(slot.pod and slot.pod.ready for slot in replicas):
         message = f"The warm server has not loaded the run's adapter yet. Its container {ADAPTERS_CONTAINER} does that."
-        draft.waits.append(Wait(Reason.MODEL_LOADING, message, 0, seconds(plan.model.serving.load_timeout)))
+        overdue = PendingReason(Reason.MODEL_LOAD_TIMEOUT, message)
+        draft.waits.append(Wait(Reason.MODEL_LOADING, message, 0, seconds(plan.model.serving.load_timeout), overdue))
 
 
 def _slots_to_fill(
@@ -187,6 +251,9 @@ def _slots_to_fill(
     for slot in slots:
         if failure := crashes.failure_in(plan, slot, seen.logs, now):
             draft.fail(None if serving else failure)
+        elif slot.role == Role.SERVER and draft.history[slot.role, slot.name].suspensions >= crashes.MAX_SUSPENSIONS:
+            draft.fail(None if serving else crashes.never_ready())
+            draft.delete += [slot.job] if slot.job and seen.pool is None else []
         elif slot.job is None and (due := crashes.replace_at(slot)) > now:
             draft.alarms.append(due)
         elif slot.job is None:
@@ -205,6 +272,13 @@ def _check_deadline(draft: _DecisionDraft, run: EvalRun, now: float) -> None:
             draft.fail(Failure.of(Fault(Reason.DEADLINE_EXCEEDED, message)))
 
 
+def _waiting_since(seen: RunObservation, now: float) -> float:
+    if seen.waiting_since is not None:
+        return seen.waiting_since
+    ready, shown_at = seen.run.status.ready, seen.run.status.progressed_at
+    return shown_at.timestamp() if ready and shown_at and ready.reason in _HOLDING_GPUS else now
+
+
 def _check_waits(draft: _DecisionDraft, run: EvalRun, waiting_since: float, now: float) -> None:
     """Show the wait that says most, and fail the run for one that has gone on too long.
 
@@ -218,9 +292,9 @@ def _check_waits(draft: _DecisionDraft, run: EvalRun, waiting_since: float, now:
         draft.alarms.append(due)
         if now >= due:
             timeout = f" Given up after spec.waitTimeout, {run.spec.wait_timeout}." if wait.patience is None else ""
-            reason = _AFTER_TOO_LONG.get(wait.reason, wait.reason)
+            reason, message = wait.overdue or (wait.reason, wait.message)
             bad_input = reason in (*NOT_YET_THERE, Reason.INVALID_SPEC)
-            draft.fail(Failure(reason=reason.value, message=wait.message + timeout, bad_input=bad_input))
+            draft.fail(Failure(reason=reason.value, message=message + timeout, bad_input=bad_input))
     if ranked and not (ranked[0].reason == Reason.STARTING and draft.under_way):
         shown = ranked[0]
         phase = Phase.QUEUED if shown.reason == Reason.QUEUED else Phase.RUNNING if draft.under_way else Phase.PENDING

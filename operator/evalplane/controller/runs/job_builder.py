@@ -89,7 +89,7 @@ class JobBuilder:
             spec = {"backoffLimit": 0, "template": {"metadata": {"labels": labels}, "spec": self._runner(part)}}
         else:
             assert identity is not None  # A runner settles it before it asks.
-            part, deadline = order.role.value, self.plan.spec.deadline
+            part, deadline = "-".join([order.role, *order.slots]), self.plan.spec.deadline
             metadata = {"labels": labels, "annotations": {names.GPUS: str(self.plan.model.gpus)}}
             spec = {
                 "completionMode": "Indexed",

@@ -53,17 +53,19 @@ class JobManager:
     ) -> None:
         """Make a warm server's Jobs, and for those that are already there, what they own."""
 
-        def builder(serial: int) -> PoolJobBuilder:
-            secrets = self._secrets(pool.key, group_of(plan))
-            return PoolJobBuilder(plan, self._settings, *secrets, self._ca_bundle(), pool=pool.key.uid, serial=serial)
+        def builder(job: JobRequest | CachedJob) -> PoolJobBuilder:
+            secrets = *self._secrets(pool.key, group_of(plan)), self._ca_bundle()
+            return PoolJobBuilder(
+                plan, self._settings, *secrets, pool=pool.key.uid, serial=job.serial, replica=job.slots[0]
+            )
 
         for order in orders:
             check(plan, self._settings)
-            await self._create_job(builder(order.serial).job(order, identity))
+            await self._create_job(builder(order).job(order, identity))
         for job in pool.unstarted:  # The Secret comes last, since no pod starts without it.
             if self._settings.network_policies:
-                await self._cluster.create(NETWORK_POLICIES, builder(job.serial).network_policy_of(job))
-            await self._cluster.create(SECRETS, builder(job.serial).secret_of(job))
+                await self._cluster.create(NETWORK_POLICIES, builder(job).network_policy_of(job))
+            await self._cluster.create(SECRETS, builder(job).secret_of(job))
 
     def _secrets(self, key: RunKey, group: str | None) -> tuple[str, str]:
         """The token and the server key of a run or a pool. All in one group of pools have the same server key."""

@@ -22,7 +22,8 @@ from evalplane.serving import launch, pool_pod, sharing
 class PoolJobBuilder(JobBuilder):
     pool: str
     serial: int
-    """That of the one Job which this describes."""
+    replica: str = "0"
+    """With the serial, it tells which of the pool's Jobs this describes."""
 
     def job(self, order: JobRequest, identity: ModelIdentity | None) -> Body:
         job = super().job(order, identity)
@@ -49,7 +50,7 @@ class PoolJobBuilder(JobBuilder):
 
     @property
     def _secret_name(self) -> str:
-        return self._name("keys", self.serial)
+        return self._name("keys", self.replica, self.serial)
 
     def _name(self, part: str, *identity: object) -> str:
         return names.child_name("pool", self.pool, part, *identity)

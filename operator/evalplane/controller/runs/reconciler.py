@@ -1,6 +1,7 @@
 """One look at one run: observe, decide, act."""
 
 import asyncio
+import contextlib
 import time
 from dataclasses import dataclass, field, replace
 
@@ -15,15 +16,18 @@ from evalplane.controller.kube_client import ApiError, AsyncKubeClient
 from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedBenchmark, CachedRubric, CachedRun, WarningEvent
-from evalplane.controller.runs import crashes
+from evalplane.controller.quota import QuotaRefusal
+from evalplane.controller.runs import crashes, waits
 from evalplane.controller.runs.admission import RunAdmission
 from evalplane.controller.runs.baseline_runs import BaselinePendingError, BaselineRuns, baseline_run_name
 from evalplane.controller.runs.decide import RunDecision, RunObservation, active_since, decide
 from evalplane.controller.runs.gpu_seconds import GpuMeter
+from evalplane.controller.runs.history import History
 from evalplane.controller.runs.job_manager import JobManager
 from evalplane.controller.runs.planner import RunPlanner
 from evalplane.controller.runs.pool_reconciler import PoolReconciler
 from evalplane.controller.runs.pools import PoolObservation, group_of, is_pool, pool_of
+from evalplane.controller.runs.quota_line import QuotaLine
 from evalplane.controller.runs.status_writer import GPU_SECONDS, StatusWriter, dated, pause_before
 from evalplane.controller.runs.waits import Wait
 from evalplane.controller.settings import OperatorSettings
@@ -59,6 +63,11 @@ class _RunMemory:
     private: bool = False
     """Whether it is known to need servers of its own."""
     warnings: tuple[str, ...] = ()
+    history: History = field(default_factory=dict)
+    evicted: set[str] = field(default_factory=set)
+    """The UIDs of the pods whose eviction has been announced."""
+    gpu_recorded: tuple[float, int] = (0, 0)
+    """When the ledger was last given the run's GPU seconds, and how many."""
 
     def meet(self, reason: Reason, message: str, patience: float | None = None) -> Wait:
         since = self.obstacle.since if self.obstacle and self.obstacle.reason == reason else time.time()
@@ -88,6 +97,7 @@ class RunReconciler:
         self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add)
         self._reporter = StatusWriter(cluster, cache)
         self._admission = RunAdmission(settings.max_concurrent_runs, queue.add)
+        self._quota_line = QuotaLine(queue.add)
         self._notes: dict[RunKey, _RunMemory] = {}
         self._unplanned: set[RunKey] = set()
 
@@ -162,11 +172,17 @@ class RunReconciler:
             decision = decide(replace(seen, obstacle=refusal), now)
         elif not obstacle:
             notes.obstacle = None
-        notes.waiting_since = decision.waiting_since
+        notes.waiting_since, notes.history = decision.waiting_since, decision.history
+        if decision.short_of_quota:
+            self._quota_line.join(key, entry.created, entry.name)
+        else:
+            self._quota_line.leave(key)
         write_at = await self._report(notes, version, decision)
         await self._children.delete(key, decision.delete)
+        await self._announce_evictions(notes, seen)
         if notes.plan and not notes.recorded and not notes.run.status.finished:
             await self._record(notes)
+        await self._record_gpu_seconds(notes)
         retry_at = now + RETRY_SECONDS if notes.obstacle else None
         tick_at = now + GPU_SECONDS if notes.meter.running else None
         due = min(filter(None, (decision.again_at, write_at, retry_at, tick_at)), default=None)
@@ -252,6 +268,8 @@ class RunReconciler:
             waiting_since=notes.waiting_since,
             gpu_seconds=notes.meter.read(all_pods, now, share) if plan and plan.model.source else None,
             pool=pool,
+            history=notes.history,
+            behind_for_quota=self._quota_line.is_behind(key),
         )
         if plan and self._slos and awaits_budgets(plan, seen.state):
             state = replace(seen.state, budgets=await self._slos.budgets(key.namespace))
@@ -287,6 +305,11 @@ class RunReconciler:
                 raise
             if error.status == 422:
                 return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
+            # With a server among them, it may be the run's own Jobs that fill the quota, and nothing would end that.
+            for_server = any(order.role == Role.SERVER for order in decision.create)
+            if (refusal := QuotaRefusal.parse(str(error))) and refusal.can_clear() and not for_server:
+                notes.obstacle = waits.for_quota("The run", refusal)
+                return notes.obstacle
             return notes.meet(Reason.POD_REFUSED, redact(f"The cluster refuses what the run needs: {error}")[:1000])
         return None
 
@@ -306,6 +329,21 @@ class RunReconciler:
             return None
         return time.time() + 1
 
+    async def _announce_evictions(self, notes: _RunMemory, seen: RunObservation) -> None:
+        for pod in (*seen.pods, *(seen.joined.pods if seen.joined else ())):
+            if pod.eviction and not pod.crashed and pod.uid not in notes.evicted:
+                notes.evicted.add(pod.uid)
+                await self._reporter.announce_eviction(notes.run, pod)
+
+    async def _record_gpu_seconds(self, notes: _RunMemory) -> None:
+        """If the run is deleted while the operator is down, its status is lost, and the ledger is all that is left."""
+        (at, recorded), held = notes.gpu_recorded, notes.run.status.gpu_seconds or 0
+        is_due = not notes.meter.running or time.time() >= at + GPU_SECONDS
+        if held > recorded and is_due and not notes.run.status.finished:
+            with contextlib.suppress(Fault):  # The run's end records them all.
+                await asyncio.to_thread(self._collector.store.record, notes.run)
+            notes.gpu_recorded = time.time(), held
+
     async def _record(self, notes: _RunMemory) -> None:
         await asyncio.to_thread(self._collector.store.record, notes.run)
         notes.recorded = True
@@ -316,6 +354,7 @@ class RunReconciler:
         self._collector.close(key)
         self._admission.release(key)
         self._unplanned.discard(key)
+        self._quota_line.leave(key)
         jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
         grace = entry.finished + LAST_WORDS_SECONDS - time.time() if entry else 0
         speaking = {pod.job for pod in self._cache.pods_of(key) if pod.running_since}

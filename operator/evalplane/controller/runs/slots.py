@@ -47,6 +47,6 @@ def fill(role: Role, wanted: Iterable[str], jobs: Sequence[CachedJob], pods: Seq
 
 
 def next_serial(role: Role, name: str, jobs: Sequence[CachedJob]) -> int:
-    """A runner's Jobs are counted by benchmark, and the servers' all together."""
-    earlier = (job.serial for job in jobs if job.role == role and (role == Role.SERVER or name in job.slots))
+    """Each slot's Jobs are counted by themselves."""
+    earlier = (job.serial for job in jobs if job.role == role and name in job.slots)
     return max(earlier, default=-1) + 1

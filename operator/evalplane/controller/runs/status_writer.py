@@ -9,7 +9,7 @@ from evalplane.api.status import EvalRunStatus, Phase
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.events import EventTarget, post_event
 from evalplane.controller.kube_client import RUNS, AsyncKubeClient
-from evalplane.controller.observed import read_run
+from evalplane.controller.observed import CachedPod, read_run
 from evalplane.planning.plan import RunKey
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,10 @@ class StatusWriter:
     async def write(self, run: EvalRun, version: int, status: EvalRunStatus) -> bool:
         """Say whether it was written. If not, the run has changed or gone since `version`, and the watch will tell."""
         return await self._cache.write_status(self._cluster, RUNS, _target(run), version, status)
+
+    async def announce_eviction(self, run: EvalRun, pod: CachedPod) -> None:
+        message = f"The pod {pod.name} was evicted, which costs no retry: {pod.eviction}"
+        await post_event(self._cluster, _target(run), "PodEvicted", message, warning=True)
 
     async def announce(self, run: EvalRun, status: EvalRunStatus) -> None:
         """Make an event, if the new status has a new phase or reason."""

@@ -1,0 +1,160 @@
+"""Runs under real ResourceQuotas and LimitRanges, and under Kueue's rule. There is no node, and no Kueue."""
+
+import json
+
+import pytest
+
+from evalplane.controller import names
+from tests.support.cluster.operator import WEIGHTS, evalrun, ready
+from tests.support.cluster.waiting import wait_until
+
+SMALL = {"resources": {"requests": {"cpu": "200m"}}}
+
+
+def eventually(check, what="the operator to act"):
+    return wait_until(check, what, timeout=60)
+
+
+def quota(api, hard):
+    api.kubectl("create", "quota", "q", f"--hard={hard}")
+    api.wait("quota", "q", lambda found: found["status"]["used"])
+
+
+def start(operator, name, benchmarks=("gsm8k",)):
+    """Have a run's runners run. Returns them."""
+    for pod in operator.pods(name, count=len(benchmarks)):
+        operator.run_pod(pod)
+    return [operator.runner(name, each) for each in benchmarks]
+
+
+def finish(operator, name, runner):
+    runner.finish()
+    operator.end_pod(operator.pods(name)[0], 0)
+
+
+def test_a_run_whose_runners_hold_the_quota_that_its_server_needs_finishes(api, operator):
+    quota(api, "requests.cpu=500m")
+    operator.start()
+    api.apply(evalrun(model=WEIGHTS, benchmarks=["gsm8k", "math"], pods={"runner": SMALL, "server": SMALL}))
+    first, second = start(operator, "run", ["gsm8k", "math"])
+    first.report("Asking"), second.report("Asking")
+    (server,) = operator.pods(role="server")
+    operator.run_pod(server)
+    eventually(lambda: first.report("Asking"))
+    operator.wait("run", "Asking")
+    (kept,) = operator.pods()
+    assert kept["metadata"]["labels"][names.BENCHMARK] == "gsm8k"
+
+    finish(operator, "run", first)
+    assert operator.pods()[0]["metadata"]["labels"][names.BENCHMARK] == "math"
+    second.finish()
+    operator.wait("run", "Succeeded")
+
+
+def test_two_runs_that_fill_a_quota_with_their_runners_finish_in_turn(api, operator):
+    quota(api, "pods=2")
+    operator.start()
+    api.apply(evalrun("a", WEIGHTS, waitTimeout="20s"), evalrun("b", WEIGHTS, waitTimeout="20s"))
+    runners = {name: start(operator, name)[0] for name in "ab"}
+    runners["b"].report("Asking"), runners["a"].report("Asking")
+    operator.pods("a", "server")
+    operator.wait("b", "Queued", phase="Queued")
+    finish(operator, "a", runners["a"])
+    operator.wait("a", "Succeeded")
+
+    start(operator, "b")
+    runners["b"].report("Asking")
+    operator.pods("b", "server")
+    finish(operator, "b", runners["b"])
+    operator.wait("b", "Succeeded")
+
+
+@pytest.mark.slow
+def test_a_run_queues_for_a_quota_of_jobs(api, operator):
+    quota(api, "count/jobs.batch=1")
+    operator.start()
+    api.apply(evalrun("a"))
+    (runner,) = start(operator, "a")
+    api.apply(evalrun("b", waitTimeout="1s"))
+    assert "count/jobs.batch" in ready(operator.wait("b", "Queued", phase="Queued"))["message"]
+    finish(operator, "a", runner)
+    eventually(lambda: operator.jobs("b"))
+
+
+def limit_range(**limits):
+    spec = {"limits": [{"type": "Container", **limits}]}
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "range"}, "spec": spec}
+
+
+def test_a_refusal_that_cannot_clear_fails_the_run_at_once_and_names_the_field(api, operator):
+    def fails(name, words):
+        api.apply(evalrun(name))
+        message = ready(operator.wait(name, "PodRefused", phase="Failed"))["message"]
+        assert words in message and "spec.pods.runner.resources or the chart's runs.resources.runner" in message
+
+    quota(api, "limits.memory=8Gi")
+    operator.start()
+    fails("no-limit", "must specify limits.memory")
+    api.delete("quota", "q")
+    api.apply(limit_range(default={"memory": "128Mi"}))
+    fails("low-default", "less than or equal to memory limit")
+    api.apply(limit_range(min={"memory": "1Gi"}, default={"memory": "2Gi"}))
+    fails("high-floor", "minimum memory usage")
+
+
+def passes_wait_for_pods_ready(job):
+    """Kueue 0.19 evicts a Job that has fewer ready and succeeded pods than its parallelism."""
+    return job["status"].get("ready", 0) + job["status"].get("succeeded", 0) >= job["spec"]["parallelism"]
+
+
+def test_a_lost_replica_leaves_no_job_that_kueue_would_evict_and_its_eviction_is_an_event(api, operator):
+    operator.start(defaultQueue="gpus")
+    api.apply(evalrun(model=WEIGHTS | {"replicas": 2}))
+    operator.runner().report("Asking")
+    kept, lost = operator.pods(role="server", count=2)
+    operator.run_pod(kept), operator.run_pod(lost, "10.0.0.2")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": lost["metadata"]["name"]}}
+    path = f"/api/v1/namespaces/{api.namespace}/pods/{lost['metadata']['name']}/eviction"
+    api.kubectl("create", "--raw", path, "--filename=-", input=json.dumps(eviction))
+    operator.run_pod(next(p for p in operator.pods(role="server", count=2) if p["status"]["phase"] == "Pending"))
+
+    def live():
+        return [job for job in operator.jobs(role="server") if job["status"].get("active")]
+
+    eventually(lambda: [passes_wait_for_pods_ready(job) for job in live()] == [True, True])
+    (event,) = (each for each in api.list("events") if each["reason"] == "PodEvicted")
+    assert lost["metadata"]["name"] in event["message"] and event["involvedObject"]["kind"] == "EvalRun"
+
+
+@pytest.mark.slow
+def test_a_shared_job_of_the_last_release_is_adopted_and_gpu_seconds_outlast_a_deletion_in_an_outage(api, operator):
+    operator.start()
+    api.apply(evalrun(model=WEIGHTS | {"replicas": 2}))
+    key, runner = operator.key(), operator.runner()
+    start(operator, "run")
+    runner.report("Asking")
+    operator.pods(role="server", count=2)
+    operator.kill()
+
+    made, _ = operator.jobs(role="server")
+    api.kubectl("delete", "jobs", f"--selector={names.COMPONENT}=server", "--cascade=foreground")
+    labels = {name: value for name, value in made["metadata"]["labels"].items() if "batch" not in name}
+    metadata = {"name": names.child_name("run", key.uid, "server", "server", 0), "labels": labels}
+    metadata |= {"annotations": {names.SLOTS: "0,1", names.SERIAL: "0"}}
+    template = made["spec"]["template"]
+    template["metadata"]["labels"] = labels
+    spec = {"completionMode": "Indexed", "completions": 2, "parallelism": 2, "backoffLimitPerIndex": 0}
+    api.apply({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec | {"template": template}})
+    for number, pod in enumerate(operator.pods(role="server", count=2), 1):
+        operator.run_pod(pod, f"10.0.0.{number}")
+
+    operator.start()
+    eventually(lambda: len(runner.report("Asking")) == 2)
+    assert [job["metadata"]["name"] for job in operator.jobs(role="server")] == [metadata["name"]]
+
+    held = eventually(lambda: operator.store.run(key).status.gpu_seconds, "the ledger to have GPU seconds")
+    operator.kill()
+    api.delete("evalrun", "run")
+    operator.start()
+    ended = eventually(lambda: (status := operator.store.run(key).status).finished and status)
+    assert ended.gpu_seconds >= held >= 2 * 60
