@@ -2,14 +2,12 @@
 
 import re
 import signal
-import uuid
 
 import httpx
 import psutil
 import pytest
 
 from evalplane.cli.matrix import report
-from evalplane.results.matrix.changes import set_baseline
 from evalplane.store.objects import FileStore
 from tests.support.browser import accessibility_faults, served
 from tests.support.showcase import Shelf, judged, marks, publish_helpfulness
@@ -90,7 +88,7 @@ def test_the_served_page_leads_from_the_matrix_to_a_sample(shelf, evalplane, pag
 
 
 def test_the_report_does_the_same_offline_and_holds_only_the_named_runs_samples(shelf, page, expect, tmp_path):
-    report(file := tmp_path / "report.html", ["base", "tuned"], store=shelf.store.location)
+    report(file := tmp_path / "report.html", ["base", "tuned"], store=shelf.store.location, everything=True)
     requests = []
     page.context.set_offline(True)
     page.on("request", lambda request: requests.append(request.url))
@@ -106,30 +104,14 @@ def test_the_report_does_the_same_offline_and_holds_only_the_named_runs_samples(
     assert "Refunded" not in file.read_text()
 
 
-def test_the_page_and_the_command_agree_on_every_change(shelf, url, page, expect):
-    page.goto(url)
-    seen = set()
-    matrix = shelf.matrix()
-    for baseline in matrix.models:
-        set_baseline(matrix, baseline.name)
-        page.locator("#baseline").select_option(baseline.name)
-        drawn = page.locator(".cell[data-test]").evaluate_all(
-            "cells => cells.map(c => [c.dataset.key, [c.dataset.test, c.className.match(/better|worse/)?.[0]]])"
-        )
-        changes = {f"cell/{name}/{row.name}": each.change for row in matrix.models for name, each in row.cells.items()}
-        assert dict(drawn) == {key: [each.test, each.significant] for key, each in changes.items() if each}
-        seen |= {tuple(found) for _, found in drawn}
-    assert seen >= {("paired", "better"), ("paired", "worse"), ("unpaired", "better"), ("unpaired", None)}
-
-
 def test_an_opened_cell_has_the_paired_figures_and_lines_break_between_versions(url, page, expect):
     page.goto(url)
     expect(page.locator("#curves polyline")).to_have_count(2)
     page.locator('[data-key="sort/a"]').click()
-    expect(page.locator("tbody .name .title")).to_have_text([MARKUP, "tuned", "sft-3", "sft-1", "sft-2"])
+    expect(page.locator("tbody .name .title")).to_have_text([MARKUP, "tuned", "sft-3", "sft-2", "sft-1"])
     assert accessibility_faults(page) == []
     expect(page.locator("#judges")).to_contain_text("0.90")
-    expect(cell(page, "sft-3", "a")).to_have_attribute("data-test", "unpaired")
+    expect(cell(page, "sft-3", "a")).to_have_attribute("data-test", "paired")
     cell(page, "sft-3", "a").click()
     expect(page.locator("#change")).to_contain_text(re.compile(r"No significant change.*\(2\)paired test.*p = 0.50"))
     page.go_back()
@@ -174,27 +156,20 @@ def test_an_empty_store_fills_by_itself_and_damaged_samples_are_said(page, expec
     expect(page.get_by_role("alert")).to_contain_text("The scores may be out of date.")
 
 
-def test_200_models_by_20_benchmarks_read_no_sample_until_a_cell_is_opened(page, expect, tmp_path, monkeypatch):
+def test_of_many_models_only_those_in_sight_have_their_samples_read(page, expect, tmp_path, monkeypatch):
     shelf = Shelf(tmp_path)
-    first = shelf.add("m0", {f"b{index}": marks(5, 10) for index in range(20)})
-    for index in range(1, 200):
-        run = first.model_copy(deep=True)
-        run.metadata.uid, run.metadata.name, run.status.model = str(uuid.uuid4()), f"m{index}", f"m{index}"
-        (tmp_path / f"ledger/team/{run.metadata.uid}.json").write_bytes(run.encode())
-        (tmp_path / "runs/team" / run.metadata.uid).symlink_to(first.metadata.uid)
+    first = shelf.add("m0", {"a": marks(5, 10), "b": marks(5, 10)})
+    uids = [copy.metadata.uid for copy in shelf.copies(first, 99)]
     read, get = [], FileStore.get
     monkeypatch.setattr(FileStore, "get", lambda folder, key: read.append(key) or get(folder, key))
     with served(shelf.backend) as url:
         page.goto(f"{url}#baseline=m0")
-        expect(page.locator(".cell")).to_have_count(4000)
-        expect(page.locator(".cell .change")).to_have_count(3980)
-        assert read
-        assert [key for key in read if key.startswith("runs/")] == []
-        cell(page, "m199", "b7").click()
-        expect(page.locator(".answer")).to_have_count(2)
-    assert sorted(key.split("/")[2:5:2] for key in read if "/samples/" in key) == sorted(
-        [[run.metadata.uid, "b7"], [first.metadata.uid, "b7"]]
-    )
+        expect(page.locator(".cell")).to_have_count(200)
+        expect(cell(page, "m10", "b")).to_have_text("50.0%±0.0")
+        expect(cell(page, "m99", "b")).to_have_text("50.0%…")
+        assert {key.split("/")[2] for key in read if "/samples/" in key} <= {first.metadata.uid, *uids[:25]}
+        cell(page, "m99", "b").scroll_into_view_if_needed()
+        expect(cell(page, "m99", "b")).to_have_text("50.0%±0.0")
 
 
 @pytest.mark.parametrize(
@@ -211,4 +186,4 @@ def test_the_server_gives_only_the_matrixs_results_and_compares_only_like_with_l
     with httpx.Client(trust_env=False, verify=False, base_url=f"{url}api/results/") as client:
         assert client.get("a/..%2F..%2Fformat.json").status_code == 404
         assert client.get(f"labels/{uid['check']}").status_code == 404
-        assert "did not measure a alike" in client.get(f"a/{uid['sft-1']}/against/{uid['base']}").text
+        assert "measure different things" in client.get(f"a/{uid['sft-1']}/against/{uid['base']}").text

@@ -3,6 +3,7 @@
 import random
 import tempfile
 from datetime import timedelta
+from pathlib import Path
 
 from evalplane.api.benchmark import Benchmark, BenchmarkSpec
 from evalplane.api.samples import Outcome, Sample
@@ -47,6 +48,16 @@ class Shelf:
         self.runs[name] = run.model_copy(update={"status": compute_status(run, plan, state, now=NOON)})
         self.store.record(self.runs[name])
         return self.runs[name]
+
+    def copies(self, run, count):
+        """Runs of the models m1, m2 and so on, which share this one's files."""
+        folder, made = Path(self.store.location), []
+        for number in range(1, count + 1):
+            made.append(copy := run.model_copy(deep=True))
+            copy.metadata.uid, copy.metadata.name, copy.status.model = f"copy-{number}", f"m{number}", f"m{number}"
+            (folder / f"ledger/team/{copy.metadata.uid}.json").write_bytes(copy.encode())
+            (folder / "runs/team" / copy.metadata.uid).symlink_to(run.metadata.uid)
+        return made
 
     def matrix(self):
         return ResultsIndex(self.backend).matrix

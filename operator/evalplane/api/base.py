@@ -21,6 +21,8 @@ VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 BUILT_IN_LABEL = f"{GROUP}/built-in"
 SUITE_LABEL = f"{GROUP}/suite"
+FILE_ANNOTATION = f"{GROUP}/file"
+"""On a run whose model has no name but that of an uploaded file: the end of the file's path."""
 SUITE_MODEL_LABEL = f"{GROUP}/suite-model"
 
 NAME_PATTERN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"

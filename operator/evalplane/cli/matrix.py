@@ -2,20 +2,17 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from evalplane.api.errors import InputError, suggest
 from evalplane.cli import options
 from evalplane.sdk.backend import open_backend
 from evalplane.views.console import OutputFormat, err, plain, print_data
 
-if TYPE_CHECKING:
-    from evalplane.results.matrix.records import Matrix
-
 FirstBaselineOption = Annotated[
-    str | None, typer.Option("--baseline", metavar="MODEL", help="The baseline that the page opens with.")
+    str | None,
+    typer.Option("--baseline", metavar="MODEL", help="The model, or run, that the page opens with as its baseline."),
 ]
 
 
@@ -46,8 +43,8 @@ def matrix(
     from evalplane.results.matrix.changes import narrow_matrix
     from evalplane.views import matrix as matrix_views
 
-    found = ResultsIndex(open_backend(store, cluster, namespace)).matrix
-    narrow_matrix(found, baseline=baseline, models=models, benchmarks=benchmarks)
+    index = ResultsIndex(open_backend(store, cluster, namespace))
+    found = narrow_matrix(index.matrix, index.change, baseline=baseline, models=models, benchmarks=benchmarks)
     if not found.models:
         err.print("There are no scores here. `evalplane run` makes some.")
     if output == MatrixFormat.TABLE:
@@ -73,6 +70,7 @@ def ui(
     import asyncio
 
     from evalplane.results.index import ResultsIndex
+    from evalplane.results.matrix.changes import baseline_row
     from evalplane.web.server import make_app, serve_until_stopped
 
     def announce(url: str) -> None:
@@ -82,45 +80,36 @@ def ui(
             typer.launch(url)
 
     library = ResultsIndex(backend := open_backend(store, cluster, namespace))
-    app = make_app(backend, library, _settings(library.matrix, baseline, lang))
+    app = make_app(
+        backend, library, {"baseline": baseline and baseline_row(library.matrix, baseline).name, "language": lang}
+    )
     asyncio.run(serve_until_stopped(app, port, announce))
 
 
 def report(
     file: Annotated[Path, typer.Option("--html", metavar="FILE", dir_okay=False, help="The file to write.")],
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="The runs whose samples the file holds.")
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", help="The runs that the file holds, with their baselines and samples."),
     ] = None,
     baseline: FirstBaselineOption = None,
     lang: options.Lang = None,
     store: options.Store = None,
     cluster: options.Cluster = False,
     namespace: options.Namespace = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Add the scores and history of every other run, as when none is named.")
+    ] = False,
 ) -> None:
-    """Write the matrix as one HTML file that needs no network."""
-    from evalplane.planning.plan import RunKey
-    from evalplane.results.confidential import SharedSource
+    """Write runs and their matrix as one HTML file that needs no network."""
     from evalplane.results.exporters.files import write_file
-    from evalplane.results.index import ResultsIndex
-    from evalplane.results.matrix.changes import scores_of
-    from evalplane.results.reader import ResultsReader
+    from evalplane.results.report_contents import choose_contents
     from evalplane.web.page import report_page
 
     backend = open_backend(store, cluster, namespace)
-    named = {RunKey.of(ResultsReader(backend).scored_run(name)).uid: name for name in names or ()}
-    library = ResultsIndex(SharedSource(backend))
-    rows = {s.uid: row.name for row in library.matrix.models for cell in row.cells.values() for s in scores_of(cell)}
-    if absent := [name for uid, name in named.items() if uid not in rows]:
-        raise InputError(f"{absent[0]} has no cell in the matrix: it is partial, a calibration, or of retired metrics.")
-    if baseline is None and len(named) > 1:
-        baseline = rows[next(iter(named))]
-    write_file(file, report_page(library, named, _settings(library.matrix, baseline, lang)))
-    held = f"the samples of {', '.join(named.values())}" if named else "no samples. Name runs to add theirs"
-    err.print(plain(f"Wrote {file}, with {held}."))
-
-
-def _settings(found: "Matrix", baseline: str | None, lang: str | None) -> dict[str, object]:
-    names = [row.name for row in found.models]
-    if baseline not in (None, *names):
-        raise InputError(f"--baseline: no model {baseline!r} has scores.{suggest(baseline or '', names)}")
-    return {"baseline": baseline, "language": lang}
+    index, uids, model = choose_contents(backend, names or (), baseline, everything=everything or not names)
+    write_file(file, report_page(index, uids, {"baseline": model, "language": lang}))
+    held = ", ".join(index.run(uid).metadata.name for uid in uids)
+    held = f"the samples of {held}" if uids else "no samples. Name runs to add theirs"
+    others = f"the scores of all {len(index.runs):,} runs, and " * (everything or not names)
+    err.print(plain(f"Wrote {file}, with {others}{held}."))

@@ -176,8 +176,10 @@ class Client:
         Raises:
             InputError: Nothing with scores matches one of the arguments.
         """
-        whole = ResultsIndex(self._backend).matrix
-        found = narrow_matrix(whole, baseline=baseline, models=as_list(model), benchmarks=as_list(benchmark))
+        index = ResultsIndex(self._backend)
+        found = narrow_matrix(
+            index.matrix, index.change, baseline=baseline, models=as_list(model), benchmarks=as_list(benchmark)
+        )
         return MatrixResult(**dict(found))
 
     def export(

@@ -18,7 +18,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from evalplane.api.base import Record
+from evalplane.api.base import FILE_ANNOTATION, Record
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
@@ -101,7 +101,8 @@ class Store:
         """Put a run, with its status, in the ledger. It stays there when the resource is deleted."""
         self.prepare_to_write()
         # kubectl's copy of the manifest is among the annotations, and adds nothing.
-        plain = run.model_copy(update={"metadata": run.metadata.model_copy(update={"annotations": None})})
+        kept = {key: text for key, text in (run.metadata.annotations or {}).items() if key == FILE_ANNOTATION}
+        plain = run.model_copy(update={"metadata": run.metadata.model_copy(update={"annotations": kept or None})})
         name = _entry(RunKey.of(run))
         self.objects.put(name, plain.encode_over(self.objects.get(name)))
         for listener in self.listeners:

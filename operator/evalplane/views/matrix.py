@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -10,7 +10,7 @@ from rich.text import Text
 from evalplane.data.formulas import no_formula
 from evalplane.results.exporters.markdown import escape
 from evalplane.results.formatting import number
-from evalplane.results.matrix.records import Mark, Matrix, MatrixCell, MatrixColumn, MatrixRow
+from evalplane.results.matrix.records import Change, Mark, Matrix, MatrixCell, MatrixColumn, MatrixRow
 from evalplane.views.console import out, plain, table
 
 _MARKS: dict[Mark, tuple[str, str]] = {
@@ -29,12 +29,13 @@ _GAP = 2
 
 def show(matrix: Matrix) -> None:
     """As several tables, where one would not fit."""
-    names = [plain(_one_line(_name(matrix, row)), "bold") for row in matrix.models]
+    rows = (*matrix.models, *matrix.unscored)
+    names = [plain(_one_line(_name(matrix, row)), "bold") for row in rows]
     room = out.width - max(name.cell_len for name in (Text("Model"), *names))
     parts: list[list[tuple[MatrixColumn, list[Text]]]] = []
     left = 0
     for column in matrix.benchmarks:
-        cells = [_coloured(row.cells.get(column.name)) for row in matrix.models]
+        cells = [_coloured(row.cells.get(column.name)) for row in rows]
         width = _GAP + max(*(cell.cell_len for cell in cells), *map(cell_len, _heading(column)))
         if not parts or width > left:
             parts.append([])
@@ -61,8 +62,8 @@ def as_markdown(matrix: Matrix) -> str:
         return ""
     headings = ["<br>".join(map(escape, _heading(column))) for column in matrix.benchmarks]
     lines = [["Model", *headings], ["---", *["---:"] * len(headings)]]
-    for row in matrix.models:
-        cells = (_text(row.cells.get(column.name)) for column in matrix.benchmarks)
+    for row in (*matrix.models, *matrix.unscored):
+        cells = (_text(row.cells.get(column.name), escape) for column in matrix.benchmarks)
         lines.append([escape(_name(matrix, row)), *cells])
     grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
     return "\n\n".join([grid, *map(escape, _legend(matrix))]) + "\n"
@@ -90,7 +91,8 @@ def _fields(cell: MatrixCell | None) -> dict[str, object]:
         words.append(
             "untested" if change.test == "none" else f"{change.significant or 'not significant'} ({change.test})"
         )
-    return {"": cell.value, " change": change and change.value, " marks": ", ".join(words)}
+        words += [f"{each.significant} on {_one_line(each.metric)} ({each.test})" for each in change.others or ()]
+    return {"": cell.value, " change": change and change.value, " marks": no_formula(", ".join(words))}
 
 
 def _one_line(text: str) -> str:
@@ -98,7 +100,8 @@ def _one_line(text: str) -> str:
 
 
 def _name(matrix: Matrix, row: MatrixRow) -> str:
-    return row.name + " (baseline)" * (row.name == matrix.baseline)
+    states = dict.fromkeys(run.state for run in reversed(row.runs) if run.current and run.state)
+    return row.name + " (baseline)" * (row.name == matrix.baseline) + "".join(f" [{state}]" for state in states)
 
 
 def _heading(column: MatrixColumn) -> tuple[str, str, str]:
@@ -107,25 +110,32 @@ def _heading(column: MatrixColumn) -> tuple[str, str, str]:
 
 
 def _coloured(cell: MatrixCell | None) -> Text:
-    significant = cell.change.significant if cell and cell.change else None
+    changes = [cell.change, *(cell.change.others or ())] if cell and cell.change else []
+    found = {each.significant for each in changes}
+    significant = next((kind for kind in ("worse", "better", "moved") if kind in found), None)
     return plain(_text(cell), _COLOURS[significant] if significant else "")
 
 
-def _text(cell: MatrixCell | None) -> str:
+def _text(cell: MatrixCell | None, as_text: Callable[[str], str] = _one_line) -> str:
     if cell is None or cell.value is None:
         return "skipped" if cell else "–"
     parts = [number(cell.value, cell.ratio), "".join(_MARKS[mark][0] for mark in cell.marks)]
     if change := cell.change:
-        sign = _SIGNS[change.significant][change.test != "paired"] if change.significant else ""
-        parts.append(f"({sign}{number(change.value, cell.ratio, '+').removesuffix('%')})")
+        others = (f", {as_text(each.metric)} {_signed(each, each.ratio)}" for each in change.others or ())
+        parts.append(f"({_signed(change, cell.ratio)}{''.join(others)})")
     return " ".join(filter(None, parts))
+
+
+def _signed(change: Change, ratio: bool) -> str:
+    sign = _SIGNS[change.significant][change.test != "paired"] if change.significant else ""
+    return sign + number(change.value, ratio, "+").removesuffix("%")
 
 
 def _legend(matrix: Matrix) -> Iterator[str]:
     if matrix.baseline:
         yield (
-            f"In brackets, the change from {_one_line(matrix.baseline)}. Significant by a paired test: ▲ better, "
-            "▼ worse, ◆ moved. By an unpaired test: △ ▽ ◇."
+            f"In brackets, the change from {_one_line(matrix.baseline)}, and any other metric that changed. "
+            "Significant by a paired test: ▲ better, ▼ worse, ◆ moved. By an unpaired test: △ ▽ ◇."
         )
     used = {mark for row in matrix.models for cell in row.cells.values() for mark in cell.marks}
     keys = [" ".join(key) for mark, key in _MARKS.items() if mark in used]

@@ -10,7 +10,9 @@ from importlib.resources import files
 from string import Template
 
 from evalplane.api.base import Record, now
+from evalplane.results.confidential import WITHHELD
 from evalplane.results.index import ResultsIndex
+from evalplane.results.report_contents import judge_addresses
 from evalplane.web import routes
 from evalplane.web.route import Report, Visit
 
@@ -18,17 +20,28 @@ _SHELL = ("text", "dom", "source", "router", "scores", "charts")
 _LONGEST_PLAIN = 2**16
 
 
-def render(settings: dict[str, object], documents: Iterable[tuple[str, Record]] | None = None) -> str:
-    """`documents` are a report's, each under the route at which the server would give it."""
+def render(
+    settings: dict[str, object], documents: Iterable[tuple[str, Record]] | None = None, withheld: Collection[str] = ()
+) -> str:
+    """`documents` are a report's, each under the route at which the server would give it.
+
+    The `withheld` texts are taken out of them, wherever they stand.
+    """
     script = "\n".join([*(_static(f"shell/{name}.js") for name in _SHELL), *_views(".js"), _static("shell/main.js")])
     style = "\n".join([_static("shell/base.css"), *_views(".css")])
     # Should a model's text ever be taken for markup, it could still run nothing and send nothing.
     policy = f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; base-uri 'none'"
     blocks = [_block("settings", json.dumps(settings | {"served": documents is None}).encode())]
-    blocks += [_block(route, record.encode()) for route, record in documents or ()]
+    blocks += [_block(route, _without(withheld, record.encode())) for route, record in documents or ()]
     return Template(_static("page.html")).substitute(
         policy=policy + "; connect-src 'self'" * (documents is None), style=style, script=script, data="\n".join(blocks)
     )
+
+
+def _without(texts: Collection[str], content: bytes) -> bytes:
+    for text in sorted(texts, key=len, reverse=True):
+        content = content.replace(json.dumps(text, ensure_ascii=False)[1:-1].encode(), WITHHELD.encode())
+    return content
 
 
 def _block(route: str, content: bytes) -> str:
@@ -56,4 +69,5 @@ def report_page(library: ResultsIndex, uids: Collection[str], settings: dict[str
     """The page as a file: all that `library` has, with the samples of these runs."""
     report = Report(Visit(library), uids, str(settings.get("baseline") or "") or None)
     documents = (document for module in routes.modules() for document in module.in_report(report))
-    return render(settings | {"written": now().isoformat()}, documents)
+    withheld = judge_addresses(library.source, library.runs)
+    return render(settings | {"written": now().isoformat()}, documents, withheld)

@@ -38,9 +38,10 @@ def printed(shelf, capsys):
 
 
 def cells(shelf, baseline=None, benchmark="a"):
-    matrix = shelf.matrix()
+    index = ResultsIndex(shelf.backend)
+    matrix = index.matrix
     if baseline:
-        set_baseline(matrix, baseline)
+        set_baseline(matrix, baseline, index.change)
     return {row.name: row.cells.get(benchmark) for row in matrix.models}
 
 
@@ -102,7 +103,7 @@ def test_a_score_that_missing_answers_decide_is_marked(shelf, printed):
     assert "| cut | 0.0% ? |" in printed("markdown") and "decided by truncated" in printed("table")
 
 
-def test_the_stored_paired_delta_serves_only_against_that_very_run(shelf):
+def test_a_change_is_paired_whichever_run_was_the_baseline(shelf):
     shelf.add("base", {"a": marks(50)})
     shelf.add("tuned", {"a": marks(58)}, baseline="base")
     shelf.add("far", {"a": marks(80)})
@@ -112,8 +113,8 @@ def test_the_stored_paired_delta_serves_only_against_that_very_run(shelf):
 
     shelf.add("base-again", {"a": marks(50)}, model={"name": "base"})
     found = {name: cell.change for name, cell in cells(shelf, "base").items()}
-    assert (found["tuned"].run, found["tuned"].test, found["tuned"].significant) == ("base-again", "unpaired", None)
-    assert (found["far"].test, found["far"].significant) == ("unpaired", "better")
+    assert found["tuned"] == paired.model_copy(update={"run": "base-again"})
+    assert (found["far"].test, found["far"].p_value) == ("paired", pytest.approx(2 * 0.5**30))
     assert cells(shelf, shelf.runs["base"].metadata.uid)["tuned"].change == paired
 
 
@@ -246,10 +247,8 @@ def test_a_port_that_is_taken_is_said_plainly(shelf):
         verbs.ui(taken.getsockname()[1], store=shelf.store.location)
 
 
-def test_a_report_refuses_a_run_that_has_no_cell_and_a_file_that_it_cannot_write(shelf, tmp_path):
-    shelf.add("stopped", {"a": {"marks": [1], "partial": True}})
-    with pytest.raises(InputError, match="stopped has no cell in the matrix"):
-        verbs.report(tmp_path / "r.html", ["stopped"], store=shelf.store.location)
+def test_a_report_refuses_a_file_that_it_cannot_write(shelf, tmp_path):
+    shelf.add("m", {"a": [1]})
     with pytest.raises(InputError, match="cannot write it"):
         verbs.report(tmp_path / "store/format.json/r.html", store=shelf.store.location)
 

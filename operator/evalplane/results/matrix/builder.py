@@ -1,16 +1,13 @@
 """From the ledger to the matrix. No sample is read."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from evalplane.api.base import SUITE_LABEL
 from evalplane.api.benchmark import BenchmarkSpec
-from evalplane.api.generation import Generation
-from evalplane.api.grid import first_words
 from evalplane.api.run import EvalRun
-from evalplane.api.status import BenchmarkResult, MetricResult
+from evalplane.api.status import BenchmarkResult, MetricResult, Phase
 from evalplane.planning.plan import RunKey
 from evalplane.results.matrix.columns import BenchmarkHistory
 from evalplane.results.matrix.records import (
@@ -22,7 +19,10 @@ from evalplane.results.matrix.records import (
     MatrixColumn,
     MatrixRow,
     MetricInfo,
+    RowRun,
+    StoppedResult,
 )
+from evalplane.results.matrix.rows import rows_of
 
 
 class MatrixEntry(NamedTuple):
@@ -30,27 +30,23 @@ class MatrixEntry(NamedTuple):
     result: BenchmarkResult
 
 
-class _Model(NamedTuple):
-    namespace: str
-    name: str
-    series: str | None
-    step: int | None
-
-
-def entries(runs: Sequence[EvalRun]) -> Iterator[MatrixEntry]:
+def entries(runs: Sequence[EvalRun], *, partial: bool = False) -> Iterator[MatrixEntry]:
     """A run that failed keeps the benchmarks that it finished, but one that was stopped early is no score."""
-    return (MatrixEntry(run, result) for run in runs for result in run.status.results if not result.partial)
+    return (MatrixEntry(run, each) for run in runs for each in run.status.results if bool(each.partial) == partial)
 
 
 def subjects_of(
     runs: Sequence[EvalRun], spec_of: Callable[[MatrixEntry], BenchmarkSpec]
 ) -> dict[str, BenchmarkHistory]:
-    found = defaultdict(list)
-    for entry in entries(runs):
-        if not entry.result.calibration:
-            found[entry.result.benchmark].append(entry)
+    """Results that were stopped early describe only a benchmark that has no others."""
+    whole: dict[str, list[MatrixEntry]] = defaultdict(list)
+    stopped: dict[str, list[MatrixEntry]] = defaultdict(list)
+    for entry in (*entries(runs), *entries(runs, partial=True)):
+        if not entry.result.calibration and (entry.result.metrics or entry.result.skipped):
+            (stopped if entry.result.partial else whole)[entry.result.benchmark].append(entry)
     return {
-        name: BenchmarkHistory(name, spec_of(its[-1]), [each.result for each in its]) for name, its in found.items()
+        name: BenchmarkHistory(name, spec_of(its[-1]), [each.result for each in its])
+        for name, its in (stopped | whole).items()
     }
 
 
@@ -64,16 +60,18 @@ def natural(text: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), text)
 
 
-def build_matrix(runs: Sequence[EvalRun], subjects: Mapping[str, BenchmarkHistory]) -> Matrix:
-    """`runs` are oldest first."""
-    columns = {name: column for name, subject in subjects.items() if (column := subject.column())}
+def build_matrix(
+    runs: Sequence[EvalRun], subjects: Mapping[str, BenchmarkHistory], apart: Collection[str] = ()
+) -> Matrix:
+    """`runs` are oldest first. Those whose UIDs are in `apart` are shown, even if their model has a newer score."""
+    columns = {name: column for name, its in subjects.items() if not its.reference.partial and (column := its.column())}
     # A runner may take a metric for a ratio when one model's scores happen to lie from 0 to 1.
     ratios: dict[tuple[str, str], bool] = {}
     for name, column in columns.items():
         for result in subjects[name].results:
             if metric := metric_of(result, column.metric):
                 ratios[name, result.version] = ratios.get((name, result.version), True) and metric.ratio
-    rows = _rows(runs)
+    rows = rows_of(runs, apart)
     scores: dict[tuple[str, str], list[CellScore]] = defaultdict(list)
     judges = {}
     for run, result in entries(runs):
@@ -86,10 +84,14 @@ def build_matrix(runs: Sequence[EvalRun], subjects: Mapping[str, BenchmarkHistor
     by_name = {row.name: row for row in rows.values()}
     for (model, benchmark), its in scores.items():
         by_name[model].cells[benchmark] = _cell(its)
+    _add_runs(runs, rows)
     return Matrix(
         benchmarks=sorted(columns.values(), key=lambda column: (column.category, column.name)),
         models=sorted((row for row in by_name.values() if row.cells), key=_place),
         judges=[judges[key] for key in sorted(judges)],
+        unscored=sorted((row for row in by_name.values() if row.runs and not row.cells), key=_place),
+        stopped=list(_stopped(runs, subjects)),
+        usual_baseline=_usual_baseline(runs, rows),
     )
 
 
@@ -97,47 +99,37 @@ def _place(row: MatrixRow) -> tuple[bool, str, int, str]:
     return row.series is not None, row.series or "", row.step or 0, natural(row.name.casefold())
 
 
-def _names(runs: Sequence[EvalRun]) -> dict[RunKey, str]:
-    """With their prompts, where a model that was given no name has had several. A suite's prompt replaces its last."""
-    prompts: dict[RunKey, str] = {}
-    by_run_name: dict[tuple[str, str | None], str] = {}
+def _add_runs(runs: Sequence[EvalRun], rows: Mapping[RunKey, MatrixRow]) -> None:
+    """A calibration is no run of a model."""
+    newest = {}
     for run in runs:
-        key, asked = RunKey.of(run), run.spec.generation or Generation()
-        own = ", ".join(first_words(text) for text in (asked.system_prompt, asked.prompt_template) if text)
-        is_named = run.spec.model.name or SUITE_LABEL in (run.metadata.labels or {})
-        prompts[key] = "" if is_named else own or by_run_name.get((key.namespace, run.spec.model.run), "")
-        by_run_name[key.namespace, run.metadata.name] = prompts[key]
-    names = {RunKey.of(run): run.status.model or run.spec.model.display_name for run in runs}
-    ways = Counter(name for name, _ in {(names[key], prompts[key]) for key in names})
-    return {key: f"{name} ({prompts[key]})" if prompts[key] and ways[name] > 1 else name for key, name in names.items()}
+        if not (run.spec.model.judge or any(result.calibration for result in run.status.results)):
+            key, status = RunKey.of(run), run.status
+            row = rows[key]
+            current = not status.finished or any(cell.uid == key.uid for cell in row.cells.values())
+            phase = status.phase or Phase.PENDING
+            newest[row.name] = RowRun(
+                name=run.metadata.name, uid=key.uid, phase=phase, verdict=status.verdict, current=current
+            )
+            row.runs.append(newest[row.name])
+    for each in newest.values():
+        each.current = True
 
 
-def _rows(runs: Sequence[EvalRun]) -> dict[RunKey, MatrixRow]:
-    """A row for each name, unless checkpoints, prompts or namespaces share it."""
-    models: dict[RunKey, _Model] = {}
-    by_run_name: dict[tuple[str, str | None], _Model] = {}
-    checkpoints: dict[tuple[str, str], set[_Model]] = defaultdict(set)
-    names = _names(runs)
-    for run in runs:
-        key, spec = RunKey.of(run), run.spec.model
-        earlier = by_run_name.get((key.namespace, spec.run))
-        series, step = (earlier.series, earlier.step) if earlier and not spec.series else (spec.series, spec.step)
-        model = _Model(key.namespace, names[key], series, step)
-        models[key] = by_run_name[key.namespace, run.metadata.name] = model
-        if series:
-            checkpoints[model[:2]].add(model)
-    several_namespaces = len({key.namespace for key in models}) > 1
-    rows = {}
-    for key, model in models.items():
-        namesakes, name = checkpoints[model[:2]], model.name
-        if len(namesakes) == 1:
-            [model] = namesakes
-        elif model.series:
-            which = [model.series] * (len({each.series for each in namesakes}) > 1 or model.step is None)
-            name += f" ({', '.join(which + [f'step {model.step}'] * (model.step is not None))})"
-        prefix = f"{key.namespace}/" * several_namespaces
-        rows[key] = MatrixRow(name=prefix + name, series=model.series and prefix + model.series, step=model.step)
-    return rows
+def _usual_baseline(runs: Sequence[EvalRun], rows: Mapping[RunKey, MatrixRow]) -> str | None:
+    for run in reversed(runs):
+        baseline = run.status.provenance and run.status.provenance.baseline
+        row = rows.get(RunKey(RunKey.of(run).namespace, baseline.uid)) if baseline else None
+        if row and row.cells and run.status.results:
+            return row.name
+    return None
+
+
+def _stopped(runs: Sequence[EvalRun], subjects: Mapping[str, BenchmarkHistory]) -> Iterator[StoppedResult]:
+    for run, result in entries(runs, partial=True):
+        if (subject := subjects.get(result.benchmark)) and (column := subject.column()):
+            ratio = bool((metric := metric_of(result, column.metric)) and metric.ratio)
+            yield StoppedResult(column=column, score=_score(run, result, column, ratio))
 
 
 def _score(run: EvalRun, result: BenchmarkResult, column: MatrixColumn, ratio: bool) -> CellScore:
@@ -151,6 +143,7 @@ def _score(run: EvalRun, result: BenchmarkResult, column: MatrixColumn, ratio: b
         "errors": result.errors,
         "doubtful": metric and metric.primary and result.doubtful,
         "skipped": metric is None,
+        "partial": result.partial,
     }
     baseline = run.status.provenance and run.status.provenance.baseline
     delta = metric.delta if metric and metric.delta and not metric.delta.unpaired and baseline else None
@@ -171,6 +164,7 @@ def _score(run: EvalRun, result: BenchmarkResult, column: MatrixColumn, ratio: b
         reason=next((each.reason for each in result.skipped or () if each.key == column.metric.key), None),
         delta=delta,
         delta_from=baseline.uid if baseline and delta else None,
+        baseline=baseline.uid if baseline else None,
     )
 
 

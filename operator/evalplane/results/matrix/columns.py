@@ -36,8 +36,8 @@ class BenchmarkHistory:
 
     def shown(self, result: BenchmarkResult) -> BenchmarkResult:
         """Without its retired metrics, or those of usage."""
-        skipped = [each for each in result.skipped or () if self._is_live(_stand_in(each))]
-        metrics = list(filter(self._is_live, result.metrics))
+        skipped = [each for each in result.skipped or () if self.is_live(_stand_in(each))]
+        metrics = list(filter(self.is_live, result.metrics))
         return result.model_copy(update={"metrics": metrics, "skipped": skipped, "usage": None})
 
     def describe(self, metric: MetricResult) -> MetricInfo:
@@ -81,9 +81,9 @@ class BenchmarkHistory:
         primary = next((m for m in metrics if m.key == declared), reference.headline or (skipped or metrics)[0])
         card = current_card(primary, self.spec, self._newest(primary))
         successors = [m for m in metrics if card and card.successor in (m.name, m.key)]
-        return next(filter(self._is_live, (primary, *successors, *metrics)), None)
+        return next(filter(self.is_live, (primary, *successors, *metrics)), None)
 
-    def _is_live(self, metric: MetricResult) -> bool:
+    def is_live(self, metric: MetricResult) -> bool:
         return not is_retired(metric, self.spec, self._newest(metric))
 
 

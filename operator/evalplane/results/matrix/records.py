@@ -6,11 +6,14 @@ from typing import Literal
 from evalplane.api.base import Record
 from evalplane.api.benchmark import Direction
 from evalplane.api.cards import MetricCard
-from evalplane.api.verdict import Delta
+from evalplane.api.status import Phase
+from evalplane.api.verdict import Delta, Verdict
 
 Translations = dict[str, str]
 """Display text by language."""
-Mark = Literal["external", "limited", "sampled", "judge-based", "other-version", "errors", "doubtful", "skipped"]
+Mark = Literal[
+    "external", "limited", "sampled", "judge-based", "other-version", "errors", "doubtful", "skipped", "partial"
+]
 
 
 class MetricInfo(Record):
@@ -55,17 +58,26 @@ class CellScore(Record):
     """The paired difference that the run stored."""
     delta_from: str | None = None
     """The UID of the run that it is from."""
+    baseline: str | None = None
+    """The UID of the run's own baseline."""
 
 
-class CellChange(Record):
-    run: str
-    """The baseline's."""
-    value: float
-    low: float | None = None
-    high: float | None = None
-    p_value: float | None = None
+class Change(Delta):
     test: Literal["paired", "unpaired", "none"]
     significant: Literal["better", "worse", "moved"] | None = None
+
+
+class MetricChange(Change):
+    metric: str
+    label: Translations
+    ratio: bool
+
+
+class CellChange(Change):
+    run: str
+    """The baseline's."""
+    others: list[MetricChange] | None = None
+    """The result's other metrics that changed significantly, those that got worse first."""
 
 
 class MatrixCell(CellScore):
@@ -74,11 +86,28 @@ class MatrixCell(CellScore):
     change: CellChange | None = None
 
 
+class RowRun(Record):
+    name: str
+    uid: str
+    phase: Phase
+    verdict: Verdict | None = None
+    current: bool = False
+    """Whether it says how the model stands: it is the newest, has not ended, or has a cell."""
+
+    @property
+    def state(self) -> str | None:
+        """Unless it simply succeeded."""
+        words = [self.phase.value] * (self.phase != Phase.SUCCEEDED)
+        return ", ".join(words + [f"Gate {self.verdict}"] * bool(self.verdict)) or None
+
+
 class MatrixRow(Record):
     name: str
     series: str | None = None
     step: int | None = None
     cells: dict[str, MatrixCell] = {}
+    runs: list[RowRun] = []
+    """Oldest first."""
 
 
 class JudgeCalibration(Record):
@@ -94,8 +123,20 @@ class JudgeCalibration(Record):
     metrics: dict[str, float]
 
 
+class StoppedResult(Record):
+    """One that was stopped early. It is in no cell, but its samples may have decided a gate."""
+
+    column: MatrixColumn
+    score: CellScore
+
+
 class Matrix(Record):
     baseline: str | None = None
     benchmarks: list[MatrixColumn] = []
     models: list[MatrixRow] = []
     judges: list[JudgeCalibration] = []
+    unscored: list[MatrixRow] = []
+    """Models that have runs, but no score."""
+    stopped: list[StoppedResult] = []
+    usual_baseline: str | None = None
+    """The model that the newest comparison was against."""

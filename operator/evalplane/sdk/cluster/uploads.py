@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TypeVar
 
-from evalplane.api.base import digest
+from evalplane.api.base import FILE_ANNOTATION, digest
 from evalplane.api.benchmark import Benchmark
 from evalplane.api.data import ConfigMapFile, FileSource
 from evalplane.api.documents import read_bytes
@@ -23,8 +23,14 @@ def of_run(run: EvalRun) -> tuple[EvalRun, Document | None]:
     if not (model.file and _is_here(model.file)):
         return run, None
     file, config_map = _carry(model.file, run)
+    metadata = run.metadata
+    if not model.name:  # The matrix tells files of one name apart by their folders.
+        end = "/".join(Path(model.file.path or "").parts[1:][-3:])
+        metadata = metadata.model_copy(update={"annotations": (metadata.annotations or {}) | {FILE_ANNOTATION: end}})
     model = model.model_copy(update={"python" if model.python else "recorded": file, "name": model.display_name})
-    return run.model_copy(update={"spec": run.spec.model_copy(update={"model": model})}), config_map
+    return run.model_copy(
+        update={"metadata": metadata, "spec": run.spec.model_copy(update={"model": model})}
+    ), config_map
 
 
 def of_benchmark(benchmark: Benchmark) -> tuple[Benchmark, Document | None]:

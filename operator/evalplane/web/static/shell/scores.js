@@ -1,5 +1,4 @@
-// Comparing and printing scores. The comparison mirrors results/matrix/changes.py, and a test holds the two together.
-const ALPHA = 0.05;
+// Printing scores and their changes. What is significant comes with the data.
 const SIGNS = { better: "▲△", worse: "▼▽", moved: "◆◇" };
 const LETTERS = {
   external: "E",
@@ -19,31 +18,6 @@ const comparable = (one, other) =>
   ["version", "limit", "sample"].every((field) => one[field] === other[field]);
 const baseFor = (score, baseline, column) =>
   scoresOf(baseline?.cells.get(column.name)).find((each) => comparable(each, score));
-
-function significance(value, direction) {
-  if (direction === "neutral") return "moved";
-  return value > 0 === (direction === "higher") ? "better" : "worse";
-}
-
-function changeOf(delta, direction, tests = 1) {
-  const test = delta.pValue == null ? "none" : delta.unpaired ? "unpaired" : "paired";
-  const significant = test !== "none" && delta.pValue * tests <= ALPHA ? significance(delta.value, direction) : null;
-  return { ...delta, test, significant };
-}
-
-// From stored figures alone: the paired delta if one run had the other as its baseline, else from their intervals.
-function storedChange(base, score, direction) {
-  if (score.deltaFrom === base.uid) return changeOf(score.delta, direction);
-  if (base.deltaFrom === score.uid) {
-    const { value, low, high, pValue, pairs } = base.delta;
-    return changeOf({ value: -value, low: high && -high, high: low && -low, pValue, pairs }, direction);
-  }
-  const value = score.value - base.value;
-  const reach = Math.hypot(base.high - base.low, score.high - score.low) / 2;
-  if (!reach) return { value, test: "none", significant: null };
-  const significant = Math.abs(value) >= reach ? significance(value, direction) : null;
-  return { value, low: value - reach, high: value + reach, test: "unpaired", significant };
-}
 
 const FIGURES = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const figure = (value) => FIGURES.format(Math.abs(value) < 1e-12 ? 0 : value);

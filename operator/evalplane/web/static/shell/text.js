@@ -42,6 +42,7 @@ addTexts({
   "mark.other-version": ["another version", "其他版本"],
   "mark.errors": ["has errors", "含错误"],
   "mark.doubtful": ["decided by truncated, empty or unparsed answers", "分数取决于被截断、为空或无法解析的回答"],
+  "mark.partial": ["stopped early", "提前停止"],
   "mark.skipped": ["skipped", "已跳过"],
   limit: ["limit {0}", "限量 {0}"],
   sample: ["sample {0}", "抽样 {0}"],

@@ -32,8 +32,7 @@ const MOST_DISTINCT_SCORES = 8;
 const MOST_BINS = 10;
 
 function historyPanel(matrix, baseline, column, { row, score }) {
-  const cell = row.cells.get(column.name);
-  const scores = [...cell.history, cell].sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
+  const scores = [...new Set([...scoresOf(row.cells.get(column.name)).reverse(), score])].sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
   const runs = scores
     .filter((each) => each.value != null)
     .map((each, x) => ({
@@ -148,7 +147,7 @@ function slicesPanel(column, own, base, comparison) {
     return new Map((key ? side.detail.slices : []).map((slice) => [slice.category, slice.scores[key]]));
   };
   const [values, before] = [valuesOf(own), valuesOf(base)];
-  const deltas = new Map(comparison?.slices.map((slice) => [slice.category, slice.delta]));
+  const deltas = new Map(Object.entries(comparison?.sliceChanges ?? {}));
   const worst = column.metric.direction === "lower" ? -1 : 1;
   const order = ({ category }) => worst * (deltas.size ? (deltas.get(category)?.value ?? 0) : values.get(category));
   const slices = own.detail.slices
@@ -164,9 +163,7 @@ function slicesPanel(column, own, base, comparison) {
       [values, before].map((its) => (its.get(category) == null ? null : (its.get(category) - low) / (high - low || 1))),
       h("span.hint", {}, `n = ${count(samples)}`),
       h("span.number", {}, amount(values.get(category), ratio)),
-      deltas.has(category)
-        ? changeChip(changeOf(deltas.get(category), column.metric.direction, deltas.size), ratio)
-        : h("span"),
+      deltas.has(category) ? changeChip(deltas.get(category), ratio) : h("span"),
     ),
   );
   return panel(
@@ -174,7 +171,7 @@ function slicesPanel(column, own, base, comparison) {
     t("slices"),
     deltas.size > 0 && t("slicesHint"),
     sideKeys(own, base),
-    h("div.bars.scroll", {}, rows),
+    h("div.bars.scroll", { tabindex: 0 }, rows),
   );
 }
 
@@ -223,18 +220,21 @@ function distributionPanel(own, base) {
   );
 }
 
-function metricsPanel({ score, detail }, comparison) {
+function metricsPanel(column, { score, detail }, comparison) {
   const rows = detail.result.metrics.map((metric, index) => {
     const about = detail.metrics[index];
-    const delta = comparison?.metrics.find((each) => each.name === metric.name)?.delta;
-    const change = delta && changeOf(delta, about.direction);
+    const change = comparison?.changes[metric.name];
     const label = translated(about.label) + (metric.aggregate ? ` (${metric.aggregate})` : "");
     const spread =
       metric.distribution && ["p10", "p50", "p90"].map((p) => `${p} ${figure(metric.distribution[p])}`).join(" · ");
     return [
-      about.card
-        ? h("details", {}, h("summary", {}, label), metricCard(about, { ...metric, limit: score.limit, sample: score.sample }))
-        : label,
+      [
+        holds(detailRoute(column, score, metric.name)) && detail.metrics.length > 1
+          ? metricButton(metric.name, label)
+          : label,
+        about.card &&
+          h("details", {}, h("summary.hint", {}, t("card")), metricCard(about, { ...score, ...metric })),
+      ],
       [amount(metric.value, metric.ratio), spread && h("div.hint", {}, spread)],
       intervalOf(metric, metric.ratio),
       ...(comparison

@@ -1,5 +1,21 @@
 // The matrix itself. It is one tab stop, and the arrow keys move within it.
 addTexts({
+  baselineGone: [
+    "The link's baseline, {0}, is not here. It may have been pruned.",
+    "链接中的基线 {0} 不在这里，可能已被清理。",
+  ],
+  comparing: ["Comparing…", "正在比较…"],
+  notCompared: ["Some scores could not be compared. {0}", "部分分数无法比较。{0}"],
+  sortWorstFirst: ["Sort by {0}, worst first", "按 {0} 排序，最差的在前"],
+  unsort: ["Stop sorting by {0}", "取消按 {0} 排序"],
+  "row.Pending": ["Pending", "等待中"],
+  "row.Queued": ["Queued", "排队中"],
+  "row.Running": ["Running", "运行中"],
+  "row.Suspended": ["Suspended", "已暂停"],
+  "row.Failed": ["Failed", "运行失败"],
+  "row.gate.Passed": ["Gate Passed", "门禁通过"],
+  "row.gate.Failed": ["Gate Failed", "门禁未通过"],
+  "row.gate.Inconclusive": ["Gate Inconclusive", "门禁无定论"],
   matrix: ["Matrix", "矩阵"],
   counts: ["Models: {0} · Benchmarks: {1}", "{0} 个模型 · {1} 项基准"],
   newest: ["Newest run: {0}", "最新运行：{0}"],
@@ -26,12 +42,14 @@ addTexts({
   "category.safety": ["safety", "安全"],
 });
 
+const ROWS_AT_FIRST = 20;
+const STOPS = "button, a";
 const categoryName = (name) => (TEXT[`category.${name}`] ? t(`category.${name}`) : name);
 
 addView("matrix", {
   tab: { place: 1, text: "matrix" },
   routes: () => ({ matrix: "matrix" }),
-  keys: ["baseline", "sort", "series"],
+  keys: ["baseline", "sort", "order", "series"],
   title: () => t("title"),
   facts({ matrix }) {
     const newest = prepared(matrix).models.reduce((most, row) => Math.max(most, row.newest), 0);
@@ -44,8 +62,12 @@ addView("matrix", {
   draw(documents) {
     const matrix = prepared(documents.matrix);
     const baseline = baselineOf(matrix);
+    const lost = !baseline && view.get("baseline");
+    // The default would otherwise move with the next run.
+    if (matrix.models.length && !lost) pin({ baseline: baseline ? runOfRow(baseline) : "" });
     return [
-      matrix.models.length ? matrixCard(matrix, baseline) : emptyCard(),
+      lost && notice(t("baselineGone", lost), "bad"),
+      matrix.models.length + matrix.unscored.length ? matrixCard(matrix, baseline) : emptyCard(),
       curvesSection(matrix, baseline),
       judgesSection(matrix),
     ];
@@ -53,10 +75,19 @@ addView("matrix", {
   update: () => board.querySelectorAll(".matrix").forEach(filterRows),
 });
 
+// A row's name may change when a namesake arrives, so addresses and routes name it by a run. The newest is pruned last.
+const runOfRow = (row) => row.runs.at(-1).uid;
+const changesRoute = (row, baseline) => routeOf("rows", runOfRow(row), "against", runOfRow(baseline));
+
 function baselineOf(matrix) {
   const wanted = view.get("baseline") ?? settings.baseline ?? matrix.usualBaseline;
-  return matrix.models.find((row) => row.name === wanted);
+  const row = matrix.rowOfRun.get(wanted) ?? matrix.models.find((each) => each.name === wanted);
+  return row?.cells.size ? row : undefined;
 }
+
+// A report of many models holds the changes from only one.
+const canBeBaseline = (row, { models }) =>
+  row.cells.size > 0 && models.slice(0, 2).every((other) => other === row || holds(changesRoute(other, row)));
 
 const matrixControls = (matrix, baseline = baselineOf(matrix)) => [
   h(
@@ -67,7 +98,9 @@ const matrixControls = (matrix, baseline = baselineOf(matrix)) => [
       "select",
       { id: "baseline", "data-key": "baseline", onchange: ({ target }) => go({ baseline: target.value }) },
       h("option", { value: "" }, t("none")),
-      matrix.models.map((row) => h("option", { value: row.name, selected: row === baseline }, row.name)),
+      matrix.models
+        .filter((row) => canBeBaseline(row, matrix))
+        .map((row) => h("option", { value: runOfRow(row), selected: row === baseline }, row.name)),
     ),
   ),
   h("input", {
@@ -89,28 +122,22 @@ const emptyCard = () =>
     h("code", {}, "evalplane run gsm8k -m MODEL"),
   );
 
-// With the model that the newest comparison was made against, which is the baseline until the reader chooses one.
+// With maps, since a benchmark may have the name of an object's own property.
 function prepared(matrix) {
-  if (matrix.isPrepared) return matrix;
-  const scores = [];
-  for (const row of matrix.models) {
+  if (matrix.rowOfRun) return matrix;
+  const rows = [...matrix.models, ...matrix.unscored];
+  for (const row of rows) {
     row.cells = new Map(Object.entries(row.cells));
-    const own = [...row.cells.values()]
-      .flatMap(scoresOf)
-      .map((score) => ({ row, score, time: Date.parse(score.time) || 0 }));
-    row.newest = own.reduce((most, { time }) => Math.max(most, time), 0);
-    scores.push(own);
+    const times = [...row.cells.values()].flatMap(scoresOf).map((score) => Date.parse(score.time) || 0);
+    row.newest = times.reduce((most, time) => Math.max(most, time), 0);
   }
-  const rows = new Map(scores.flat().map(({ row, score }) => [score.uid, row]));
-  const compared = scores
-    .flat()
-    .filter(({ score }) => rows.has(score.deltaFrom))
-    .sort((one, other) => other.time - one.time);
-  return Object.assign(matrix, { isPrepared: true, usualBaseline: rows.get(compared[0]?.score.deltaFrom)?.name });
+  matrix.rowOfRun = new Map(rows.flatMap((row) => row.runs.map(({ uid }) => [uid, row])));
+  matrix.compared = new Map();
+  return matrix;
 }
 
 function matrixCard(matrix, baseline) {
-  const rows = sorted(matrix.models, matrix).filter((row) => row !== baseline);
+  const rows = sorted([...matrix.models, ...matrix.unscored], matrix).filter((row) => row !== baseline);
   const groups = [...Map.groupBy(matrix.benchmarks, (column) => column.category)];
   const starts = new Set(groups.map(([, columns]) => columns[0]));
   const edge = (column) => (starts.has(column) ? "start" : "");
@@ -135,24 +162,77 @@ function matrixCard(matrix, baseline) {
         matrix.benchmarks.map((each) => columnHead(each, edge(each))),
       ),
       // Here it stays in sight while the others scroll.
-      baseline && matrixRow(baseline, matrix.benchmarks, baseline, edge),
+      baseline && h("tr.base", {}, rowCells(baseline, matrix, baseline, edge)),
     ),
-    h(
-      "tbody",
-      {},
-      rows.map((row) => matrixRow(row, matrix.benchmarks, baseline, edge)),
-    ),
+    h("tbody"),
   );
+  const frame = h("div.frame", { "data-scroll": true }, table);
+  const failure = h("p.notice.bad", { role: "status", hidden: true });
+  const watch = comparer(matrix, baseline, frame, edge, failure);
+  const addRows = (some) =>
+    table.tBodies[0].append(...some.map((row) => watch(h("tr", {}, rowCells(row, matrix, baseline, edge)), row)));
+  // The first view does not wait for rows that are out of sight. A later one must be whole, to keep its place.
+  const first = board.querySelector(".matrix") || view.has("filter") ? rows.length : ROWS_AT_FIRST;
+  addRows(rows.slice(0, first));
+  const addMore = (from) => {
+    if (from >= rows.length || !table.isConnected) return;
+    addRows(rows.slice(from, from + ROWS_AT_FIRST));
+    filterRows(table);
+    setTimeout(addMore, 0, from + ROWS_AT_FIRST);
+  };
+  requestAnimationFrame(() => setTimeout(addMore, 0, first));
   const { style } = document.documentElement;
   style.setProperty("--columns", matrix.benchmarks.length);
-  style.setProperty("--letters", Math.max(...matrix.models.map((row) => row.name.length)));
+  style.setProperty("--letters", Math.max(0, ...rows.concat(baseline ?? []).map((row) => row.name.length)));
   return h(
     "section.card",
     {},
-    h("div.frame", { "data-scroll": true }, table),
+    failure,
+    frame,
     h("p.notice", { id: "unmatched" }, t("noMatch")),
     legend(matrix, baseline),
   );
+}
+
+// Pairing may take reading samples, so rows are compared as they come into sight, two at a time.
+function comparer(matrix, baseline, frame, edge, failure) {
+  const [rows, inSight] = [new Map(), new Set()];
+  let working = 0;
+  async function work() {
+    const [element] = inSight;
+    if (!element || working >= 2 || !frame.isConnected) return;
+    inSight.delete(element);
+    observer.unobserve(element);
+    const route = changesRoute(rows.get(element), baseline);
+    working += 1;
+    try {
+      matrix.compared.set(route, new Map(Object.entries((await load(route)).cells)));
+      redraw(element, rowCells(rows.get(element), matrix, baseline, edge));
+      keepTabStop(frame.firstChild);
+    } catch (error) {
+      put(failure, withCode(t("notCompared", error.message))).hidden = false;
+    }
+    element.ariaBusy = null;
+    working -= 1;
+    work();
+  }
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const { target, isIntersecting } of entries) isIntersecting ? inSight.add(target) : inSight.delete(target);
+      work();
+      work();
+    },
+    // A report has every row at hand, and may be printed.
+    { root: frame, rootMargin: settings.served ? "120px 0px" : "1000000px 0px" },
+  );
+  return (element, row) => {
+    if (baseline && row.cells.size && !matrix.compared.has(changesRoute(row, baseline))) {
+      element.ariaBusy = "true";
+      rows.set(element, row);
+      observer.observe(element);
+    }
+    return element;
+  };
 }
 
 // Rows are hidden, since drawing them anew would be too slow for each key that is typed.
@@ -161,45 +241,58 @@ function filterRows(table) {
   const matches = (row) => row.querySelector(".who").textContent.toLowerCase().includes(wanted);
   for (const row of table.tBodies[0].rows) row.hidden = !matches(row);
   document.getElementById("unmatched").hidden = [...table.rows].slice(2).some(matches);
-  if (!table.querySelector("tr:not([hidden]) [tabindex='0']")) {
-    makeTabStop(table, table.querySelector("tr:not([hidden]) .cell") ?? table.querySelector("button"));
-  }
+  keepTabStop(table);
 }
 
-// Best first. A subset or a score of another version cannot be ranked with the rest, and follows it.
+function keepTabStop(table) {
+  if (table.querySelector("tr:not([hidden]) [tabindex='0']")) return;
+  const first = table.querySelector("tr:not([hidden]) .cell") ?? table.querySelector(STOPS);
+  if (first) makeTabStop(table, first);
+}
+
+// A subset or a score of another version is ranked only among its like, after the full scores.
 function sorted(rows, matrix) {
   const column = matrix.benchmarks.find((each) => each.name === view.get("sort"));
   if (!column) return rows;
+  const sign = isAscending(column) ? 1 : -1;
   const rank = (row) => {
     const cell = row.cells.get(column.name);
-    if (cell?.value == null) return [2, 0];
-    return subsetOf(cell) || cell.version !== column.version
-      ? [1, 0]
-      : [0, column.metric.direction === "lower" ? cell.value : -cell.value];
+    if (cell?.value == null) return [2];
+    const { version, limit, sample, value } = cell;
+    const size = limit ?? sample ?? Number.MAX_SAFE_INTEGER;
+    return [Number(version !== column.version), version, -size, Number(Boolean(limit)), sign * value];
   };
-  return rows.toSorted((one, other) => rank(one)[0] - rank(other)[0] || rank(one)[1] - rank(other)[1]);
+  const order = (one, other) => one.map((part, at) => (part > other[at]) - (part < other[at])).find(Boolean) ?? 0;
+  return rows.toSorted((one, other) => order(rank(one), rank(other)));
 }
+
+const isAscending = (column) => (column.metric.direction === "lower") !== (view.get("order") === "worst");
 
 function columnHead(column, edge) {
   const { metric } = column;
   const [title, active] = [translated(column.title), view.get("sort") === column.name];
   const lower = metric.direction === "lower";
+  const [next, keys] = !active
+    ? ["sortBy", { sort: column.name, order: null }]
+    : view.get("order") === "worst"
+      ? ["unsort", { sort: null, order: null }]
+      : ["sortWorstFirst", { order: "worst" }];
   const about = [
-    t("sortBy", title),
+    t(next, title),
     translated(column.summary),
     metric.card?.meaning,
     t(`direction.${metric.direction}`),
   ];
   return h(
     `th.${edge}`,
-    { scope: "col", "aria-sort": active && (lower ? "ascending" : "descending") },
+    { scope: "col", "aria-sort": active && (isAscending(column) ? "ascending" : "descending") },
     h(
       "button",
       {
         tabindex: -1,
         "data-key": `sort/${column.name}`,
         title: about.filter(Boolean).join("\n"),
-        onclick: () => go({ sort: active ? null : column.name }),
+        onclick: () => go(keys),
       },
       h("span.title", {}, title),
       h("span.hint", {}, translated(metric.label), metric.card?.unit && ` (${metric.card.unit})`, lower && " ↓"),
@@ -207,30 +300,34 @@ function columnHead(column, edge) {
   );
 }
 
-function matrixRow(row, columns, baseline, edge) {
+const changesOf = (change) => (change ? [change, ...(change.others ?? [])] : []);
+// A loss on any metric outweighs a gain on another.
+const toneOf = (change) =>
+  ["worse", "better", "moved"].find((kind) => changesOf(change).some((each) => each.significant === kind));
+
+function rowCells(row, matrix, baseline, edge) {
+  const compared = baseline && row !== baseline && matrix.compared.get(changesRoute(row, baseline));
   const tally = { better: 0, worse: 0, moved: 0 };
-  const cells = columns.map((column) => {
-    const cell = row.cells.get(column.name);
+  const cells = matrix.benchmarks.map((column) => {
+    // The compared row may be newer than the matrix.
+    const cell = (compared || row.cells).get(column.name);
     if (!cell) return h(`td.blank.${edge(column)}`, {}, "–");
-    const base = row !== baseline && baseFor(cell, baseline, column);
-    const change = base ? storedChange(base, cell, column.metric.direction) : null;
-    if (change?.significant) tally[change.significant] += 1;
-    return h(`td.${edge(column)}`, {}, cellButton(row, column, cell, base, change));
+    if (toneOf(cell.change)) tally[toneOf(cell.change)] += 1;
+    const waits = baseline && row !== baseline && !compared && baseFor(cell, baseline, column);
+    return h(`td.${edge(column)}`, {}, cellButton(row, column, cell, waits));
   });
-  const name = h(
-    "button",
-    {
-      tabindex: -1,
-      "data-key": `row/${row.name}`,
-      title: t("makeBaseline", row.name),
-      onclick: () => go({ baseline: row.name }),
-    },
-    h(
-      "span.who",
-      {},
-      h("span.title", {}, row.name),
-      row.series && h("span.hint", {}, row.series, row.step != null && ` · ${t("step", count(row.step))}`),
-    ),
+  const words = [
+    h("span.title", {}, row.name),
+    row.series && h("span.hint", {}, row.series, row.step != null && ` · ${t("step", count(row.step))}`),
+  ];
+  const choice = {
+    tabindex: -1,
+    "data-key": `row/${row.name}`,
+    title: t("makeBaseline", row.name),
+    onclick: () => go({ baseline: runOfRow(row) }),
+  };
+  const name = canBeBaseline(row, matrix) ? h("button.who", choice, words) : h("span.who", {}, words);
+  const standing =
     row === baseline
       ? h("span.pill.accent", {}, t("baseline"))
       : h(
@@ -239,29 +336,54 @@ function matrixRow(row, columns, baseline, edge) {
           ["better", "worse"].map(
             (kind) => tally[kind] > 0 && h(`span.pill.${kind}`, {}, h("span.sign", {}, SIGNS[kind][0]), tally[kind]),
           ),
-        ),
-  );
-  return h(`tr.${row === baseline ? "base" : ""}`, {}, h("th.name", { scope: "row" }, name), cells);
+        );
+  return [h("th.name", { scope: "row" }, h("div", {}, name, standing, h("span.states", {}, statePills(row)))), cells];
 }
 
-function cellButton(row, column, cell, base, change) {
+// The states and verdicts of the runs that say how a model stands, each leading to the newest run that has it.
+function statePills(row) {
+  const tones = { Passed: "better", Failed: "worse", Inconclusive: "unsure", Suspended: "unsure", Running: "accent" };
+  const states = row.runs
+    .filter((run) => run.current)
+    .flatMap((run) => [
+      run.phase !== "Succeeded" && [`row.${run.phase}`, [run, tones[run.phase]]],
+      run.verdict && [`row.gate.${run.verdict}`, [run, tones[run.verdict]]],
+    ]);
+  return [...new Map(states.filter(Boolean))].reverse().map(([text, [run, tone]]) => {
+    const attributes = { class: `pill ${tone ?? ""}`, title: run.name };
+    if (!VIEWS.has("run")) return h("span", attributes, t(text));
+    const stop = { tabindex: -1, "data-key": `${text}/${run.uid}` };
+    return link({ view: "run", id: run.uid }, { ...attributes, ...stop }, t(text));
+  });
+}
+
+function cellButton(row, column, cell, waits) {
+  const { change } = cell;
   const interval = intervalOf(cell, cell.ratio);
+  const others = change?.others ?? [];
   const about = [
     `${row.name}, ${translated(column.title)}: ${scoreText(cell)}${interval ? ` (${interval})` : ""}`,
     cell.marks.map((mark) => markText(cell, mark)).join(" · "),
-    change && `${signed(change.value, cell.ratio)} ${t("against", base.run)}: ${changeText(change, cell.ratio)}`,
+    waits && t("comparing"),
+    change && `${signed(change.value, cell.ratio)} ${t("against", change.run)}: ${changeText(change, cell.ratio)}`,
+    ...others.map(
+      (each) => `${translated(each.label)} ${signed(each.value, each.ratio)}: ${changeText(each, each.ratio)}`,
+    ),
     cell.reason,
   ].filter(Boolean);
   const apart = cell.value == null || subsetOf(cell) || cell.version !== column.version;
+  const held = scoresOf(cell).some((score) => inReport(column, score));
+  // The cell opens on the metric that gave it its colour.
+  const decisive = changesOf(change).find((each) => toneOf(change) && each.significant === toneOf(change));
   return h(
-    `button.cell.${change?.significant ?? ""}.${apart ? "apart" : ""}.${scoresOf(cell).some((score) => inReport(column, score)) ? "held" : ""}`,
+    `button.cell.${toneOf(change) ?? ""}.${apart ? "apart" : ""}.${held ? "held" : ""}`,
     {
       tabindex: -1,
       "data-key": `cell/${column.name}/${row.name}`,
       "data-test": change?.test,
       title: about.join("\n"),
       "aria-label": about.join(". "),
-      onclick: () => openCell(row, column),
+      onclick: () => openCell(row, column, cell.uid, decisive?.metric),
     },
     cell.value == null
       ? h("span.hint", {}, scoreText(cell))
@@ -272,7 +394,19 @@ function cellButton(row, column, cell, base, change) {
           cell.ratio && h("small", {}, "%"),
           h("span.marks", {}, marksOf(cell)),
         ),
-    change ? changeChip(change, cell.ratio) : cell.ratio && cell.value != null && h("span.track", {}, bar(cell.value)),
+    change
+      ? changeChip(change, cell.ratio)
+      : waits
+        ? h("span.change", {}, "…")
+        : cell.ratio && cell.value != null && h("span.track", {}, bar(cell.value)),
+    others.length > 0 &&
+      h(
+        "span.also",
+        {},
+        changeChip(others[0], others[0].ratio),
+        h("span.metric", {}, translated(others[0].label)),
+        others.length > 1 && h("span", {}, `+${others.length - 1}`),
+      ),
   );
 }
 
@@ -314,8 +448,9 @@ function makeTabStop(table, button) {
 function moveFocus(event) {
   const place = event.target.closest("td, th");
   const rows = [...event.currentTarget.rows].slice(1).filter((row) => !row.hidden);
-  const [across, down] = [[...place.parentElement.cells], rows.map((row) => row.cells[place.cellIndex])];
-  const [column, row] = [across.indexOf(place), down.indexOf(place)];
+  const across = [...place.parentElement.querySelectorAll(STOPS)];
+  const down = rows.map((row) => row.cells[place.cellIndex].querySelector(STOPS));
+  const [column, row] = [across.indexOf(event.target), rows.indexOf(place.parentElement)];
   const ahead = {
     ArrowRight: across.slice(column + 1),
     ArrowLeft: across.slice(0, column).reverse(),
@@ -328,8 +463,5 @@ function moveFocus(event) {
   }[event.key];
   if (!ahead || event.altKey || event.metaKey) return;
   event.preventDefault();
-  ahead
-    .map((each) => each.querySelector("button"))
-    .find(Boolean)
-    ?.focus();
+  ahead.find(Boolean)?.focus();
 }

@@ -1,0 +1,94 @@
+"""What a report may tell an outsider: some runs of a store, and no judge's address."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from evalplane.api.errors import InputError, Reason
+from evalplane.api.run import EvalRun
+from evalplane.planning.plan import RunKey
+from evalplane.results.confidential import SharedSource
+from evalplane.results.index import ResultsIndex
+from evalplane.results.matrix.changes import baseline_uids
+from evalplane.results.reader import ResultsSource
+
+_ADDRESS = re.compile(r"https?://[^\s,)]+")
+
+
+class ReportContents(NamedTuple):
+    index: ResultsIndex
+    uids: list[str]
+    """The runs whose samples it holds."""
+    baseline: str | None
+    """The model that it opens with."""
+
+
+def choose_contents(
+    source: ResultsSource, names: Sequence[str], baseline: str | None, *, everything: bool
+) -> ReportContents:
+    """The named runs and their baselines. Of two or more, the first is the baseline unless another is given."""
+    named = [source.get(name) for name in names]
+    whole = ResultsIndex(source)
+    stored = {RunKey.of(run).uid for run in whole.runs}
+    named_uids = [RunKey.of(run).uid for run in named]
+    own_baselines = [uid for run in named if (uid := baseline_uid(run)) and uid in stored]
+    if baseline is not None:
+        bases = sorted(baseline_uids(whole.matrix, baseline))
+    else:
+        bases = named_uids[:1] if len(set(named_uids)) > 1 else own_baselines
+    uids = list(dict.fromkeys([*named_uids, *own_baselines, *bases])) if named else []
+    chosen = [run for run in whole.runs if everything or RunKey.of(run).uid in uids]
+    index = ResultsIndex(ChosenRuns(source, chosen, named), apart=uids)
+    opens_with = (row.name for row in index.matrix.models if any(run.uid in bases for run in row.runs))
+    return ReportContents(index, uids, next(opens_with, None))
+
+
+class ChosenRuns(SharedSource):
+    """A source that has no other runs than `chosen`. What is confidential in one of `named` is so in them all."""
+
+    def __init__(self, source: ResultsSource, chosen: Sequence[EvalRun], named: Sequence[EvalRun]) -> None:
+        super().__init__(source, named)
+        uids = {RunKey.of(run).uid for run in chosen}
+        self._chosen = [_without_other_runs(run, uids) for run in chosen]
+
+    def runs(self) -> list[EvalRun]:
+        return self._chosen
+
+    def get(self, name: str) -> EvalRun:
+        for run in reversed(self._chosen):
+            if name in (run.metadata.name, RunKey.of(run).uid):
+                return run
+        raise InputError("The report does not hold that run.", Reason.RUN_NOT_FOUND)
+
+
+def baseline_uid(run: EvalRun) -> str | None:
+    baseline = run.status.provenance and run.status.provenance.baseline
+    return baseline.uid if baseline else None
+
+
+def _without_other_runs(run: EvalRun, uids: Collection[str]) -> EvalRun:
+    """A baseline may have had a baseline of its own, which its gate tells of."""
+    if baseline_uid(run) in (None, *uids):
+        return run
+    run = run.model_copy(deep=True)
+    run.spec.baseline = run.spec.gate = run.status.gate = None
+    if run.status.provenance:
+        run.status.provenance.baseline = None
+    for metric in (metric for result in run.status.results for metric in result.metrics):
+        metric.delta = None
+    return run
+
+
+def judge_addresses(source: ResultsSource, runs: Sequence[EvalRun]) -> set[str]:
+    """As messages and verdicts may quote them."""
+    return {address.rstrip("/") for run in runs for address in _judge_addresses(source, run) if address}
+
+
+def _judge_addresses(source: ResultsSource, run: EvalRun) -> Iterator[str | None]:
+    # A run may have its judge from an earlier one.
+    plan = source.frozen_plan(run) if run.spec.model.run else None
+    for judge in filter(None, (run.spec.judge, plan and plan.judge)):
+        yield judge.endpoint
+        yield judge.embeddings.endpoint if judge.embeddings else None
+    for result in run.status.results:
+        yield from _ADDRESS.findall(result.judge.identity) if result.judge else ()
