@@ -2206,6 +2206,24 @@ spec:
                               and data for a runner.'
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             maxLength: 253
+                          labels:
+                            type: object
+                            description: More labels for the pod and its Job.
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 63
+                          annotations:
+                            type: object
+                            description: More annotations for the pod and its Job.
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
+                          affinity:
+                            type: object
+                            description: The pod's affinity, as in a pod's spec.
+                            x-kubernetes-preserve-unknown-fields: true
                       server:
                         type: object
                         description: For the pods that serve the model.
@@ -2375,6 +2393,24 @@ spec:
                               and data for a runner.'
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             maxLength: 253
+                          labels:
+                            type: object
+                            description: More labels for the pod and its Job.
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 63
+                          annotations:
+                            type: object
+                            description: More annotations for the pod and its Job.
+                            maxProperties: 32
+                            additionalProperties:
+                              type: string
+                              maxLength: 4096
+                          affinity:
+                            type: object
+                            description: The pod's affinity, as in a pod's spec.
+                            x-kubernetes-preserve-unknown-fields: true
                   sample:
                     type: integer
                     description: Problems to take at random from each benchmark, unless its entry in benchmarks has a limit

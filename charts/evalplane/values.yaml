@@ -74,7 +74,14 @@ runs:
   resources:
     runner:
       requests: {cpu: 250m, memory: 512Mi}
+    # Outside a Kueue queue, a server asks for 100m of CPU and 512Mi of memory unless this or its run names them.
     server: {}
+  # Defaults for a run's pods. Each takes labels, annotations, affinity and priorityClassName.
+  pods:
+    runner: {}
+    server: {}
+  # Shell patterns for the labels and annotations that a run may put on its pods.
+  allowedPodKeys: ["*"]
 
 operator:
   logLevel: info

@@ -102,6 +102,20 @@ def test_a_refusal_that_cannot_clear_fails_the_run_at_once_and_names_the_field(a
     fails("high-floor", "minimum memory usage")
 
 
+def test_the_default_pods_pass_a_quota_on_requests_and_keep_their_affinity_unless_it_is_misspelt(api, operator):
+    quota(api, "requests.cpu=1,requests.memory=2Gi")
+    operator.start()
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "gpu", "operator": "Exists"}]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    api.apply(evalrun(model=WEIGHTS, pods={"server": {"affinity": affinity, "labels": {"team": "a"}}}))
+    api.apply(evalrun("typo", pods={"runner": {"affinity": {"nodeAffinity": {"required": terms}}}}))
+    operator.runner().report("Asking")
+    (pod,) = operator.pods(role="server")
+    assert pod["status"]["qosClass"] == "Burstable"
+    assert (pod["spec"]["affinity"], pod["metadata"]["labels"]["team"]) == (affinity, "a")
+    assert "nodeAffinity.required" in ready(operator.wait("typo", "InvalidSpec", phase="Failed"))["message"]
+
+
 def passes_wait_for_pods_ready(job):
     """Kueue 0.19 evicts a Job that has fewer ready and succeeded pods than its parallelism."""
     return job["status"].get("ready", 0) + job["status"].get("succeeded", 0) >= job["spec"]["parallelism"]

@@ -112,6 +112,12 @@ def test_site_values_reach_the_operator_and_the_pods_that_it_makes():
     assert f"{mount['mountPath']}/{source['items'][0]['path']}" == str(settings.ca_bundle_file)
 
 
+def test_defaults_for_run_pods_reach_the_operators_settings():
+    server = {"labels": {"team": "a"}, "annotations": {"a": "b"}, "affinity": {"a": {}}, "priorityClassName": "low"}
+    settings = Rendered(runs={"pods": {"server": server}, "allowedPodKeys": []}).settings
+    assert (settings.pods.server.document(), settings.allowed_pod_keys) == (server, [])
+
+
 def test_run_values_reach_the_operators_settings():
     runs = {
         "allowedServiceAccounts": ["reader"],

@@ -46,6 +46,12 @@ allowedRunnerImages: {{ toJson .allowedRunnerImages }}
 maxConcurrentRuns: {{ int64 .maxConcurrentRuns }}
 gpuResource: {{ quote .gpuResource }}
 resources: {{ toJson .resources }}
+{{- with .pods }}
+pods: {{ toJson . }}
+{{- end }}
+{{- if hasKey . "allowedPodKeys" }}
+allowedPodKeys: {{ toJson .allowedPodKeys }}
+{{- end }}
 {{- with .judge }}
 judge: {{ toJson . }}
 {{- end }}

@@ -1,7 +1,7 @@
 """The parts of its pods that a run may set. Nothing here can lift a pod above the restricted level."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from evalplane.api.base import Name, ShortStr, Spec, ValidationRule, exactly_one
 
 QUANTITY_PATTERN = r"^[0-9]+(\.[0-9]+)?([KMGTP]i|[mkMGTP])?$"
 Quantity = Annotated[int, Field(ge=0)] | Annotated[str, Field(max_length=32, pattern=QUANTITY_PATTERN)]
+LabelValue = Annotated[str, Field(max_length=63)]
 _SECRET_NAME = "(^|_)(TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)$"
 
 
@@ -79,7 +80,7 @@ class ObjectRef(Spec):
 class PodSettings(Spec):
     resources: Resources | None = None
     """CPU and memory for the main container."""
-    node_selector: dict[str, Annotated[str, Field(max_length=63)]] | None = Field(None, max_length=32)
+    node_selector: dict[str, LabelValue] | None = Field(None, max_length=32)
     """Labels that the node must have."""
     tolerations: list[Toleration] | None = Field(None, max_length=32)
     """Taints that the pod puts up with."""
@@ -95,6 +96,12 @@ class PodSettings(Spec):
     """A service account from the list that the administrator allows."""
     model_cache: Name | None = None
     """A PersistentVolumeClaim that keeps downloads between runs: weights for a server, and data for a runner."""
+    labels: dict[str, LabelValue] | None = Field(None, max_length=32)
+    """More labels for the pod and its Job."""
+    annotations: dict[str, Annotated[str, Field(max_length=4096)]] | None = Field(None, max_length=32)
+    """More annotations for the pod and its Job."""
+    affinity: dict[str, Any] | None = None
+    """The pod's affinity, as in a pod's spec."""
 
     rules = (
         ValidationRule(

@@ -119,9 +119,9 @@ class AsyncKubeClient:
     async def get(self, resource: ResourceKind, namespace: str, name: str) -> Body | None:
         return await self._unless(404, "GET", resource.path(namespace, name))
 
-    async def create(self, resource: ResourceKind, body: Body) -> Body | None:
+    async def create(self, resource: ResourceKind, body: Body, **params: str) -> Body | None:
         """The new object, or None if its name is taken."""
-        return await self._unless(409, "POST", resource.path(body["metadata"]["namespace"]), json=body)
+        return await self._unless(409, "POST", resource.path(body["metadata"]["namespace"]), json=body, params=params)
 
     async def replace_field(
         self, resource: ResourceKind, namespace: str, name: str, version: int, field: str, value: Body

@@ -17,6 +17,7 @@ BASELINE_GROUP = f"{GROUP}/baseline-group"
 """On the runs of a suite that share one run of their `baseline.model`."""
 BENCHMARK = f"{GROUP}/benchmark"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+ISTIO_INJECT = "sidecar.istio.io/inject"
 
 SLOTS = f"{GROUP}/slots"
 """An annotation: what each index of a Job is for. That is a benchmark's name, or a replica's number."""
@@ -44,6 +45,16 @@ def child_name(run: str, uid: str, part: str, *identity: object) -> str:
     """The same for the same arguments, so that nothing is made twice. With an index, it is still a DNS label."""
     stem = "-".join(text.replace(".", "-").strip("-") for text in (run[:28], part[:18]))
     return f"{stem}-{digest([uid, part, *identity], 8)}"
+
+
+def server_part(replica: str) -> str:
+    """For `child_name`. The first replica's is that which 0.2.0 gave to the Jobs of all."""
+    return Role.SERVER.value if replica == "0" else f"{Role.SERVER}-{replica}"
+
+
+def has_part(name: str, part: str) -> bool:
+    """Whether `child_name` made a name from this part."""
+    return name.rpartition("-")[0].endswith(f"-{part}")
 
 
 def policy_name(run: str, uid: str) -> str:

@@ -1,7 +1,7 @@
 """The operator's configuration file, which the chart renders."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -39,6 +39,21 @@ class DefaultResources(Spec):
 
     runner: Resources = Resources(requests={"cpu": "250m", "memory": "512Mi"})
     server: Resources = Resources()
+
+
+class PodDefaults(Spec):
+    """A run's own labels and annotations are added to these. Its other fields take their place."""
+
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    affinity: dict[str, Any] | None = None
+    priority_class_name: Name | None = None
+
+
+class DefaultPods(Spec):
+    runner: PodDefaults = PodDefaults()
+    """Also for the pods that list checkpoints and export runs."""
+    server: PodDefaults = PodDefaults()
 
 
 class OperatorSettings(Spec):
@@ -86,6 +101,9 @@ class OperatorSettings(Spec):
     """0 is no cap."""
     gpu_resource: ShortStr = "nvidia.com/gpu"
     resources: DefaultResources = DefaultResources()
+    pods: DefaultPods = DefaultPods()
+    allowed_pod_keys: list[LongStr] = ["*"]
+    """Shell patterns for the labels and annotations that a run may set."""
     network_policies: bool = True
     """Whether each run's servers get a NetworkPolicy that admits only its runners."""
     assign_user: bool = True

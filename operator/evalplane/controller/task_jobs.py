@@ -135,8 +135,9 @@ class TaskJobs:
         }
         # As the servers' user, so that what is listed can be served.
         body = pod.body([container], user=launch.USER, group=launch.GROUP, grace=GRACE_SECONDS)
-        metadata = _metadata(task, task.slot) | {"annotations": {names.SLOTS: task.slot, names.SERIAL: "0"}}
-        template = {"metadata": {"labels": metadata["labels"]}, "spec": body}
+        metadata = _metadata(task, task.slot)
+        template = {"metadata": pod.metadata(metadata["labels"], {}), "spec": body}
+        metadata |= pod.metadata(metadata["labels"], {names.SLOTS: task.slot, names.SERIAL: "0"})
         return {
             "apiVersion": "batch/v1",
             "kind": "Job",

@@ -73,6 +73,7 @@ EXECUTOR_FIELDS: set[tuple[type[Spec], str]] = {
     (ServerSpec, "engine"),
     (Baseline, "model"),
     (BenchmarkRef, "task"),
+    *((PodSettings, field) for field in ("labels", "annotations", "affinity")),
 }
 """Fields that a runner can do without. One of 0.2.0 is not sent them."""
 BLOCKED_BASELINE = "blockedBaseline"

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from evalplane.api.errors import InputError
 from evalplane.api.model import ModelSpec, WeightsSource
 from evalplane.api.status import ModelIdentity
+from evalplane.planning.environment import POD_IP
 from evalplane.planning.plan import Plan
 
 VLLM_VERSION = "0.32.0"
@@ -61,7 +62,8 @@ class ServerPaths:
         return self.scratch / "vllm.yaml"
 
 
-POD = ServerPaths(scratch=Path("/scratch"), cache=Path("/cache"), volumes=Path("/mnt/pvc"), host="0.0.0.0")
+# Probes and runners call the pod's first address. 0.0.0.0 would miss it where that is IPv6, and :: where there is none.
+POD = ServerPaths(scratch=Path("/scratch"), cache=Path("/cache"), volumes=Path("/mnt/pvc"), host=f"$({POD_IP})")
 PREPARE = ["python", "-m", "evalplane.serving.prepare"]
 PREPARE_ENV = {"HOME": str(POD.scratch), "HF_HUB_CACHE": str(POD.cache / "hub"), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 

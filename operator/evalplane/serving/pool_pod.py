@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import yaml
+from yarl import URL
 
 from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError, Reason
@@ -168,7 +169,8 @@ class AdapterLoader:
 
 
 async def load_adapters(pool: CollectorClient, site: ServerPaths) -> None:
-    vllm = ReplicaApi(f"http://127.0.0.1:{launch.PORT}/v1", os.environ[environment.SERVER_KEY])
+    url = URL.build(scheme="http", host=os.environ[environment.POD_IP], port=launch.PORT, path="/v1")
+    vllm = ReplicaApi(str(url), os.environ[environment.SERVER_KEY])
     await AdapterLoader(pool, site, os.environ[environment.REPLICA], vllm).run()
 
 

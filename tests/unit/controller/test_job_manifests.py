@@ -10,10 +10,12 @@ from evalplane.api.status import ModelIdentity
 from evalplane.controller.names import Role
 from evalplane.controller.runs.checks import check
 from evalplane.controller.runs.job_builder import JobBuilder, JobRequest
+from evalplane.serving import launch
 from tests.support.builders import a_plan, a_run
 from tests.support.decisions import settings
 
 TOKEN, SERVER_KEY = "the-run-token", "the-server-key"
+APPARMOR = "container.apparmor.security.beta.kubernetes.io/server"
 HUB = {"source": "hf://org/model", "credentialsRef": "secret:hub/token"}
 
 
@@ -63,7 +65,7 @@ def test_only_the_gpu_job_has_gpus_the_queue_and_a_backstop():
     wanted = {"completionMode": "Indexed", "completions": 3, "parallelism": 3, "activeDeadlineSeconds": 7200}
     assert wanted.items() <= server["spec"].items() and "suspend" not in server["spec"]
     pod = server["spec"]["template"]["spec"]
-    assert pod["containers"][0]["resources"]["limits"] == {"amd.com/gpu": 2}
+    assert pod["containers"][0]["resources"] == {"requests": {"amd.com/gpu": 2}, "limits": {"amd.com/gpu": 2}}
     assert mounted(pod, "/dev/shm")[1]["emptyDir"] == {"medium": "Memory", "sizeLimit": "4Gi"}
 
 
@@ -71,7 +73,7 @@ def test_credentials_reach_only_the_containers_that_need_them_and_only_by_refere
     made = manifests(a_run(model=HUB))
     assert not re.search(f"{TOKEN}|{SERVER_KEY}", json.dumps(jobs(made)))
     assert made.secret()["stringData"] == {"token": TOKEN, "server-key": SERVER_KEY}
-    keys = [{v["secretKeyRef"]["key"] for v in env(c).values() if isinstance(v, dict)} for c in containers(made)]
+    keys = [{v["secretKeyRef"]["key"] for v in env(c).values() if "secretKeyRef" in v} for c in containers(made)]
     assert keys[0] == {"token", "server-key"} and keys[1] == {"token"}
     server = env(containers(made)[2])
     assert "EVALPLANE_RUN_TOKEN" not in server and server["HF_TOKEN"] == {
@@ -136,6 +138,43 @@ def test_a_runs_pod_settings_are_applied_over_the_defaults():
     assert env(runner["containers"][0])["HTTPS_PROXY"] == ""
 
 
+def test_labels_annotations_and_affinity_reach_the_pod_and_its_job_over_the_administrators():
+    near, far = {"podAffinity": {}}, {"podAntiAffinity": {}}
+    usual = {"labels": {"team": "all", "site": "a", "evalplane.dev/run-uid": "x"}, "affinity": far}
+    own = {"labels": {"team": "mine"}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}, "affinity": near}
+    run = a_run(pods={"server": own, "runner": {"labels": {"sidecar.istio.io/inject": "true"}}})
+    runner, server = jobs(manifests(run, pods={"server": usual, "runner": usual | {"priorityClassName": "low"}}))
+    wanted = {"team": "mine", "site": "a", "evalplane.dev/run-uid": "u1", "sidecar.istio.io/inject": "false"}
+    for metadata in server["metadata"], server["spec"]["template"]["metadata"]:
+        assert wanted.items() <= metadata["labels"].items()
+        assert own["annotations"].items() <= metadata["annotations"].items()
+    assert server["spec"]["template"]["spec"]["affinity"] == near
+    template = runner["spec"]["template"]
+    assert (template["spec"]["affinity"], template["spec"]["priorityClassName"]) == (far, "low")
+    assert template["metadata"]["labels"]["sidecar.istio.io/inject"] == "true"
+
+
+@pytest.mark.parametrize(
+    ("given", "requests"),
+    [({}, {"cpu": "100m", "memory": "512Mi"}), ({"limits": {"memory": "64Gi"}}, {"cpu": "100m"})],
+    ids=["nothing", "a limit, which Kubernetes takes as the request too"],
+)
+def test_both_containers_of_a_server_request_what_nobody_has_named(given, requests):
+    for made in manifests(resources={"server": given}), manifests(a_run(pods={"server": {"resources": given}})):
+        for container in containers(made)[1:]:
+            assert {k: v for k, v in container["resources"]["requests"].items() if "gpu" not in k} == requests
+
+
+@pytest.mark.parametrize("address", ["10.0.0.7", "fd00::7"])
+@pytest.mark.parametrize("server", [{}, {"image": "other", "args": ["--host", "$(HOST)"]}], ids=["vLLM", "another"])
+def test_a_server_listens_on_its_pods_address(address, server):
+    container, variables = containers(manifests(a_run(model=HUB | {"server": server})))[2], {}
+    for name, value in env(container).items():  # In order, as the kubelet does.
+        is_address = value == {"fieldRef": {"fieldPath": "status.podIP"}}
+        variables[name] = address if is_address else launch.expand(str(value), variables)
+    assert launch.expand(container["args"][container["args"].index("--host") + 1], variables) == address
+
+
 def test_data_appears_read_only_where_the_runner_looks():
     run = a_run(model={"recorded": {"configMap": {"name": "answers", "key": "a.jsonl"}}})
     made = manifests(run, {"data": {"pvc": {"name": "data", "path": "x"}}}, data_mirror={"claim": "data"})
@@ -183,11 +222,18 @@ def test_a_claim_with_both_the_weights_and_the_cache_is_one_volume():
         ({"model": {"endpoint": {"url": "http://169.254.1.1/v1", "model": "m"}}}, "link-local"),
         ({"pods": {"server": {"serviceAccountName": "admin"}}}, "allows reader"),
         ({"pods": {"runner": {"resources": {"limits": {"nvidia.com/gpu": 1}}}}}, "spec.model.gpus"),
+        ({"pods": {"runner": {"labels": {"evalplane.dev/run-uid": "u2"}}}}, "runner.labels: .* evalplane sets it"),
+        ({"pods": {"server": {"labels": {"kueue.x-k8s.io/queue-name": "q"}}}}, "use spec.queue"),
+        ({"pods": {"server": {"annotations": {APPARMOR: "unconfined"}}}}, "restricted level"),
+        ({"pods": {"server": {"annotations": {"other.test/a": "b"}}}}, "allowedPodKeys.* allows mine.test/"),
     ],
 )
 def test_what_cannot_or_may_not_run_is_refused_with_the_fix(spec, words):
-    allowing = settings(allowed_server_images=["mine.test/*"], allowed_service_accounts=["reader"])
-    allowed = a_run(model=HUB | {"server": {"image": "mine.test/a"}}, pods={"server": {"serviceAccountName": "reader"}})
+    allowing = settings(
+        allowed_server_images=["mine.test/*"], allowed_service_accounts=["reader"], allowed_pod_keys=["mine.test/*"]
+    )
+    own = {"serviceAccountName": "reader", "labels": {"mine.test/team": "a"}}
+    allowed = a_run(model=HUB | {"server": {"image": "mine.test/a"}}, pods={"server": own})
     check(a_plan(allowed), allowing)
     with pytest.raises(InputError, match=words):
         check(a_plan(a_run(**spec)), allowing)

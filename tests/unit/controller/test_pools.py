@@ -84,8 +84,20 @@ def test_every_run_of_a_pool_would_make_the_same_job_and_its_sidecar_asks_for_li
     spec = job["spec"]["template"]["spec"]
     (_, sidecar), (vllm,) = spec["initContainers"], spec["containers"]
     assert (sidecar["restartPolicy"], sidecar["resources"]["requests"]["memory"]) == ("Always", "512Mi")
+    assert {"name": "EVALPLANE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}} in sidecar["env"]
     assert "--middleware" in vllm["args"] and "--lora-modules" not in vllm["args"]
     assert {"name": "PYTHONPATH", "value": "/scratch/guard:/opt/own"} in vllm["env"]
+
+
+def test_each_replicas_job_has_a_name_and_a_secret_of_its_own():
+    """A Secret goes with the Job that owns it, so a shared one would leave with the first replica that is lost."""
+    builders = [PoolJobBuilder(plan(), settings(), "t", "k", pool=POOL.uid, serial=0, replica=each) for each in "01"]
+    jobs = [each.job(JobRequest(Role.SERVER, (each.replica,), 0), COMMIT) for each in builders]
+    assert len({each["metadata"]["name"] for each in (*jobs, *(each.secret() for each in builders))}) == 4
+    orders = [JobRequest(Role.SERVER, (each,), 0) for each in "01"]
+    assert decide(joined(model={"replicas": 2}), T).create == orders
+    # Whatever else a run finds missing, it agrees with the others on this Job.
+    assert decide(joined([SERVER], [working(SERVER)], model={"replicas": 2}), T).create == orders[1:]
 
 
 def joined(jobs=(), pods=(), loaded=(), model=None):

@@ -78,6 +78,13 @@ def test_a_shared_job_of_the_last_release_is_kept_until_a_queue_suspends_it_with
     assert decide(asking([evicted], [], model), T).delete == [evicted]
 
 
+def test_the_first_replica_does_not_take_the_name_that_the_last_release_gave_to_anothers_replacement():
+    lamed = replace(PAIR, spent=frozenset({0, 1}))
+    second = replace(SECOND, serial=1, name=names.child_name("run", "u1", "server", "server", 1))
+    decision = decide(asking([lamed, second], [working(second)], {"replicas": 2}), T)
+    assert decision.create == [JobRequest(Role.SERVER, ("0",), 2)]
+
+
 def meshed(role, ours, proxy="running"):
     """A pod that has Istio's proxy as an ordinary container."""
     labels = {names.COMPONENT: role, names.RUN_UID: "u1", "batch.kubernetes.io/controller-uid": "job"}

@@ -31,7 +31,7 @@ def test_a_hub_model_is_pinned_and_its_secrets_stay_out_of_the_arguments():
         "--tensor-parallel-size": "4",
         "--generation-config": "vllm",
         "--max-model-len": "4096",
-        "--host": "0.0.0.0",
+        "--host": "$(EVALPLANE_POD_IP)",
     }
     assert {flag: value(how, flag) for flag in wanted} == wanted
     assert (how.key_variables, how.token_variables) == (("VLLM_API_KEY",), ("HF_TOKEN",))
@@ -86,7 +86,7 @@ def test_another_server_gets_only_its_own_arguments():
     args = ["-m", "$(MODEL_PATH)", "--alias=$(MODEL_NAME)", "$(HOST):$(PORT)", "$$(PORT)", "$(UNKNOWN)"]
     how = launched(source="pvc://models/q8.gguf", server={"image": "llama.cpp", "args": args})
     assert how.args == args
-    expanded = ["-m", "/mnt/pvc/models/q8.gguf", "--alias=model", "0.0.0.0:8000", "$(PORT)", "$(UNKNOWN)"]
+    expanded = ["-m", "/mnt/pvc/models/q8.gguf", "--alias=model", "$(EVALPLANE_POD_IP):8000", "$(PORT)", "$(UNKNOWN)"]
     assert [launch.expand(word, how.env) for word in args] == expanded
 
 

@@ -3,16 +3,26 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from evalplane.api.base import GROUP
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.model import Credentials, ModelSpec, WeightsSource
 from evalplane.api.pod import Pods, PodSettings, Resources
 from evalplane.api.run import EvalRunSpec
+from evalplane.controller import names
 from evalplane.controller.settings import OperatorSettings
 from evalplane.net.guard import check_url
 from evalplane.planning.environment import runner_credentials
 from evalplane.planning.plan import Plan
 from evalplane.results.exporters.registry import checked_exporter, installed_exporters
 from evalplane.serving import launch
+
+_RESERVED_KEYS = {
+    **dict.fromkeys((f"{GROUP}/*", names.MANAGED_BY, names.COMPONENT), "evalplane sets it"),
+    **dict.fromkeys(("batch.kubernetes.io/*", "controller-uid", "job-name"), "Kubernetes sets it"),
+    "app.kubernetes.io/instance": "Argo CD and the operator's Service would take the pod for their own",
+    "*.security.*.kubernetes.io/*": "it could lift the pod above the restricted level",
+    names.KUEUE_QUEUE: "use spec.queue",
+}
 
 
 def check(plan: Plan, settings: OperatorSettings) -> None:
@@ -138,6 +148,21 @@ def check_pod(field: str, pod: PodSettings, settings: OperatorSettings) -> None:
         )
     if any(settings.gpu_resource in (amounts or {}) for _, amounts in pod.resources or Resources()):
         raise InputError(f"{field}.resources: ask for GPUs with spec.model.gpus, not with {settings.gpu_resource}.")
+    for kind, keys in ("labels", pod.labels), ("annotations", pod.annotations):
+        for key in keys or ():
+            _check_key(f"{field}.{kind}", key, settings)
+
+
+def _check_key(field: str, key: str, settings: OperatorSettings) -> None:
+    for pattern, why in _RESERVED_KEYS.items():
+        if fnmatchcase(key, pattern):
+            raise InputError(f"{field}: {key} cannot be set here: {why}.")
+    if not any(fnmatchcase(key, pattern) for pattern in settings.allowed_pod_keys):
+        raise InputError(
+            f"{field}: {key} is not allowed on this cluster (the chart's runs.allowedPodKeys). "
+            + _allowed(settings.allowed_pod_keys),
+            Reason.NOT_ALLOWED,
+        )
 
 
 def _allowed(choices: list[str]) -> str:

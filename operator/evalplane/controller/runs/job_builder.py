@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from evalplane.api.base import API_VERSION, seconds
 from evalplane.api.model import Credentials
-from evalplane.api.pod import Pods, PodSettings
+from evalplane.api.pod import Pods, PodSettings, Resources
 from evalplane.api.status import ModelIdentity
 from evalplane.controller import names
 from evalplane.controller.kube_client import Body
@@ -26,6 +26,10 @@ SERVER_GRACE_SECONDS = 1
 """A server has nothing to save, and holds a GPU."""
 BACKSTOP_SECONDS = 24 * 3600
 """The longest that a GPU Job outlives a dead operator. A living one replaces the Job."""
+
+SERVER_REQUESTS = {"cpu": "100m", "memory": "512Mi"}
+"""Less than any server uses. A pod with none is refused by most quotas, and is the first that a node evicts."""
+POD_IP = {"fieldRef": {"fieldPath": "status.podIP"}}
 
 _INPUTS, _DATA_MIRROR = Path("/inputs"), "/data"
 
@@ -57,6 +61,10 @@ class JobBuilder:
         return {names.RUN_UID: self.plan.uid}
 
     @property
+    def _queue(self) -> str | None:
+        return self.plan.spec.queue or self.settings.default_queue
+
+    @property
     def _secret_name(self) -> str:
         # The operator can make Secrets but not read or change them, so other content needs another name.
         return self._name("keys", self.token, self.ca_bundle)
@@ -82,15 +90,15 @@ class JobBuilder:
 
     def job(self, order: JobRequest, identity: ModelIdentity | None) -> Body:
         """A Job starts each pod once. Only the operator can tell whether one that has ended deserves another."""
-        labels = self._labels | {names.COMPONENT: order.role.value}
+        labels, pod = self._labels | {names.COMPONENT: order.role.value}, self._pod(order.role)
         if order.role == Role.RUNNER:
             part = order.slots[0]
             labels[names.BENCHMARK] = names.label_value(part)
-            spec = {"backoffLimit": 0, "template": {"metadata": {"labels": labels}, "spec": self._runner(part)}}
+            spec = {"backoffLimit": 0, "template": {"metadata": pod.metadata(labels, {}), "spec": self._runner(part)}}
         else:
             assert identity is not None  # A runner settles it before it asks.
-            part, deadline = "-".join([order.role, *order.slots]), self.plan.spec.deadline
-            metadata = {"labels": labels, "annotations": {names.GPUS: str(self.plan.model.gpus)}}
+            part, deadline = names.server_part(order.slots[0]), self.plan.spec.deadline
+            metadata = pod.metadata(labels, {names.GPUS: str(self.plan.model.gpus)})
             spec = {
                 "completionMode": "Indexed",
                 "completions": len(order.slots),
@@ -99,11 +107,11 @@ class JobBuilder:
                 "activeDeadlineSeconds": min(seconds(deadline), BACKSTOP_SECONDS) if deadline else BACKSTOP_SECONDS,
                 "template": {"metadata": metadata, "spec": self._server(identity)},
             }
-            if queue := self.plan.spec.queue or self.settings.default_queue:
-                labels = labels | {names.KUEUE_QUEUE: queue}
+            if self._queue:
+                labels = labels | {names.KUEUE_QUEUE: self._queue}
         name = self._name(part, order.role, order.serial)
         annotations = {names.SLOTS: ",".join(order.slots), names.SERIAL: str(order.serial)}
-        metadata = self._metadata(name) | {"labels": labels, "annotations": annotations}
+        metadata = self._metadata(name) | pod.metadata(labels, annotations)
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
     def _name(self, part: str, *identity: object) -> str:
@@ -118,8 +126,8 @@ class JobBuilder:
         return {"name": name, "namespace": plan.namespace, "labels": self._labels, "ownerReferences": [owner]}
 
     def _runner(self, benchmark: str) -> Body:
-        plan, own = self.plan, (self.plan.spec.pods or Pods()).runner or PodSettings()
-        spec, pod = plan.benchmark(benchmark).spec, self._pod(own)
+        plan, own = self.plan, self._own(Role.RUNNER)
+        spec, pod = plan.benchmark(benchmark).spec, self._pod(Role.RUNNER)
         defaults = {"HOME": "/tmp"}
         fixed = self._link() | {environment.INPUTS: str(_INPUTS)}
         if plan.model.source:
@@ -151,7 +159,7 @@ class JobBuilder:
 
     def _server_needs(self) -> Body:
         """The Secrets and ConfigMaps that only the servers read, under names that mean nothing to a process."""
-        own = (self.plan.spec.pods or Pods()).server or PodSettings()
+        own = self._own(Role.SERVER)
         sources = [variable.value_from.document() for variable in own.env or [] if variable.value_from]
         needs = {
             "env": [{"name": f"NEEDED_{index}", "valueFrom": source} for index, source in enumerate(sources)],
@@ -169,8 +177,8 @@ class JobBuilder:
         return launch.launch(self.plan, identity)
 
     def _server(self, identity: ModelIdentity) -> Body:
-        model, own = self.plan.model, (self.plan.spec.pods or Pods()).server or PodSettings()
-        start, pod, resources = self._launch(identity), self._pod(own), self.settings.resources.server
+        model, own = self.plan.model, self._own(Role.SERVER)
+        start, pod, resources = self._launch(identity), self._pod(Role.SERVER), self._server_resources()
         pod.mount_empty(str(launch.POD.scratch))
         if own.model_cache:
             pod.mount_claim(own.model_cache, str(launch.POD.cache), writable=True)
@@ -184,7 +192,8 @@ class JobBuilder:
         pod.mount_empty("/dev/shm", medium="Memory", sizeLimit=launch.shared_memory(model))
         keys = dict.fromkeys(start.key_variables, self._own_secret("server-key"))
         server = pod.container(Role.SERVER, self.plan.engine or "", resources, gpus=model.gpus)
-        server |= {"args": start.args, "env": self._env(pod, start.env, keys | self._credential(start.token_variables))}
+        variables = {environment.POD_IP: POD_IP} | start.env  # A variable can refer only to those before it.
+        server |= {"args": start.args, "env": self._env(pod, variables, keys | self._credential(start.token_variables))}
         server |= {"ports": [{"name": "http", "containerPort": launch.PORT}]} | self._probes()
         server |= {"command": start.command} if start.command else {}
         # Servers compile kernels and keep caches in places of their own.
@@ -198,6 +207,13 @@ class JobBuilder:
             body["tolerations"] = [*body.get("tolerations", []), gpu_nodes]
         return body | {"initContainers": [prepare]}
 
+    def _server_resources(self) -> Resources:
+        """Kueue admits no Job that asks for something that its queue does not cover, and many cover only GPUs."""
+        given = self.settings.resources.server
+        named = {*(given.requests or {}), *(given.limits or {})}
+        least = {name: amount for name, amount in SERVER_REQUESTS.items() if name not in named and not self._queue}
+        return given.model_copy(update={"requests": least | (given.requests or {})})
+
     def _probes(self) -> Body:
         serving = self.plan.model.serving
         probe = {"httpGet": {"path": serving.health_path, "port": launch.PORT}, "timeoutSeconds": 10}
@@ -209,8 +225,12 @@ class JobBuilder:
             "livenessProbe": probe | {"periodSeconds": 10, "failureThreshold": 12},
         }
 
-    def _pod(self, own: PodSettings) -> PodSpec:
-        pod = PodSpec(own, self.settings)
+    def _own(self, role: Role) -> PodSettings:
+        pods = self.plan.spec.pods or Pods()
+        return (pods.server if role == Role.SERVER else pods.runner) or PodSettings()
+
+    def _pod(self, role: Role) -> PodSpec:
+        pod = PodSpec(self._own(role), self.settings, role)
         pod.mount_empty("/tmp")
         if self.ca_bundle:
             pod.trust(self._secret_name)
@@ -229,5 +249,5 @@ class JobBuilder:
             return dict.fromkeys(variables, from_secret(credentials.name, credentials.key))
         return {}
 
-    def _env(self, pod: PodSpec, defaults: Mapping[str, str], fixed: Body) -> list[Body]:
+    def _env(self, pod: PodSpec, defaults: Body, fixed: Body) -> list[Body]:
         return pod.env(defaults, fixed)

@@ -76,7 +76,9 @@ class JobManager:
 
     async def _create_job(self, manifest: Body) -> None:
         namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
-        job = await self._cluster.create(JOBS, manifest) or await self._cluster.get(JOBS, namespace, name)
+        # Strictly, or a misspelt field of an affinity would be dropped without a word.
+        job = await self._cluster.create(JOBS, manifest, fieldValidation="Strict")
+        job = job or await self._cluster.get(JOBS, namespace, name)
         if job:
             # The watch has yet to bring it, and until then the run would seem to lack it.
             self._cache.jobs.put(job)

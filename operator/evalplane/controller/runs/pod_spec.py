@@ -3,11 +3,16 @@
 from collections.abc import Mapping
 
 from evalplane.api.pod import PodSettings, Resources
+from evalplane.controller import names
 from evalplane.controller.kube_client import Body
+from evalplane.controller.names import Role
 from evalplane.controller.settings import OperatorSettings
 from evalplane.serving import launch
 
-_PASSED_ON = {"node_selector", "tolerations", "priority_class_name", "runtime_class_name", "service_account_name"}
+_WITH_DEFAULTS = {"affinity", "priority_class_name"}
+_PASSED_ON = {"node_selector", "tolerations", "runtime_class_name", "service_account_name", *_WITH_DEFAULTS}
+# Under strict mTLS, a server with a proxy refuses calls to its pod's address. And a proxy outlives a task's container.
+_OUTSIDE_THE_MESH = {names.ISTIO_INJECT: "false"}
 # One group for runners and servers, or each would take a shared cache away from the other as it starts.
 _CACHE_OWNER = {"fsGroup": launch.USER, "fsGroupChangePolicy": "OnRootMismatch"}
 _CA_FOLDER = "/etc/evalplane"
@@ -19,12 +24,21 @@ def from_secret(name: str, key: str) -> Body:
 
 
 class PodSpec:
-    def __init__(self, own: PodSettings, settings: OperatorSettings) -> None:
+    def __init__(self, own: PodSettings, settings: OperatorSettings, role: Role = Role.RUNNER) -> None:
         self._own = own
+        self._defaults = settings.pods.server if role == Role.SERVER else settings.pods.runner
         self._settings = settings
         self._volumes: list[Body] = []
         self._mounts: dict[str, Body] = {}
         self._trust: dict[str, str] = {}
+
+    def metadata(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Body:
+        """For the pod or its Job. What is given here is evalplane's own, and is never overridden."""
+        own, defaults = self._own, self._defaults
+        return {
+            "labels": {**_OUTSIDE_THE_MESH, **defaults.labels, **(own.labels or {}), **labels},
+            "annotations": {**defaults.annotations, **(own.annotations or {}), **annotations},
+        }
 
     def mount(self, source: Body, path: str, *, writable: bool = False, sub_path: str | None = None) -> None:
         """Mount a volume in the containers that are made from now on."""
@@ -47,7 +61,7 @@ class PodSpec:
         self.mount({"secret": {"secretName": secret, "items": [{"key": "ca.crt", "path": "ca.crt"}]}}, _CA_FOLDER)
         self._trust = dict.fromkeys(_CA_VARIABLES, f"{_CA_FOLDER}/ca.crt")
 
-    def env(self, defaults: Mapping[str, str], fixed: Body) -> list[Body]:
+    def env(self, defaults: Body, fixed: Body) -> list[Body]:
         """The run's own variables override the administrator's, but not those that evalplane depends on."""
         asked = {v.name: v.value_from.document() if v.value_from else v.value for v in self._own.env or []}
         merged = {**defaults, **self._trust, **self._settings.env, **asked, **fixed}
@@ -85,7 +99,9 @@ class PodSpec:
             security |= {"runAsUser": user, "runAsGroup": group}
             security |= _CACHE_OWNER if self._own.model_cache else {}
         secrets = [*self._settings.images.pull_secrets, *(ref.name for ref in self._own.image_pull_secrets or [])]
-        return self._own.model_dump(mode="json", include=_PASSED_ON, exclude_none=True) | {
+        chosen = self._defaults.model_dump(mode="json", include=_WITH_DEFAULTS, exclude_none=True)
+        chosen |= self._own.model_dump(mode="json", include=_PASSED_ON, exclude_none=True)
+        return chosen | {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,

@@ -3,16 +3,15 @@
 Its Jobs outlive each run, so they have no owner. Each owns its Secret and its NetworkPolicy, which go with it.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evalplane.api.base import seconds
-from evalplane.api.pod import Pods, PodSettings
 from evalplane.api.status import ModelIdentity
 from evalplane.controller import names
 from evalplane.controller.kube_client import Body
+from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob
-from evalplane.controller.runs.job_builder import BACKSTOP_SECONDS, JobBuilder, JobRequest
+from evalplane.controller.runs.job_builder import BACKSTOP_SECONDS, POD_IP, JobBuilder, JobRequest
 from evalplane.controller.runs.pod_spec import PodSpec
 from evalplane.planning import environment
 from evalplane.serving import launch, pool_pod, sharing
@@ -59,12 +58,12 @@ class PoolJobBuilder(JobBuilder):
         return super()._metadata(name) | {"ownerReferences": []}
 
     def _launch(self, identity: ModelIdentity) -> launch.ServerCommand:
-        own = (self.plan.spec.pods or Pods()).server or PodSettings()
+        own = self._own(Role.SERVER)
         variables = self.settings.env | {variable.name: variable.value for variable in own.env or []}
         command = sharing.adapter_server(self.plan, identity, room=None)
         return sharing.guarded(command, launch.POD, variables.get("PYTHONPATH"))
 
-    def _env(self, pod: PodSpec, defaults: Mapping[str, str], fixed: Body) -> list[Body]:
+    def _env(self, pod: PodSpec, defaults: Body, fixed: Body) -> list[Body]:
         """A PYTHONPATH from `_launch` already holds the run's own."""
         path = {name: value for name, value in defaults.items() if name == "PYTHONPATH"}
         return super()._env(pod, defaults, fixed | path)
@@ -74,11 +73,12 @@ class PoolJobBuilder(JobBuilder):
         (prepare,) = body["initContainers"]
         replica = {"name": environment.REPLICA, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
         key = {"name": environment.SERVER_KEY, "valueFrom": self._own_secret("server-key")}
+        address = {"name": environment.POD_IP, "valueFrom": POD_IP}
         prepare |= {"command": pool_pod.PREPARE_BASE, "env": [*prepare["env"], replica]}
         # A sidecar's requests add to the server's, so it must not get the server's own.
         small = self.settings.resources.runner.document()
         loader = prepare | {"name": names.ADAPTERS_CONTAINER, "restartPolicy": "Always", "resources": small}
-        loader |= {"command": pool_pod.LOAD_ADAPTERS, "env": [*prepare["env"], key]}
+        loader |= {"command": pool_pod.LOAD_ADAPTERS, "env": [*prepare["env"], key, address]}
         return body | {"initContainers": [prepare, loader]}
 
 

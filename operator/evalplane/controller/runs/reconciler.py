@@ -303,7 +303,7 @@ class RunReconciler:
         except ApiError as error:
             if error.passing:
                 raise
-            if error.status == 422:
+            if error.status == 422 or (error.status == 400 and "cannot be handled as a Job" in str(error)):
                 return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
             # With a server among them, it may be the run's own Jobs that fill the quota, and nothing would end that.
             for_server = any(order.role == Role.SERVER for order in decision.create)

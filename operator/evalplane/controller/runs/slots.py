@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from evalplane.controller.names import Role
+from evalplane.controller.names import Role, has_part, server_part
 from evalplane.controller.observed import CachedJob, CachedPod
 
 
@@ -47,6 +47,9 @@ def fill(role: Role, wanted: Iterable[str], jobs: Sequence[CachedJob], pods: Seq
 
 
 def next_serial(role: Role, name: str, jobs: Sequence[CachedJob]) -> int:
-    """Each slot's Jobs are counted by themselves."""
-    earlier = (job.serial for job in jobs if job.role == role and name in job.slots)
-    return max(earlier, default=-1) + 1
+    """Each slot's Jobs are counted by themselves, and a replica's with any of 0.2.0 that have names like theirs."""
+
+    def counts(job: CachedJob) -> bool:
+        return name in job.slots or (role == Role.SERVER and has_part(job.name, server_part(name)))
+
+    return max((job.serial for job in jobs if job.role == role and counts(job)), default=-1) + 1
