@@ -84,7 +84,7 @@ def with_urls(messages: Sequence[Mapping[str, Any]], urls: Mapping[str, str]) ->
     """A copy, in which each image that `urls` names has its new address."""
 
     def moved(part: Any) -> Any:
-        if (url := url_of(part)) not in urls:
+        if not (url := url_of(part)) or url not in urls:
             return part
         others = part["image_url"] if isinstance(part["image_url"], dict) else {}
         return part | {"image_url": others | {"url": urls[url]}}

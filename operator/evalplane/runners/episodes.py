@@ -140,8 +140,8 @@ class Episode:
     def sample(self, **fields: Any) -> Sample:
         """With the transcript, and the tokens of all steps. After a failure it has that error, and no scores."""
         last = self.replies[-1]
-        answer = {"answer": last.text} if isinstance(last, Answer) else {}
-        known = {"id": self._id, "repeat": self._repeat, "prompt": self._opening, "tools": self.tools}
+        answer: dict[str, Any] = {"answer": last.text} if isinstance(last, Answer) else {}
+        known: dict[str, Any] = {"id": self._id, "repeat": self._repeat, "prompt": self._opening, "tools": self.tools}
         fields = known | {"trace": self.trace or None} | answer | fields
         sample = Sample.of(self.replies, **fields | ({"scores": {}} if self.failed else {}))
         sample.unfinished_reasoning = self._unfinished or None
@@ -169,8 +169,8 @@ async def side_by_side(
     try:
         while True:
             for start in islice(waiting, at_once - len(running)):
-                running.add(task := asyncio.ensure_future(start()))
-                task.add_done_callback(ended.put_nowait)
+                running.add(begun := asyncio.ensure_future(start()))
+                begun.add_done_callback(ended.put_nowait)
             if not running:
                 return
             running.remove(task := await ended.get())

@@ -101,7 +101,8 @@ class LoadedFunction:
                 for place, (name, p) in enumerate(self._parameters.items())
                 if name not in self._context_names and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
             }
-            schema = create_model(self._name, **fields).model_json_schema()
+            model = create_model(self._name, **fields)
+            schema = model.model_json_schema()
         except (NameError, PydanticUserError) as error:
             fix = "Annotate them with JSON's types, or describe the tool in the rows' `tools`."
             problem = str(error).partition("\n")[0].partition(". ")[0]

@@ -91,7 +91,9 @@ class AgentRunner:
                 said = said or Unanswered(Reason.JUDGE_FAILED, "The simulated user stopped before its first message.")
                 item, lost = (replace(item, prompt=said), None) if isinstance(said, str) else (item, said)
             opening = self._asker.messages(item, before)
-            episode = Episode(model, self._workspace.generation, item.id, repeat, opening, tools and tools.offered)
+            episode = Episode(
+                model, self._workspace.generation, item.id, repeat, opening, tools.offered if tools else None
+            )
             if lost:
                 episode.fail(lost.reason, lost.message)
             limit = None if lost else await self._play(episode, item, repeat, tools)
@@ -107,8 +109,13 @@ class AgentRunner:
             sample.answer = "" if last.tool_calls else sample.answer  # Words that announce a call are no answer.
             case = self._asker.case(item, sample.final_text, before, last.contexts, episode.trace)
             sample.contexts = case.contexts
-            answered.append((sample, replace(case, steps=episode.trace, earlier=earlier, state=tools and tools.state)))
-            before, earlier = [*before, *episode.messages[len(opening) - 1 :]], [*earlier, opening[-1], *episode.trace]
+            answered.append(
+                (sample, replace(case, steps=episode.trace, earlier=earlier, state=tools.state if tools else None))
+            )
+            before, earlier = (
+                [*before, *episode.messages[len(opening) - 1 :]],
+                [*earlier, dict(opening[-1]), *episode.trace],
+            )
         return answered
 
     async def _play(self, episode: Episode, item: Item, repeat: int, tools: EpisodeTools | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from evalplane.api.errors import InputError
 from evalplane.api.judged import added_keys
@@ -64,7 +65,7 @@ class WithExtras:
             return None
         *before, last = [{"content": sample.prompt}] if isinstance(sample.prompt, str) else sample.prompt
         prompt, reference = as_text(last["content"]), [sample.target] if sample.target else None
-        parts = last["content"] if has_image(last) else None
+        parts: Any = last["content"] if has_image(last) else None
         prompt = plain_text(parts) if parts else prompt
         item = Item(id=sample.id, problem=sample.id, prompt=prompt, parts=parts, reference=reference)
         # An answer is faithful to what it was given, as a summary is to its article.
