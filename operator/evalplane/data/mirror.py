@@ -30,6 +30,7 @@ BY_BENCHMARK: Mapping[str, tuple[PinnedFiles | HubFile, ...]] = {
     "mmmu": upstream.MMMU,
     "ruler": (upstream.RULER_SQUAD, upstream.RULER_HOTPOT, upstream.RULER_ESSAYS, upstream.NLTK),
     "simpleqa": (upstream.SIMPLEQA,),
+    "tau2": (),  # Its data comes with inspect-evals.
     "truthfulqa": (upstream.TRUTHFULQA,),
     "cvdp": (upstream.CVDP,),
     "rtl-repo": (upstream.RTL_REPO,),
