@@ -143,7 +143,9 @@ class Episode:
         answer: dict[str, Any] = {"answer": last.text} if isinstance(last, Answer) else {}
         known: dict[str, Any] = {"id": self._id, "repeat": self._repeat, "prompt": self._opening, "tools": self.tools}
         fields = known | {"trace": self.trace or None} | answer | fields
-        sample = Sample.of(self.replies, **fields | ({"scores": {}} if self.failed else {}))
+        if self.failed:
+            fields["scores"] = {}
+        sample = Sample.of(self.replies, **fields)
         sample.unfinished_reasoning = self._unfinished or None
         return sample
 
