@@ -35,6 +35,7 @@ class Shelf:
     def add(self, name, benchmarks, *, model=None, baseline=None, namespace="team", **spec):
         """Each benchmark is a list of marks or samples, or a dict with those as `marks`, and fields of the result."""
         model = {"source": "hf://org/model", "name": name} | (model or {})
+        spec |= {"baseline": {"run": baseline}} if "gate" in spec and baseline else {}
         run = a_run(name, f"u{len(self.runs)}", namespace, benchmarks, model=model, **spec)
         run.metadata.creation_timestamp = NOON + timedelta(hours=19 * len(self.runs))
         for each in benchmarks.keys() - self._catalogue.keys():
@@ -70,11 +71,12 @@ class Shelf:
         for sample in samples:
             tally.add(sample)
         result = tally.result({key: Score(mean(tally.sheet.column(key).values)) for key in keys})
-        if before := plan.baseline and self.store.outcome(plan.baseline_key, name):
-            base = ScoredResult(before.result, ScoreTable(self.store.samples(plan.baseline_key, name)))
-            compare_and_gate(ScoredResult(result, tally.sheet), base, None)
+        before = plan.baseline and self.store.outcome(plan.baseline_key, name)
+        base = before and ScoredResult(before.result, ScoreTable(self.store.samples(plan.baseline_key, name)))
+        rules = compare_and_gate(ScoredResult(result, tally.sheet), base, plan.spec.gate)
         result = result.model_validate(dict(result) | fields)
-        self.store.submit(plan.key, name, Outcome(attempt="a" * 8, result=result, slices=tally.slices()), samples)
+        outcome = Outcome(attempt="a" * 8, result=result, slices=tally.slices(), rules=rules)
+        self.store.submit(plan.key, name, outcome, samples)
 
 
 def _sample(benchmark, index, mark, keys):
@@ -85,7 +87,7 @@ def _sample(benchmark, index, mark, keys):
     if mark is None:
         return Sample(**asked, error={"reason": "RequestFailed", "message": "The server answered 500."})
     answered = {"answer": str(2 * index + (mark < 1)), "category": ("even", "odd")[index % 2]}
-    return Sample(**asked | answered | fields, scores=dict.fromkeys(keys, mark))
+    return Sample(**asked | answered | {"scores": dict.fromkeys(keys, mark)} | fields)
 
 
 def marks(right, total=100):
@@ -140,7 +142,9 @@ def fill(shelf):
         if name == "int4-8b":
             results["math"] = {"marks": results["math"]["marks"][:50], "limit": 50}
         model = {"series": "sft", "step": int(name[4:])} if name.startswith("sft") else {}
-        shelf.add(name, results, model=model, baseline=None if name == "vendor-api" else "base-8b")
+        rule = {"benchmark": "mmlu", "maxRegression": "3%"}
+        gate = {"gate": {"required": [rule]}} if name in ("sft-2000", "sft-4000", "distilled-3b") else {}
+        shelf.add(name, results, model=model, baseline=None if name == "vendor-api" else "base-8b", **gate)
 
 
 def _scripted(model, benchmark, share):
@@ -166,8 +170,10 @@ def draw(picture):
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         fill(shelf := Shelf(folder))
         with served(shelf.backend) as url:
-            page = browser.new_page(viewport={"width": 1280, "height": 1000}, timezone_id="UTC")
+            page = browser.new_page(viewport={"width": 1280, "height": 1100}, timezone_id="UTC")
             page.goto(url)
+            page.locator("tbody .change.worse").first.wait_for()
+            page.wait_for_function("() => !document.querySelector('[aria-busy]')")
             first = page.locator("#curves figure").first.bounding_box()
             page.screenshot(
                 path=picture, clip={"x": 0, "y": 0, "width": 1280, "height": first["y"] + first["height"] + 10}

@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import socket
+from unittest.mock import patch
 
 import pytest
+from hypothesis import given, settings
 
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
@@ -13,9 +15,12 @@ from evalplane.cli import matrix as verbs
 from evalplane.planning.plan import CatalogEntry
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import set_baseline
+from evalplane.sdk.cluster import uploads
 from evalplane.views import console
+from tests.support.builders import a_run
 from tests.support.history import scored_on, week
 from tests.support.in_process import invoke
+from tests.support.random_stores import STORES, compared, stocked
 from tests.support.showcase import Shelf, marks
 
 SKIPPED = {"marks": [1], "metrics": [], "skipped": [{"key": "right", "name": "right", "reason": "There is no judge."}]}
@@ -281,3 +286,90 @@ def test_a_pack_is_not_described_by_a_built_in_of_the_same_name(shelf, monkeypat
     monkeypatch.setattr(shelf.backend, "catalogue", lambda: {"a": CatalogEntry(namesake, "built-in")})
     [column] = shelf.matrix().benchmarks
     assert (column.category, column.metric.direction) == ("ours", "lower")
+
+
+@settings(max_examples=15)
+@given(runs=STORES)
+def test_every_mark_is_the_one_that_compare_gives(tmp_path_factory, runs):
+    with patch("evalplane.planning.resolve.built_in_packs", dict):
+        shelf = stocked(tmp_path_factory.mktemp("store"), runs)
+        baseline = runs[0]["model"]
+        matrix = json.loads(invoke("matrix", "--baseline", baseline, "-o", "json", "--store", shelf.store.location))
+        [bases] = (row["cells"] for row in matrix["models"] if row["name"] == baseline)
+        for row in (row for row in matrix["models"] if row["name"] != baseline):
+            for benchmark, cell in row["cells"].items():
+                scores = [bases[benchmark], *bases[benchmark]["history"]] if benchmark in bases else []
+                alike = [each for each in scores if all(each.get(k) == cell.get(k) for k in ("version", "limit"))]
+                assert ("change" in cell) == bool(alike)
+                if change := cell.get("change"):
+                    expected = compared(shelf, change["run"], cell["run"], benchmark)
+                    (delta, mark), (_, other) = expected["right"], expected["harm"]
+                    assert (delta.items() <= change.items(), change.get("significant")) == (True, mark)
+                    assert [each["significant"] for each in change.get("others", ())] == [other] * bool(other)
+
+
+def _endpoint(url):
+    return {"source": None, "endpoint": {"url": url, "model": "m"}}
+
+
+def _recorded(path):
+    return {"source": None, "recorded": {"path": path}}
+
+
+@pytest.mark.parametrize(
+    ("models", "names"),
+    [
+        (
+            [{"source": f"/runs/{each}/checkpoint-500"} for each in ("lr-low", "lr-high", "lr-low")],
+            ["checkpoint-500 (lr-high)", "checkpoint-500 (lr-low)"],
+        ),
+        (
+            [{"source": f"pvc://{each}/out/c-5", "name": "c-5", "series": "out", "step": 5} for each in "xy"],
+            ["c-5 (x)", "c-5 (y)"],
+        ),
+        ([_recorded("/w/answers.jsonl"), _recorded("/w/new/answers.jsonl")], ["answers", "answers (new)"]),
+        (
+            [_recorded("/w/answers.jsonl"), _recorded("/w/answers.csv")],
+            ["answers (answers.csv)", "answers (answers.jsonl)"],
+        ),
+        ([{"source": "hf://org/m@one"}, {"source": "hf://org/m@two"}], ["org/m (one)", "org/m (two)"]),
+        ([_endpoint("http://live/v1"), _endpoint("http://staging/v1/")], ["m (live)", "m (staging)"]),
+        ([_endpoint("http://live/v1"), _endpoint("http://live/v1/")], ["m"]),
+        ([{"source": f"/runs/{each}", "name": "ours"} for each in "xy"], ["ours"]),
+    ],
+)
+def test_models_that_only_share_a_name_do_not_hide_each_other(shelf, models, names):
+    for index, model in enumerate(models):
+        shelf.add(f"r{index}", {"a": [1]}, model={"name": None} | model)
+    assert list(cells(shelf)) == names
+
+
+def test_files_of_one_name_that_were_sent_to_a_cluster_do_not_hide_each_other(shelf, tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+        (file := tmp_path / name / "answers.jsonl").write_text("{}")
+        sent, _ = uploads.of_run(a_run(name, model={"recorded": {"path": str(file)}}))
+        run = shelf.add(name, {"a": [1]}, model={"source": None} | sent.spec.model.document())
+        run.metadata.annotations = sent.metadata.annotations
+        shelf.store.record(run)
+    assert list(cells(shelf)) == ["answers (new)", "answers (old)"]
+
+
+def test_prompts_and_settings_split_a_named_model_only_where_one_would_hide_another(shelf):
+    ways = [("a", {"temperature": 0}), ("b", {"temperature": 0.7}), ("a", {"temperature": 0, "maxTokens": 9})]
+    for index, (benchmark, generation) in enumerate(ways):
+        shelf.add(f"r{index}", {benchmark: [1]}, model={"name": "m"}, generation=generation)
+    assert list(cells(shelf)) == ["m"]
+    shelf.add("hot", {"a": [1]}, model={"name": "m"}, generation={"temperature": 0.7})
+    shelf.add("brief", {"a": [1]}, model={"name": "m"}, generation={"systemPrompt": "Be brief."})
+    assert list(cells(shelf)) == ["m (Be brief.)", "m (temperature 0.0)", "m (temperature 0.7)"]
+
+
+def test_a_loss_on_a_second_metric_and_a_failed_gate_are_printed(shelf, printed):
+    shelf.publish("a", metrics=[{"key": "right"}, {"key": "faithful"}])
+    shelf.add("base", {"a": marks(10, 10)})
+    unfaithful = [{"mark": 1, "scores": {"right": 1, "faithful": each}} for each in marks(4, 10)]
+    shelf.add("new", {"a": unfaithful}, gate={"required": [{"metric": "faithful", "threshold": 0.9}]})
+    row = r"| new \[Gate Failed\] | 100.0% (+0.0, faithful ▼-60.0) |"
+    assert row in printed("markdown", baseline="base").splitlines()
+    assert "worse on faithful (paired)" in printed("csv", baseline="base")
