@@ -230,4 +230,6 @@ def test_every_mark_in_the_page_is_the_one_that_compare_gives(page, expect, tmp_
         shown = {f"cell/{b}/{row.name}": each.run for row in shelf.matrix().models for b, each in row.cells.items()}
         for key, title, *found in drawn:
             expected = compared(shelf, re.search(r"against (run-\d)", title)[1], shown[key], key.split("/")[1])
-            assert found == [expected[metric][1] for metric in ("right", "harm")]
+            (_, right), (_, harm) = expected["right"], expected["harm"]
+            assert found == [right, None if harm == right == "better" else harm]
+            assert re.findall(r"harm \S+ Significantly (\w+)", title) == [harm] * bool(harm)

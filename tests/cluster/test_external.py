@@ -2,8 +2,6 @@
 
 import httpx
 
-from evalplane.sdk.cluster.backend import ClusterBackend
-from tests.support.browser import served
 from tests.support.cluster.lab import jobs
 from tests.support.command import primary
 
@@ -24,8 +22,17 @@ def test_outside_scores_reach_the_status_the_store_the_matrix_and_prometheus(rel
     assert jobs(cluster, run, gpu=False) == []
     assert len(evalplane.json("samples", name, *where)) == 4
     assert evalplane("matrix", "-o", "csv", *where).stdout.splitlines()[1] == "board,0.75,external"
-    with served(ClusterBackend(cluster.namespace)) as url:
-        detail = httpx.get(f"{url}api/results/acme.rig/{run['metadata']['uid']}").json()
+    with evalplane.start("ui", "--port", 0, *where) as ui:
+        try:
+            url = ui.stdout.readline().strip()
+            [row] = httpx.get(f"{url}api/matrix").json()["models"]
+            detail = httpx.get(f"{url}api/results/acme.rig/{run['metadata']['uid']}").json()
+        finally:
+            ui.terminate()
+    assert (row["cells"]["acme.rig"]["value"], row["runs"][0]["phase"]) == (0.75, "Succeeded")
+    evalplane("report", name, "--html", "report.html", *where)
+    written = (tmp_path / "report.html").read_text()
+    assert f'data-route="results/acme.rig/{run["metadata"]["uid"]}"' in written and '"value":0.75' in written
     assert [score for _, _, score, _ in detail["problems"]] == [1, 0, 1, 1]
     assert "takes no scores" in evalplane(*submit, status=2).stderr
     exported = httpx.get(f"http://{release.metrics_address}/metrics").text.splitlines()

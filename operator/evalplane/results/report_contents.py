@@ -70,8 +70,8 @@ def _without_other_runs(run: EvalRun, uids: Collection[str]) -> EvalRun:
     """A baseline may have had a baseline of its own, which its gate tells of."""
     if baseline_uid(run) in (None, *uids):
         return run
-    run = run.model_copy(deep=True)
-    run.spec.baseline = run.spec.gate = run.status.gate = None
+    run = run.model_copy(deep=True, update={"spec": run.spec.model_copy(update={"baseline": None, "gate": None})})
+    run.status.gate = None
     if run.status.provenance:
         run.status.provenance.baseline = None
     for metric in (metric for result in run.status.results for metric in result.metrics):

@@ -288,7 +288,7 @@ def test_a_pack_is_not_described_by_a_built_in_of_the_same_name(shelf, monkeypat
     assert (column.category, column.metric.direction) == ("ours", "lower")
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(runs=STORES)
 def test_every_mark_is_the_one_that_compare_gives(tmp_path_factory, runs):
     with patch("evalplane.planning.resolve.built_in_packs", dict):

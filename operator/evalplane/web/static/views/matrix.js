@@ -64,7 +64,8 @@ addView("matrix", {
     const baseline = baselineOf(matrix);
     const lost = !baseline && view.get("baseline");
     // The default would otherwise move with the next run.
-    if (matrix.models.length && !lost) pin({ baseline: baseline ? runOfRow(baseline) : "" });
+    const isPinned = lost || matrix.rowOfRun.has(view.get("baseline"));
+    if (matrix.models.length && !isPinned) pin({ baseline: baseline ? runOfRow(baseline) : "" });
     return [
       lost && notice(t("baselineGone", lost), "bad"),
       matrix.models.length + matrix.unscored.length ? matrixCard(matrix, baseline) : emptyCard(),
@@ -371,6 +372,8 @@ function cellButton(row, column, cell, waits) {
     ),
     cell.reason,
   ].filter(Boolean);
+  // A second gain says little, and a second loss may be the larger.
+  const news = others.filter(({ significant }) => significant === "worse" || significant !== change.significant);
   const apart = cell.value == null || subsetOf(cell) || cell.version !== column.version;
   const held = scoresOf(cell).some((score) => inReport(column, score));
   // The cell opens on the metric that gave it its colour.
@@ -399,13 +402,13 @@ function cellButton(row, column, cell, waits) {
       : waits
         ? h("span.change", {}, "…")
         : cell.ratio && cell.value != null && h("span.track", {}, bar(cell.value)),
-    others.length > 0 &&
+    news.length > 0 &&
       h(
         "span.also",
         {},
-        changeChip(others[0], others[0].ratio),
-        h("span.metric", {}, translated(others[0].label)),
-        others.length > 1 && h("span", {}, `+${others.length - 1}`),
+        changeChip(news[0], news[0].ratio),
+        h("span.metric", {}, translated(news[0].label)),
+        news.length > 1 && h("span", {}, `+${news.length - 1}`),
       ),
   );
 }
