@@ -1,4 +1,5 @@
-# Measures the judge every night. The Benchmark comes from examples/packs/judge-check.
+# Measures the judge every night. A pack is no manifest, so first make its Benchmark with
+#   evalplane bench publish examples/packs/judge-check --owner demo --cluster
 apiVersion: evalplane.dev/v1alpha1
 kind: EvalSuite
 metadata: {name: judge-drift}
@@ -7,6 +8,6 @@ spec:
   template:
     model: {judge: true}
     judge: {endpoint: "http://judge.staging:8000/v1", model: judge, credentialsRef: secret:judge/key}
-    benchmarks: [{name: judge-check}]
+    benchmarks: [{name: demo.judge-check}]
     gate:
       required: [{metric: agreement, threshold: 0.8}]

@@ -90,7 +90,7 @@ def test_what_is_missing_is_named_at_once_and_waited_for_until_the_timeout(lab, 
         lab.manifest("late-volume", model={"source": "pvc://late/late-volume"}),
         lab.manifest("late-gpu", pods={"runner": SMALL, "server": {"nodeSelector": {cluster.namespace: "yes"}}}),
         endpoint_run("no-secret", endpoint, "secret:never/key", waitTimeout="10s"),
-        lab.manifest("no-image", server={"image": absent_image}, waitTimeout="20s"),
+        lab.manifest("no-image", server={"image": absent_image}),
         lab.manifest("no-gpu", model={"gpus": 64}, waitTimeout="10s"),
     )
     late = {

@@ -104,6 +104,8 @@ def test_the_rollouts_job_borrows_a_template_exits_with_the_verdict_and_stops_it
     job = analysis["spec"]["metrics"][0]["provider"]["job"]["spec"]
     manifest = json.dumps({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "gate"}, "spec": job})
     assert not api.kubectl("create", "--dry-run=server", "--filename=-", input=manifest).stderr
+    evicted = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    assert job["podFailurePolicy"]["rules"] == [evicted]
     pod = job["template"]["spec"]
     arguments = [each.replace("{{args.canary-url}}", "http://canary.test/v1") for each in pod["containers"][0]["args"]]
     env = {"KUBECONFIG": str(api.write_kubeconfig(tmp_path / "job", service_account=pod["serviceAccountName"]))}

@@ -71,9 +71,7 @@ def until(holds):
 def relay_to(server):
     """The command of a server that answers by its checkpoint's `weights`, and tells `server` of each question."""
     shutil.copy(scripted_server.__file__, ".")
-    (script := Path("relay.py")).write_text(
-        (SUPPORT / "cluster/relay_server.py").read_text().replace("0.0.0.0", "127.0.0.1")
-    )
+    (script := Path("relay.py")).write_text((SUPPORT / "cluster/relay_server.py").read_text())
     return [sys.executable, str(script.absolute()), "$(MODEL_PATH)", "$(PORT)", server.url]
 
 

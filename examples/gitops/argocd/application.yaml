@@ -8,7 +8,7 @@ spec:
   source:
     repoURL: https://git.example.com/models.git
     targetRevision: main
-    path: evals/production
+    path: argocd/app
   destination:
     server: https://kubernetes.default.svc
     namespace: models

@@ -1,4 +1,5 @@
-# Name this template in a Rollout's analysis step. The job's exit status is the verdict.
+# Name this template in a Rollout's analysis step. Argo Rollouts aborts at any exit status but 0: for a failed gate,
+# and also for an inconclusive one or a run that failed.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:
@@ -12,6 +13,11 @@ spec:
         job:
           spec:
             backoffLimit: 0
+            # An evicted pod says nothing about the canary, so another takes its place.
+            podFailurePolicy:
+              rules:
+                - action: Ignore
+                  onPodConditions: [{type: DisruptionTarget, status: "True"}]
             template:
               spec:
                 restartPolicy: Never

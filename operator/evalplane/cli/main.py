@@ -33,6 +33,7 @@ from evalplane.cli import (
     slo,
     sweep,
     trigger,
+    wait,
 )
 from evalplane.cli.streams import GuardedStream
 from evalplane.views.console import err, plain
@@ -49,6 +50,7 @@ for verb in (
     rescore.rescore,
     sweep.sweep,
     trigger.trigger,
+    wait.wait,
     runs.ls,
     runs.get,
     samples.samples,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from evalplane.api.errors import Fault, InputError
+from evalplane.api.errors import NOT_YET_THERE, Fault, InputError, Reason
 
 if TYPE_CHECKING:
     from evalplane.api.run import EvalRun
@@ -27,6 +27,15 @@ def sweep_status(suite: "EvalSuite", runs: "Iterable[EvalRun]") -> int:
     if suite.status.best:
         return 0
     return worst_status(runs) or (InputError.exit_status if suite.status.checkpoints else INTERRUPTED)
+
+
+def suite_status(suite: "EvalSuite") -> int:
+    """For a suite that is ready or stalled."""
+    ready = suite.status.ready
+    assert ready is not None
+    statuses: dict[str, int] = {Reason.GATE_FAILED: GATE_FAILED, Reason.GATE_INCONCLUSIVE: GATE_INCONCLUSIVE}
+    statuses |= dict.fromkeys((*NOT_YET_THERE, Reason.INVALID_SPEC, Reason.NOT_ALLOWED), InputError.exit_status)
+    return 0 if ready.status == "True" else statuses.get(ready.reason, Fault.exit_status)
 
 
 def exit_status(ended: "EvalRun") -> int:

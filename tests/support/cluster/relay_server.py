@@ -31,7 +31,7 @@ async def main(checkpoint, port, test_url, settings="{}"):
                     os._exit(0)
             return str(2 * number if number % int(weights) else -1)
 
-        server = ScriptedServer(answer, host="0.0.0.0", port=int(port), api_key=os.environ["API_KEY"])
+        server = ScriptedServer(answer, host=os.environ["HOST"], port=int(port), api_key=os.environ["API_KEY"])
         server.set(**json.loads(settings))
         await server.serve(lambda: print("The checkpoint is loaded.", flush=True))
 

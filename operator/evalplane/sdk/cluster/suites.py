@@ -1,5 +1,6 @@
 """A cluster's EvalSuites."""
 
+import logging
 import time
 import uuid
 
@@ -8,7 +9,12 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.suite import RUN_NOW, EvalSuite
 from evalplane.kube.client import KubeClient, is_name, path_of
 
+log = logging.getLogger(__name__)
+
 OPERATOR_SECONDS = 30
+POLL_SECONDS = 1
+OUTAGE_SECONDS = 120
+"""How long the API server may be away in the course of a wait."""
 
 
 class LiveSuite:
@@ -31,6 +37,23 @@ class LiveSuite:
         """Whether its status answers its present spec, and the last request."""
         request, status = (suite.metadata.annotations or {}).get(RUN_NOW), suite.status
         return status.observed_generation == suite.metadata.generation and request in (None, status.last_request)
+
+    def wait(self) -> EvalSuite:
+        """The suite, once it is ready or stalled at its present spec."""
+        suite, heard, shown = self.read(), time.monotonic(), None
+        while True:
+            true = {each.type for each in suite.status.conditions if each.status == "True"}
+            ready = suite.status.ready if self.is_current(suite) else None
+            if ready and true & {"Ready", "Stalled"}:
+                return suite
+            if (reason := ready.reason if ready else "the operator has not seen this spec") != shown:
+                log.info("Waiting for %s: %s.", self._name, shown := reason)
+            time.sleep(POLL_SECONDS)
+            try:
+                suite, heard = self.read(), time.monotonic()
+            except Fault as fault:
+                if isinstance(fault, InputError) or time.monotonic() > heard + OUTAGE_SECONDS:
+                    raise
 
     def suspend(self) -> None:
         self._api.patch(self._path, "merge-patch+json", {"spec": {"suspend": True}})
