@@ -101,8 +101,10 @@ def make_app(source: ResultsSource, library: ResultsIndex, settings: dict[str, o
     return app
 
 
-def page_app(access_of: Callable[[web.Request], Awaitable[Access]], settings: dict[str, object]) -> web.Application:
-    """`access_of` alone decides what a request reads, and in whose name."""
+def page_app(
+    access_of: Callable[[web.Request], Awaitable[Access]], settings: dict[str, object], prefix: str = ""
+) -> web.Application:
+    """`access_of` alone decides what a request reads, and in whose name. Every address starts with `prefix`."""
 
     async def answer(route: Route, request: web.Request) -> web.Response:
         results, viewer = await access_of(request)
@@ -117,9 +119,9 @@ def page_app(access_of: Callable[[web.Request], Awaitable[Access]], settings: di
         return web.Response(text=render(settings | {"viewer": viewer}), content_type="text/html")
 
     app = web.Application(middlewares=[_reply])
-    app.router.add_get("/", page)
+    app.router.add_get(f"{prefix}/", page)
     for route in (route for module in routes.modules() for route in module.ROUTES):
-        app.router.add_get(f"/api/{route.path}", partial(answer, route))
+        app.router.add_get(f"{prefix}/api/{route.path}", partial(answer, route))
     return app
 
 
