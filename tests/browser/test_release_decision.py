@@ -231,5 +231,5 @@ def test_every_mark_in_the_page_is_the_one_that_compare_gives(page, expect, tmp_
         for key, title, *found in drawn:
             expected = compared(shelf, re.search(r"against (run-\d)", title)[1], shown[key], key.split("/")[1])
             (_, right), (_, harm) = expected["right"], expected["harm"]
-            assert found == [right, None if harm == right == "better" else harm]
+            assert found == [right, harm] or (found == [right, None] and harm == right)
             assert re.findall(r"harm \S+ Significantly (\w+)", title) == [harm] * bool(harm)

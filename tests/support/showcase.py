@@ -154,13 +154,16 @@ def _scripted(model, benchmark, share):
     if benchmark != "support":
         return {"marks": [int(level < share) for level in levels]}
     asked = {
-        "prompt": [{"role": "user", "content": "I was charged twice for one order."}],
         "contexts": ["A double charge is refunded in full, within five days."],
         "target": None,
     }
     grades = [min(1, max(0.25, round(4 * (share + 0.42 - 0.8 * level)) / 4)) for level in levels]
     topics = ("billing", "delivery", "returns", "accounts", "warranty")
-    samples = [judged(each, *_REPLIES[each], category=topics[n % 5], **asked) for n, each in enumerate(grades)]
+    samples = [
+        judged(each, *_REPLIES[each], category=topics[n % 5], **asked)
+        | {"prompt": [{"role": "user", "content": f"I was charged twice for order {1000 + n}."}]}
+        for n, each in enumerate(grades)
+    ]
     return {"marks": samples, "reproducibility_class": "judge-based"}
 
 

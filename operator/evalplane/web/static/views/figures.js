@@ -72,7 +72,13 @@ function historyPanel(matrix, baseline, column, { row, score }) {
       h("code", {}, each.version),
       [scoreText(each), marksOf(each)],
     ]);
-  return panel("history", t("history"), null, charts, listing([t("run"), t("time"), t("version"), t("score")], rows));
+  return panel(
+    "history",
+    t("history"),
+    translated(column.metric.label),
+    charts,
+    listing([t("run"), t("time"), t("version"), t("score")], rows),
+  );
 }
 
 function cardFacts({ card = {}, direction }, score) {

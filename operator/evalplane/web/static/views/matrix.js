@@ -372,8 +372,11 @@ function cellButton(row, column, cell, waits) {
     ),
     cell.reason,
   ].filter(Boolean);
-  // A second gain says little, and a second loss may be the larger.
-  const news = others.filter(({ significant }) => significant === "worse" || significant !== change.significant);
+  // Variants of one metric tend to move together, which would fill every cell twice.
+  const isNews = ({ significant, ratio, value }) =>
+    significant !== change.significant ||
+    (significant === "worse" && !(ratio && cell.ratio && Math.abs(value) <= Math.abs(change.value)));
+  const news = others.filter(isNews);
   const apart = cell.value == null || subsetOf(cell) || cell.version !== column.version;
   const held = scoresOf(cell).some((score) => inReport(column, score));
   // The cell opens on the metric that gave it its colour.

@@ -193,7 +193,8 @@ const sheetHead = (titles) =>
 
 function scoreBlock(column, { score }) {
   const interval = intervalOf(score, score.ratio);
-  const facts = [interval && `${t("interval")} ${interval}`, score.samples && `n = ${count(score.samples)}`, score.run];
+  const facts = [interval && `${t("interval")} ${interval}`, score.samples && `n = ${count(score.samples)}`];
+  const run = !VIEWS.has("run") ? score.run : link({ view: "run", id: score.uid }, { "data-key": "its-run" }, score.run);
   return h(
     "div",
     { id: "score" },
@@ -209,7 +210,12 @@ function scoreBlock(column, { score }) {
       scoreText(score),
       column.metric.card?.unit && !score.ratio && score.value != null && h("small", {}, column.metric.card.unit),
     ),
-    h("div.hint", {}, score.value == null ? (score.reason ?? t("notReported")) : facts.filter(Boolean).join(" · ")),
+    h(
+      "p.hint",
+      {},
+      (score.value == null ? [score.reason ?? t("notReported")] : facts).filter(Boolean).map((fact) => `${fact} · `),
+      run,
+    ),
   );
 }
 
