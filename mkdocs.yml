@@ -58,6 +58,8 @@ nav:
   - Operate:
       - operate/install.md
       - operate/operator.md
+      - operate/namespaces.md
+      - operate/standby.md
       - operate/warm-server.md
       - operate/troubleshooting.md
       - operate/alerts.md

@@ -28,6 +28,9 @@ site:
 
 # The namespaces whose runs the operator handles. With none, it handles all, and gets a ClusterRole.
 watchNamespaces: []
+# Or those with certain labels, such as {matchLabels: {evalplane.dev/enabled: "true"}}. They come and go with no upgrade,
+# so the operator gets a ClusterRole.
+watchNamespaceSelector: {}
 
 # Where answers, samples and results are kept: on a volume, unless s3.url is set.
 store:
@@ -36,6 +39,8 @@ store:
     # Empty is the cluster's default class.
     storageClass: ""
     existingClaim: ""
+    # Of the claim, also of an existing one. More than one replica of the operator needs ReadWriteMany, or S3.
+    accessMode: ReadWriteOnce
   s3:
     # s3://bucket/prefix
     url: ""
@@ -84,6 +89,10 @@ runs:
   allowedPodKeys: ["*"]
 
 operator:
+  # With 2, one leads and one stands by, and a PodDisruptionBudget keeps one running.
+  replicas: 1
+  # How long a standby waits for a leader that has gone silent.
+  leaseDuration: 15s
   logLevel: info
   resources:
     requests: {cpu: 100m, memory: 256Mi}
@@ -145,6 +154,7 @@ alerts:
     RunsFailing: {enabled: true, severity: warning, for: 15m}
     RunStuck: {enabled: true, severity: warning, after: 2h, queuedAfter: 12h}
     SeriesOmitted: {enabled: true, severity: warning}
+    WatchRefused: {enabled: true, severity: warning, for: 5m}
     OperatorDown: {enabled: true, severity: critical, for: 5m}
 
 # Only a run's pods may reach the collector, and only a run's runners its model servers, or the warm one that it shares.

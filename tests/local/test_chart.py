@@ -57,6 +57,8 @@ def test_default_values_agree_with_the_operators_own_defaults():
         collector_url="http://evalplane.ops.svc:8080",
         reading_port=8081,
         key_secret="evalplane-key",
+        pod_selector="app.kubernetes.io/name=evalplane,app.kubernetes.io/instance=evalplane",
+        single_node_store=True,
         images=settings.images,
     )
     assert settings.model_dump() == own.model_dump()

@@ -176,6 +176,14 @@ CASES = {
              {series("series_omitted"): 0, series("score_series_dropped_total"): 3},
              "The operator has left out 3 series, which can raise no alert.", WARNING),
     ],
+    "WatchRefused": [
+        Case("a deleted namespace", {series("watch_refused", watched_namespace="team"): 0},
+             {series("watch_refused", watched_namespace="team"): 1},
+             "The operator may not watch the namespace team, so no run starts or ends there.",
+             WARNING | {"watched_namespace": "team"}),
+        Case("the ClusterRole", {series("watch_refused"): 0}, {series("watch_refused"): 1},
+             "The operator may not watch the cluster, so no run starts or ends there.", WARNING),
+    ],
     "OperatorDown": [
         Case("gone", UP, {}, "Prometheus has no metrics from the operator, so no other evalplane alert can start.",
              WARNING | {"severity": "critical"}),

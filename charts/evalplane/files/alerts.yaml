@@ -175,6 +175,19 @@ groups:
           description: >-
             The operator has left out {{ $value }} series, which can raise no alert.
           runbook_url: "docs/operate/alerts.md#evalplaneseriesomitted"
+      - alert: EvalplaneWatchRefused
+        expr: |-
+          max by (namespace, job, watched_namespace) (evalplane_watch_refused) == 1
+        for: 5m
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: The operator is refused where it should watch.
+          description: >-
+            The operator may not watch {{ with $labels.watched_namespace }}the namespace {{ . }}{{ else }}the cluster{{ end }}, so no run starts or ends there.
+          runbook_url: "docs/operate/alerts.md#evalplanewatchrefused"
       - alert: EvalplaneOperatorDown
         expr: |-
           absent(evalplane_build_info)

@@ -126,6 +126,12 @@ Each expression keeps only the labels that name its subject, so an alert is the 
   summary: A cap on series hides some results.
   description: The operator has left out [[ $value ]] series, which can raise no alert.
 
+- name: WatchRefused
+  expr: |-
+    max by (namespace, job, watched_namespace) (evalplane_watch_refused{ {{- $operator -}} }) == 1
+  summary: The operator is refused where it should watch.
+  description: The operator may not watch [[ with $labels.watched_namespace ]]the namespace [[ . ]][[ else ]]the cluster[[ end ]], so no run starts or ends there.
+
 - name: OperatorDown
   expr: |-
     absent(evalplane_build_info{ {{- $operator -}} })

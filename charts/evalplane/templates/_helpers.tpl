@@ -60,6 +60,27 @@ labels:
 {{- if .Values.site.caBundle.pem }}{{ include "evalplane.name" . }}-ca{{ else }}{{ .Values.site.caBundle.configMap }}{{ end }}
 {{- end }}
 
+{{- /* Not empty if pods on several nodes can use the store. */}}
+{{- define "evalplane.sharedStore" -}}
+{{- if or .Values.store.s3.url (eq (.Values.store.volume.accessMode | default "") "ReadWriteMany") }}true{{ end }}
+{{- end }}
+
+{{- /*
+The namespaces that get a Role, as JSON: those of watchNamespaces, or "" for the whole cluster. An upgrade passes over
+one that has been deleted. `helm template` can look nothing up, and passes over none.
+*/}}
+{{- define "evalplane.grantedNamespaces" -}}
+{{- $granted := .Values.watchNamespaces | default (list "") }}
+{{- if and .Values.watchNamespaces .Release.IsUpgrade (lookup "v1" "ServiceAccount" .Release.Namespace (include "evalplane.name" .)) }}
+{{- range .Values.watchNamespaces }}
+{{- if ne (lookup "v1" "Namespace" "" . | dig "status" "phase" "") "Active" }}
+{{- $granted = without $granted . }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $granted }}
+{{- end }}
+
 {{- /* Annotations for what must outlive the release. */}}
 {{- define "evalplane.keep" -}}
 helm.sh/resource-policy: keep

@@ -2,6 +2,18 @@
 {{- define "evalplane.settings" -}}
 namespace: {{ .Release.Namespace | quote }}
 watchNamespaces: {{ toJson .Values.watchNamespaces }}
+{{- with .Values.watchNamespaceSelector }}
+{{- if $.Values.watchNamespaces }}
+{{- fail "set watchNamespaces or watchNamespaceSelector, not both" }}
+{{- end }}
+watchNamespaceSelector: {{ toJson . }}
+{{- end }}
+lease: {{ include "evalplane.name" . }}
+{{- with .Values.operator.leaseDuration }}
+leaseDuration: {{ quote . }}
+{{- end }}
+podSelector: app.kubernetes.io/name=evalplane,app.kubernetes.io/instance={{ .Release.Name }}
+singleNodeStore: {{ not (include "evalplane.sharedStore" .) }}
 store: {{ .Values.store.s3.url | default "/var/lib/evalplane/store" | quote }}
 storePatience: {{ .Values.store.patience | quote }}
 {{- with .Values.store.retention }}

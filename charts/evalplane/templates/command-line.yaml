@@ -23,7 +23,9 @@
 {{- $grants = append $grants (dict "namespace" "" "name" (print $clusterName "-find") "rules" "evalplane.findRules" "subjects" $users) }}
 {{- end }}
 {{- $account := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) }}
-{{- range .Values.watchNamespaces | default (list "") }}
+{{- /* In the operator's own namespace, these rights make it an administrator of the store. */}}
+{{- $own := ternary list (list .Release.Namespace) (empty .Values.watchNamespaces) }}
+{{- range concat (include "evalplane.grantedNamespaces" . | fromJsonArray) $own | uniq }}
 {{- $grants = append $grants (dict "namespace" . "name" (print $clusterName "-cli") "rules" "evalplane.borrowedRules" "subjects" $account) }}
 {{- end }}
 # No pod runs as this account. Administrators send the operator a short-lived token of it, in place of their own.

@@ -4,13 +4,25 @@
 {{- if $ca }}{{ $_ := set $env "SSL_CERT_FILE" "/etc/evalplane-ca/ca.crt" }}{{ end }}
 {{- with $s3.endpoint }}{{ $_ := set $env "AWS_ENDPOINT_URL" . }}{{ end }}
 {{- with $s3.region }}{{ $_ := set $env "AWS_REGION" . }}{{ end }}
+{{- $replicas := .Values.operator.replicas | default 1 | int }}
+{{- if and (gt $replicas 1) (not $s3.url) }}
+{{- $name := .Values.store.volume.existingClaim | default (include "evalplane.name" .) }}
+{{- if not (include "evalplane.sharedStore" .) }}
+{{- fail "operator.replicas: only one node can mount the store. Set store.s3.url, or store.volume.accessMode=ReadWriteMany with a class that has it" }}
+{{- end }}
+{{- with lookup "v1" "PersistentVolumeClaim" .Release.Namespace $name }}
+{{- if not (has "ReadWriteMany" .spec.accessModes) }}
+{{- fail (printf "operator.replicas: only one node can mount the claim %s. Copy the store to S3 or to a ReadWriteMany claim" $name) }}
+{{- end }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "evalplane.metadata" . | nindent 2 }}
 spec:
-  # The collector is the store's only writer, so two pods must never overlap. Runners buffer while it is away.
-  replicas: 1
+  replicas: {{ $replicas }}
+  # A pod of 0.2.0 takes no Lease, and a volume may have to change nodes. Runners buffer while the collector is away.
   strategy:
     type: Recreate
   selector:
@@ -39,6 +51,15 @@ spec:
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}
+      {{- end }}
+      {{- if gt $replicas 1 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "evalplane.selector" . | nindent 14 }}
       {{- end }}
       securityContext:
         runAsNonRoot: true

@@ -20,7 +20,7 @@ spec:
             matchExpressions:
               - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
           {{- else }}
-          namespaceSelector: {}
+          namespaceSelector: {{ .Values.watchNamespaceSelector | default dict | toJson }}
           {{- end }}
     # The API server's proxy is no pod, and its address differs by cluster. Each call to this port is authorised.
     - ports:

@@ -9,21 +9,25 @@
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [namespaces], verbs: [{{ if .Values.watchNamespaces }}get{{ else }}list{{ end }}]}
 {{- if .Values.networkPolicy.enabled }}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete]}
 {{- end }}
 {{- end }}
 
-{{- /* In its own namespace it keeps the built-in Benchmarks, and the key that signs run tokens. */}}
+{{- /* In its own namespace it keeps the built-in Benchmarks and the key that signs run tokens, and elects its leader. */}}
 {{- define "evalplane.ownRules" -}}
 - {apiGroups: [evalplane.dev], resources: [benchmarks], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [evalplane.dev], resources: [rubrics], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [{{ include "evalplane.name" . }}-key]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: [{{ include "evalplane.name" . }}]}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
 {{- end }}
 
 {{- $grants := list (dict "namespace" .Release.Namespace "name" (include "evalplane.name" .) "rules" "evalplane.ownRules") }}
-{{- range .Values.watchNamespaces | default (list "") }}
+{{- range include "evalplane.grantedNamespaces" . | fromJsonArray }}
 {{- $grants = append $grants (dict "namespace" . "name" (include "evalplane.clusterName" $) "rules" "evalplane.runRules") }}
 {{- end }}
 apiVersion: v1

@@ -5,6 +5,8 @@ metadata:
 spec:
   selector:
     {{- include "evalplane.selector" . | nindent 4 }}
+    # The leader puts this label on its own pod, and takes it off the others.
+    evalplane.dev/leader: "true"
   ports:
     - {name: collector, port: 8080, targetPort: collector}
     - {name: metrics, port: 9090, targetPort: metrics}

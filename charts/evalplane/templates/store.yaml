@@ -11,7 +11,7 @@ metadata:
   annotations:
     {{- include "evalplane.keep" $ | nindent 4 }}
 spec:
-  accessModes: [ReadWriteOnce]
+  accessModes: [{{ .volume.accessMode | default "ReadWriteOnce" }}]
   {{- with .volume.storageClass }}
   storageClassName: {{ quote . }}
   {{- end }}

@@ -24,6 +24,7 @@ from evalplane.cli import (
     gate,
     judge,
     matrix,
+    namespaces,
     options,
     production,
     rescore,
@@ -71,6 +72,7 @@ for verb in (
     app.command()(verb)
 for name, group in (("bench", bench), ("data", data), ("external", external), ("judge", judge)):
     app.add_typer(group.app, name=name)
+app.add_typer(namespaces.app, name="namespaces")
 
 
 def _print_version(asked: bool) -> None:

@@ -8,14 +8,14 @@ import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from evalplane.api.base import seconds
+from evalplane.api.base import now, seconds
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.collector import store_routes
-from evalplane.collector.access import AccessChecker
 from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
 from evalplane.collector.task_routes import TaskRoutes
@@ -24,8 +24,11 @@ from evalplane.controller.built_ins import BuiltIns
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.exports import ExportReconciler
 from evalplane.controller.kube_client import SECRETS, ApiError, AsyncKubeClient
-from evalplane.controller.ledger_upkeep import LedgerUpkeep
+from evalplane.controller.leader import LeaderElection, LeadersObjects
+from evalplane.controller.ledger_upkeep import PRUNE_SECONDS, LedgerUpkeep
 from evalplane.controller.metrics import MetricsExporter, keep_reading
+from evalplane.controller.metrics.replica import ReplicaSeries
+from evalplane.controller.namespace_routes import NamespaceAccess, NamespaceRoutes
 from evalplane.controller.observed import CachedBenchmark
 from evalplane.controller.runs.planner import RunPlanner
 from evalplane.controller.runs.reconciler import RunReconciler
@@ -38,6 +41,8 @@ from evalplane.controller.task_jobs import TaskJobs
 from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
+from evalplane.store.objects import open_objects
+from evalplane.store.owners import Owners
 from evalplane.store.runs import Store
 
 log = logging.getLogger(__name__)
@@ -51,11 +56,21 @@ class Operator:
     def __init__(self, settings: OperatorSettings, cluster: AsyncKubeClient) -> None:
         self.settings = settings
         self.cluster = cluster
-        self.store = Store(settings.store, check=False)
+        self.election = LeaderElection(cluster, settings)
+        cluster.before_write = self.election.require
+        self.all_objects = LeadersObjects(open_objects(settings.store), self.election)
+        """With the folders of namespaces whose names have been used again, which `store` does not show."""
+        self.owners = Owners(self.all_objects)
+        self.store = Store(settings.store, check=False, objects=self.owners.objects)
         self.exporter = MetricsExporter(settings.max_score_series, settings.max_series, settings.namespace)
         self.cache = ClusterCache(self.exporter.show)
         self.exporter.register(SloSeries(self.cache.slos))
         self.watches = Watches(cluster, self.cache, settings)
+        self.namespaces = self.watches.namespaces
+        self.namespaces.on_join.append(self.owners.assign)
+        self.namespaces.on_leave.append(self._forget)
+        self._replica_series = ReplicaSeries(self.election, self.watches)
+        self.exporter.register(self._replica_series)
         self.queue: WorkQueue[RunKey] = WorkQueue()
         self._ready = False
 
@@ -64,9 +79,13 @@ class Operator:
         return make_app(collector)
 
     def reading_app(self, collector: Collector) -> web.Application:
-        access = AccessChecker(self.cluster.server, self.cluster.anonymous_tls())
+        access = NamespaceAccess(
+            self.cluster.server, self.cluster.anonymous_tls(), self.namespaces, self.settings.namespace
+        )
         planner = RunPlanner(self.cache, self.store, self.settings)
-        return store_routes.make_app(collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview)
+        app = store_routes.make_app(collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview)
+        NamespaceRoutes(access, self.namespaces, self.cache, self.owners).add_to(app)
+        return app
 
     def metrics_app(self) -> web.Application:
         app = web.Application()
@@ -86,18 +105,26 @@ class Operator:
 
         take_signals()
         async with self._serving(self.metrics_app(), self.settings.metrics_port):
-            tasks = [asyncio.create_task(work) for work in (self.watches.run(take_signals), self._work(), stop.wait())]
+            parts = self.watches.run(take_signals), self._campaign(), self._work(), stop.wait()
+            tasks = [asyncio.create_task(part) for part in parts]
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            await self.election.release()
             for task in done:
                 task.result()
 
+    async def _campaign(self) -> None:
+        """A standby only watches, so that it can lead at once."""
+        await self.watches.listed.wait()
+        self.exporter.follow(self.cache)
+        await self.election.run()
+
     async def _work(self) -> None:
         settings, cache = self.settings, self.cache
-        key, *_ = await asyncio.gather(self._signing_key(), self.watches.listed.wait())
-        self.exporter.follow(cache)
+        await self.election.elected.wait()
+        key = await self._signing_key()
         collector = Collector(
             self.store,
             key,
@@ -124,9 +151,17 @@ class Operator:
         reconciler = RunReconciler(self.cluster, cache, collector, self.exporter, self.queue, settings, slos)
         reconciler.start()
         history = LedgerUpkeep(self.store, cache, StatusWriter(self.cluster, cache), self.exporter, settings)
+        joined = WorkQueue[str]()
+
+        async def let_go(namespace: str) -> None:
+            await collector.drain()
+            slos.forget(namespace)
+
+        self.namespaces.on_leave.append(let_go)
+        self.namespaces.on_join.append(lambda namespace, _: joined.add(namespace))
         async with (
-            self._serving(for_pods, settings.collector_port),
-            self._serving(self.reading_app(collector), settings.reading_port),
+            self._serving(self.election.guard(for_pods), settings.collector_port),
+            self._serving(self.election.guard(self.reading_app(collector)), settings.reading_port),
         ):
             self._ready = True
             log.info("The operator is ready.")
@@ -137,14 +172,36 @@ class Operator:
                 exports.run(),
                 slos.run(),
                 history.run(),
+                joined.work(history.catch_up, 1),
+                self.election.label_pod(),
+                self._prune_former_namespaces(),
                 keep_reading(self.exporter, self.store),
                 self._check_store(),
             )
+
+    async def _forget(self, namespace: str) -> None:
+        """The last records of a namespace's runs are written before its name can stand for another folder."""
+        while any(key.namespace == namespace for key in self.queue.pending()):
+            await asyncio.sleep(0.05)
+        self.exporter.forget(namespace)
+
+    async def _prune_former_namespaces(self) -> None:
+        """Retention also covers what no namespace can see any more."""
+        while retention := self.settings.retention:
+            await asyncio.sleep(PRUNE_SECONDS)  # This also leaves time to adopt a store that was just restored.
+            before = now() - timedelta(seconds=min(seconds(retention), now().timestamp()))
+            try:
+                for namespace, objects in await asyncio.to_thread(self.owners.former):
+                    former = Store(self.settings.store, check=False, objects=objects)
+                    await asyncio.to_thread(former.prune, before, namespace=namespace)
+            except Fault as fault:
+                log.warning("The runs of former namespaces are not pruned: %s", fault.message)
 
     async def _check_store(self) -> None:
         """A store that is away may come back, and runs say so meanwhile. One of another format stops the operator."""
         try:
             await asyncio.to_thread(self.store.check)
+            await asyncio.to_thread(self.owners.start)
         except Fault as fault:
             if fault.reason != Reason.STORE_FAILED:
                 raise
@@ -173,7 +230,7 @@ class Operator:
 
     @asynccontextmanager
     async def _serving(self, app: web.Application, port: int) -> AsyncIterator[None]:
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.3)
         await runner.setup()
         try:
             try:
@@ -185,9 +242,12 @@ class Operator:
             await runner.cleanup()
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        if not self._ready:  # Half a page would resolve alerts that still hold.
+        if self.election.standing_by:  # Only the leader has the results, so that none is counted twice.
+            body = generate_latest(self._replica_series)
+        elif self._ready:
+            body = await asyncio.to_thread(self.exporter.snapshot(self.cache.runs).render)
+        else:  # Half a page would resolve alerts that still hold.
             return web.Response(status=503, text="starting")
-        body = await asyncio.to_thread(self.exporter.snapshot(self.cache.runs).render)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def _liveness(self, _: web.Request) -> web.Response:
@@ -199,4 +259,6 @@ class Operator:
         )
 
     async def _readiness(self, _: web.Request) -> web.Response:
+        if self.election.standing_by:
+            return web.Response(text="standby")
         return web.Response(text="ok") if self._ready else web.Response(status=503, text="starting")

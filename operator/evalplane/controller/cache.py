@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Container, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from evalplane.api.base import Record
@@ -49,6 +49,8 @@ class ObjectIndex(Generic[T]):
         self._groups: dict[Hashable, dict[str, T]] = {}
         self._deleted: deque[str] = deque(maxlen=256)
         self.listeners: list[Callable[[T], None]] = []
+        self.admits: Callable[[str], bool] = lambda _: True
+        """Whether it takes new objects of a namespace."""
 
     def __iter__(self) -> Iterator[T]:
         return (row.item for row in self._rows.values())
@@ -67,6 +69,8 @@ class ObjectIndex(Generic[T]):
         uid, version = metadata["uid"], int(metadata["resourceVersion"])
         if uid in self._deleted or (uid in self._rows and self._rows[uid].version >= version):
             return
+        if uid not in self._rows and not self.admits(metadata["namespace"]):
+            return
         try:
             item = self._read(body)
         except (LookupError, ValueError, TypeError) as error:
@@ -84,6 +88,12 @@ class ObjectIndex(Generic[T]):
     def delete(self, uid: str) -> None:
         self._deleted.append(uid)
         self._remove(uid)
+
+    def drop(self, namespace: str) -> None:
+        """Forget a namespace's objects, unless it still admits them. Unlike deleted ones, they may come back."""
+        if not self.admits(namespace):
+            for uid in [uid for uid, row in self._rows.items() if row.namespace == namespace]:
+                self._remove(uid)
 
     def keep_only(self, uids: Collection[str], namespace: str | None, version: int) -> None:
         """Forget what a list, made at `version`, shows to have been deleted while no watch was open."""
@@ -137,6 +147,16 @@ class ClusterCache:
             kube_client.PODS: self.pods,
             kube_client.EVENTS: self.complaints,
         }
+
+    def limit_to(self, namespaces: Container[str], home: str) -> None:
+        """Take only the objects of these namespaces, which may change, and the definitions that all of them share."""
+        for table in self.tables.values():
+            table.admits = namespaces.__contains__
+        self.benchmarks.admits = self.rubrics.admits = lambda namespace: namespace == home or namespace in namespaces
+
+    def handles(self, namespace: str) -> bool:
+        """If not, a run that the cache lacks may still exist."""
+        return self.runs.admits(namespace)
 
     async def write_status(
         self, cluster: AsyncKubeClient, resource: ResourceKind, target: EventTarget, version: int, status: Record

@@ -5,6 +5,7 @@ import json
 import os
 import ssl
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import aiohttp
@@ -73,6 +74,8 @@ class AsyncKubeClient:
     def __init__(self) -> None:
         self._login, self._logged_in = _log_in(), time.monotonic()
         self.server = self._login.server.rstrip("/")
+        self.before_write: Callable[[], None] = lambda: None
+        """It may raise an ApiError, to keep the write from being sent."""
 
     async def __aenter__(self) -> Self:
         self._session = self.new_session()
@@ -103,7 +106,9 @@ class AsyncKubeClient:
         request.headers.update(self._login.as_http_headers())
         return await send(request)
 
-    async def call(self, method: str, path: str, **options: Any) -> bytes:
+    async def call(self, method: str, path: str, *, guarded: bool = True, **options: Any) -> bytes:
+        if guarded and method != "GET":
+            self.before_write()
         try:
             async with self._session.request(method, self.server + path, **options) as response:
                 content = await response.read()
@@ -116,7 +121,7 @@ class AsyncKubeClient:
             )
         return content
 
-    async def get(self, resource: ResourceKind, namespace: str, name: str) -> Body | None:
+    async def get(self, resource: ResourceKind, namespace: str | None, name: str) -> Body | None:
         return await self._unless(404, "GET", resource.path(namespace, name))
 
     async def create(self, resource: ResourceKind, body: Body, **params: str) -> Body | None:

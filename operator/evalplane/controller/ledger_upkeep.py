@@ -36,15 +36,20 @@ class LedgerUpkeep:
         self._reporter = reporter
         self._exporter = exporter
         self._settings = settings
-        self._namespaces: Sequence[str | None] = settings.watch_namespaces or (None,)
+
+    @property
+    def _namespaces(self) -> Sequence[str | None]:
+        """Of a listed namespace that refuses the operator, it is not known which runs are under way."""
+        listed = self._settings.watch_namespaces
+        return [each for each in listed if self._cache.handles(each)] if listed else (None,)
 
     async def run(self) -> None:
         """Until cancelled."""
         caught_up = False
         while True:
             try:
-                if not caught_up:
-                    await self._catch_up()
+                for namespace in () if caught_up else self._namespaces:
+                    await self.catch_up(namespace)
                 caught_up = True
                 if self._settings.retention:
                     await self._prune(self._settings.retention)
@@ -54,14 +59,14 @@ class LedgerUpkeep:
                 log.warning("The ledger must wait: %s", error)
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _catch_up(self) -> None:
-        for namespace in self._namespaces:
-            entries = self._store.entries(namespace)
-            while run := await asyncio.to_thread(next, entries, None):
-                if not run.status.finished:
-                    await self._settle(RunKey.of(run), run.metadata.name)
-                elif not self._cache.run(RunKey.of(run)):  # The watch has shown the others.
-                    self._exporter.show(run)
+    async def catch_up(self, namespace: str | None) -> None:
+        entries = self._store.entries(namespace)
+        while run := await asyncio.to_thread(next, entries, None):
+            key = RunKey.of(run)
+            if not run.status.finished:
+                await self._settle(key, run.metadata.name)
+            elif self._cache.handles(key.namespace) and not self._cache.run(key):  # The watch has shown the others.
+                self._exporter.show(run)
 
     async def _forget_pruned(self) -> None:
         """`evalplane prune` takes runs away too, so the store is asked."""

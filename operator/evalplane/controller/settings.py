@@ -56,11 +56,44 @@ class DefaultPods(Spec):
     server: PodDefaults = PodDefaults()
 
 
+class LabelRequirement(Spec):
+    key: LongStr
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[str] = []
+
+    @property
+    def query(self) -> str:
+        if self.operator in ("In", "NotIn"):
+            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+        return self.key if self.operator == "Exists" else f"!{self.key}"
+
+
+class LabelSelector(Spec):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[LabelRequirement] = []
+
+    @property
+    def query(self) -> str:
+        """As `kubectl --selector` takes it."""
+        equal = (f"{key}={value}" for key, value in self.match_labels.items())
+        return ",".join([*equal, *(each.query for each in self.match_expressions)])
+
+
 class OperatorSettings(Spec):
     namespace: Name
     """The operator's own, where it keeps the built-in Benchmarks and its key."""
     watch_namespaces: list[Name] = []
     """Where runs are watched for. Everywhere, if empty."""
+    watch_namespace_selector: LabelSelector | None = None
+    """With no `watch_namespaces`, the labels that a namespace needs."""
+    lease: Name = "evalplane"
+    """The Lease, in the operator's namespace, that its leader holds."""
+    lease_duration: Duration = "15s"
+    """How long a standby waits for a leader that has stopped renewing it."""
+    pod_selector: LongStr | None = None
+    """The labels of the operator's pods, of which the leader marks its own. Unset outside a pod."""
+    single_node_store: bool = False
+    """Whether only one node can reach the store. The leader then keeps storing answers while it cannot renew."""
     store: LongStr
     """A folder, or s3://bucket/prefix."""
     store_patience: Duration = "2m"

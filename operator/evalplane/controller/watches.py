@@ -13,19 +13,9 @@ import aiohttp
 import kopf
 from yarl import URL
 
-from evalplane.controller import names
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.kube_client import (
-    BENCHMARKS,
-    EVENTS,
-    JOBS,
-    PODS,
-    RUBRICS,
-    RUNS,
-    ApiError,
-    AsyncKubeClient,
-    ResourceKind,
-)
+from evalplane.controller.kube_client import BENCHMARKS, RUBRICS, RUNS, ApiError, AsyncKubeClient, ResourceKind
+from evalplane.controller.namespaces import SELECTORS, WatchedNamespaces
 from evalplane.controller.settings import OperatorSettings
 
 log = logging.getLogger(__name__)
@@ -52,6 +42,9 @@ class Watches:
     def __init__(self, cluster: AsyncKubeClient, cache: ClusterCache, settings: OperatorSettings) -> None:
         self._cluster = cluster
         self._cache = cache
+        self._shared = (None, settings.namespace)
+        """The watches of these namespaces serve every team. Trouble with any other concerns that namespace alone."""
+        self.namespaces = WatchedNamespaces(cluster, cache, settings)
         self._scopes: list[tuple[Sequence[ResourceKind], list[str]]] = [(list(cache.tables), settings.watch_namespaces)]
         if not settings.watches(settings.namespace):
             self._scopes.append(([BENCHMARKS, RUBRICS], [settings.namespace]))
@@ -62,20 +55,35 @@ class Watches:
             for namespace in [*namespaces] or (None,)
         }
         self.listed = asyncio.Event()
-        """Set once the cache holds all that there was at the start."""
+        """Set once the cache holds all that there was at the start, in the namespaces that do not refuse it."""
 
     def dead(self) -> list[str]:
-        """What is wrong with each watch that is dead. One that keeps calling an absent API server is alive."""
+        """What is wrong with each watch that is dead.
+
+        One that keeps calling an absent API server is alive, and so is one that a team's namespace refuses.
+        """
         now = time.monotonic()
         return [
             f"{path}: {watch.refusal or 'it has stopped'}"
             for path, watch in self._watches.items()
-            if watch.refusal or (watch.tried is not None and now - watch.tried > SILENCE_SECONDS)
+            if (watch.refusal and watch.namespace in self._shared)
+            or (watch.tried is not None and now - watch.tried > SILENCE_SECONDS)
         ]
+
+    def refusals(self) -> dict[str, bool]:
+        """Whether each watched namespace refuses the operator. The name is empty for the whole cluster."""
+        watches = self._watches.values()
+        refused = {*self.namespaces.refused, *(watch.namespace or "" for watch in watches if watch.refusal)}
+        return {name: name in refused for name in sorted({watch.namespace or "" for watch in watches})}
 
     async def run(self, after_start: Callable[[], None]) -> None:
         """Watch until cancelled. kopf takes the signals each time it starts; `after_start` can take them back."""
-        await asyncio.gather(*(self._keep_watching(*scope, after_start) for scope in self._scopes))
+        await self.namespaces.start()
+        await asyncio.gather(self._follow(), *(self._keep_watching(*scope, after_start) for scope in self._scopes))
+
+    async def _follow(self) -> None:
+        await self.listed.wait()
+        await self.namespaces.follow()
 
     async def _keep_watching(
         self, resources: Sequence[ResourceKind], namespaces: list[str], after_start: Callable[[], None]
@@ -125,11 +133,10 @@ class Watches:
             )
 
         async def take(event: kopf.RawEvent, param: ResourceKind, **_: Any) -> None:
-            table, body = self._cache.tables[param], event["object"]
             if event["type"] == "DELETED":
-                table.delete(body["metadata"]["uid"])
+                self.namespaces.delete(param, dict(event["object"]))
             elif event["type"] is not None:  # What is listed is already there.
-                table.put(body)
+                self.namespaces.put(param, dict(event["object"]))
 
         for resource in resources:
             kopf.on.event(*resource, id=resource.plural, param=resource, registry=registry)(take)  # type: ignore[arg-type]
@@ -140,6 +147,9 @@ class Watches:
         if watch is None:
             return await send(request)
         watch.tried = time.monotonic()
+        while not self._is_wanted(watch):  # kopf would ask, and log the refusal, every few seconds for ever.
+            await asyncio.sleep(0.2)
+            watch.tried = time.monotonic()
         response = await send(request)
         if response.status in (401, 403, 404, 410):
             watch.refusal = f"{response.status} {response.reason}"
@@ -147,7 +157,20 @@ class Watches:
             watch.refusal = None
         elif response.ok:
             self._take_page(watch, json.loads(await response.read()), first="continue" not in request.url.query)
+        if not self.listed.is_set():
+            self._check_listed()
         return response
+
+    def _is_wanted(self, watch: _Watch) -> bool:
+        return watch.namespace in self._shared or watch.namespace in self.namespaces.handled
+
+    def _check_listed(self) -> None:
+        """A team's namespace that refuses a list is left out, and joins when it can."""
+        for watch in self._watches.values():
+            if watch.namespace and watch.namespace not in self._shared and watch.refusal and not watch.listed:
+                self.namespaces.leave(watch.namespace)
+        if all(watch.listed for watch in self._watches.values() if self._is_wanted(watch)):
+            self.listed.set()
 
     def _take_page(self, watch: _Watch, page: dict[str, Any], *, first: bool) -> None:
         table = self._cache.tables[watch.resource]
@@ -155,12 +178,10 @@ class Watches:
             watch.listing = set()
         for body in page["items"]:
             watch.listing.add(body["metadata"]["uid"])
-            table.put(body)
+            self.namespaces.put(watch.resource, body)
         if not page["metadata"].get("continue"):
             table.keep_only(watch.listing, watch.namespace, int(page["metadata"]["resourceVersion"]))
             watch.listing, watch.listed = set(), True
-            if all(other.listed for other in self._watches.values()):
-                self.listed.set()
 
 
 def _kopf_settings() -> kopf.OperatorSettings:
@@ -175,9 +196,8 @@ def _kopf_settings() -> kopf.OperatorSettings:
     settings.queueing.idle_timeout = 0.1
     settings.watching.chunk_size = 200
     settings.watching.server_timeout = RENEWAL_SECONDS
-    for resource in (JOBS, PODS):
-        settings.watching.label_selectors[tuple(resource)] = f"{names.MANAGED_BY}={names.MANAGER},{names.RUN_UID}"  # type: ignore[index]
-    settings.watching.field_selectors[tuple(EVENTS)] = (  # type: ignore[index]
-        "type=Warning,reason!=FailedScheduling,reason!=BackOff,reason!=Unhealthy"
-    )
+    selectors = {"labelSelector": settings.watching.label_selectors, "fieldSelector": settings.watching.field_selectors}
+    for resource, query in SELECTORS.items():
+        for kind, text in query.items():
+            selectors[kind][tuple(resource)] = text  # type: ignore[index]
     return settings

@@ -40,6 +40,10 @@ class WorkQueue(Generic[K]):
             if key not in self._busy:
                 self._due.put_nowait(key)
 
+    def pending(self) -> set[K]:
+        """The keys that are due, being handled, or to be tried again after a failure."""
+        return {*self._wanted, *self._busy, *self._failures}
+
     async def work(self, handle: Callable[[K], Awaitable[float | None]], workers: int) -> None:
         """Handle keys until cancelled. `handle` returns the seconds after which to look again, if at all."""
         await asyncio.gather(*(self._work(handle) for _ in range(workers)))

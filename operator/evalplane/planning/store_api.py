@@ -6,6 +6,8 @@ the whole.
 
 from datetime import datetime
 
+from pydantic import Field
+
 from evalplane.api.base import Record
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun
@@ -31,6 +33,28 @@ class PruneRequest(Record):
     dry_run: bool
     slos: list[EvalSLO] = []
     """Their windows stay, like those of the cluster's own."""
+
+
+NAMESPACE_PATTERN = r"^[a-z0-9][-a-z0-9]{0,62}$"
+FOLDER_PATTERN = r"^[a-z0-9][-_a-z0-9]{0,127}$"
+
+
+class StoredNamespace(Record):
+    """What the store has of one namespace, of those that have had a name."""
+
+    namespace: str
+    folder: str
+    in_use: bool
+    """Whether the namespace that has the name now uses this folder."""
+    runs: int
+    size: int
+    """In bytes."""
+
+
+class FolderRequest(Record):
+    namespace: str = Field(pattern=NAMESPACE_PATTERN)
+    folder: str | None = Field(None, pattern=FOLDER_PATTERN)
+    dry_run: bool = False
 
 
 class PlanRequest(Record):

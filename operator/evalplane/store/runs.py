@@ -35,7 +35,7 @@ from evalplane.store.answers import AnswerCache
 from evalplane.store.images import ImageStore
 from evalplane.store.leases import Leases
 from evalplane.store.name_index import created, index_ledger
-from evalplane.store.objects import open_objects
+from evalplane.store.objects import ObjectStore, open_objects
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +60,13 @@ class _Uses:
 
 
 class Store:
-    def __init__(self, location: str, *, check: bool = True) -> None:
-        """Open a folder or s3://bucket/prefix. Nothing is written until a run is, nor without `check` read."""
+    def __init__(self, location: str, *, check: bool = True, objects: ObjectStore | None = None) -> None:
+        """Open a folder or s3://bucket/prefix. Nothing is written until a run is, nor without `check` read.
+
+        `objects` are the location's, as the operator lets its namespaces see them.
+        """
         self.location = location
-        self.objects = open_objects(location)
+        self.objects = objects or open_objects(location)
         self.leases = Leases(self.objects)
         self.images = ImageStore(self.objects)
         self.listeners: list[Callable[[EvalRun], object]] = []

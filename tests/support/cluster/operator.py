@@ -1,6 +1,7 @@
 """The operator as a process beside a control plane, under the chart's RBAC, with the test as kubelet and runner."""
 
 import base64
+import copy
 import json
 import socket
 import sys
@@ -20,6 +21,7 @@ from tests.support.polling import HTTP
 
 ENDPOINT = {"endpoint": {"url": "http://llm.test/v1", "model": "chat"}}
 WEIGHTS = {"source": "pvc://checkpoints/step-1"}
+_PORT_NAMES = {"collector": "collectorPort", "metrics": "metricsPort", "store": "readingPort"}
 
 
 def evalrun(name="run", model=ENDPOINT, benchmarks=("gsm8k",), **spec):
@@ -37,14 +39,15 @@ def _free_ports(count):
 
 
 class OperatorProcess:
-    """It lives in the namespace of `home`, and watches that of `api`."""
+    """It lives in the namespace of `home`, and watches that of `api` unless the chart's `values` say otherwise."""
 
-    def __init__(self, api, folder, home=None):
+    def __init__(self, api, folder, home=None, values=None):
         self.api, self.home, self.folder = api, home or api, folder
         self.log = folder / "operator.log"
-        watched = json.dumps([api.namespace])
-        rbac = "--show-only=templates/rbac.yaml", f"--set-json=watchNamespaces={watched}"
-        self.rbac = self.home.helm("template", "evalplane", CHART, *rbac).stdout
+        self._watched = values or {"watchNamespaces": [api.namespace]}
+        rbac = "--show-only=templates/rbac.yaml", "--values=-"
+        self.rbac = self.home.helm("template", "evalplane", CHART, *rbac, input=json.dumps(self._watched)).stdout
+        self.env = {}
         self.grant()
         self._kubeconfig = self.home.write_kubeconfig(folder / "kubeconfig", service_account="evalplane")
         self._running = ExitStack()
@@ -67,10 +70,10 @@ class OperatorProcess:
         """The collector's URL, if the operator listens on every address."""
         return f"http://{self.api.host_address}:{self._ports['collectorPort']}"
 
-    def start(self, **settings):
+    def start(self, role="ok", **settings):
         settings = {
             "namespace": self.home.namespace,
-            "watchNamespaces": [self.api.namespace],
+            **self._watched,
             "store": self.store.location,
             "collectorUrl": "http://collector.test:8080",
             "listenAddress": "127.0.0.1",
@@ -83,10 +86,63 @@ class OperatorProcess:
         path.write_text(json.dumps(settings))
         command = sys.executable, "-m", "evalplane.controller", path
         self.process = self._running.enter_context(
-            self.api.spawn(*command, log=self.log, env={"KUBECONFIG": str(self._kubeconfig)})
+            self.api.spawn(*command, log=self.log, env={"KUBECONFIG": str(self._kubeconfig), **self.env})
         )
-        wait_until(self._is_ready, "the operator to be ready", interval=0.05)
+        wait_until(lambda: self.is_ready(role), "the operator to be ready", interval=0.05)
         return self
+
+    def start_in_pod(self, name="operator", role="ok", **settings):
+        """Start it as if in a pod behind the chart's Service, so that the API server's proxy reaches its store."""
+        if self.home.get("service", "evalplane") is None:
+            self.home.apply(self.home.helm("template", "evalplane", CHART, "--show-only=templates/service.yaml").stdout)
+        if self.home.get("pod", name) is None:
+            self._make_pod(name)
+        self.env["HOSTNAME"] = name
+        return self.start(role, listenAddress="0.0.0.0", podSelector="app.kubernetes.io/name=evalplane", **settings)
+
+    def _make_pod(self, name):
+        ports = [{"name": each, "containerPort": self._ports[setting]} for each, setting in _PORT_NAMES.items()]
+        confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": True}
+        confined["seccompProfile"] = {"type": "RuntimeDefault"}
+        container = {"name": "operator", "image": "none", "ports": ports, "securityContext": confined}
+        labels = {"app.kubernetes.io/name": "evalplane", "app.kubernetes.io/instance": "evalplane"}
+        # Only a pod on a node becomes an endpoint. This node goes with the namespace.
+        home = self.home.get("namespace", self.home.namespace)["metadata"]
+        owner = {"apiVersion": "v1", "kind": "Namespace", "name": home["name"], "uid": home["uid"]}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": home["name"], "ownerReferences": [owner]}}
+        spec = {"containers": [container], "nodeName": home["name"], "terminationGracePeriodSeconds": 0}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec}
+        self.home.apply(node, pod)
+        self.seeing(self.home).run_pod(pod, self.api.host_address)
+
+    def served_ports(self):
+        """The collector's ports among the Service's endpoints."""
+        slices = self.home.list("endpointslices", "kubernetes.io/service-name=evalplane")
+        ports = (port for each in slices if each["endpoints"] for port in each["ports"])
+        return [port["port"] for port in ports if port["name"] == "collector"]
+
+    @property
+    def collector_port(self):
+        return self._ports["collectorPort"]
+
+    def seeing(self, api):
+        """The same process, for looking at the runs of another namespace."""
+        view = copy.copy(self)
+        view.api = api
+        return view
+
+    def replica(self):
+        """Another process with the same rights and store, which is not started yet."""
+        other = copy.copy(self)
+        (folder := self.folder / "replica").mkdir()
+        other.folder, other.log, other.env, other._running = (
+            folder,
+            folder / "operator.log",
+            dict(self.env),
+            ExitStack(),
+        )
+        other._ports = dict(zip(self._ports, _free_ports(len(self._ports)), strict=True))
+        return other
 
     def kill(self):
         self.process.kill()
@@ -151,10 +207,11 @@ class OperatorProcess:
         status |= {"startTime": _ago(60), "containerStatuses": [container | {"ready": False, "restartCount": 0}]}
         self.api.patch("pod", pod["metadata"]["name"], {"status": status}, subresource="status")
 
-    def _is_ready(self):
+    def is_ready(self, role="ok"):
+        """As the leader, or as a `standby`."""
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):
-            return self.get("/readyz").is_success
+            return self.get("/readyz").text == role
 
 
 class Runner:

@@ -113,6 +113,15 @@ class MetricsExporter:
     def count_idle(self, namespace: str, gpu_seconds: float) -> None:
         self._idle_gpu.labels(namespace).inc(max(0, gpu_seconds))
 
+    def forget(self, namespace: str) -> None:
+        """Drop the series of a namespace that is no longer handled, since its name may go to another team."""
+        self.latest.forget(namespace)
+        with suppress(KeyError):
+            self._gpu.remove(namespace)
+            self._idle_gpu.remove(namespace)
+            for phase in (Phase.SUCCEEDED, Phase.FAILED):
+                self._finished.remove(namespace, phase.value)
+
     def tidy(self) -> None:
         """Let go of what is deleted, replaced or beyond the cap."""
         if self._cache:

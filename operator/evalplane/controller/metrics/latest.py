@@ -207,6 +207,14 @@ class LatestResults:
             else:
                 self._put(self.results, key, replace(result, deleted=True, census=None))
 
+    def forget(self, namespace: str) -> None:
+        def own(table: Mapping[Hashable, R]) -> list[Hashable]:
+            return [key for key, record in table.items() if record.origin.key.namespace == namespace]
+
+        self._drop(self.results, own(self.results))
+        self._drop(self.successes, own(self.successes))
+        self._drop(self.streaks, own(self.streaks))
+
     def keep_stored(self, stored: Collection[RunKey]) -> None:
         """A deleted run's scores last as long as the store has the run."""
         self._drop(self.results, [k for k, r in self.results.items() if r.deleted and r.origin.key not in stored])

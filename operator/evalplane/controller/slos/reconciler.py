@@ -78,6 +78,10 @@ class SloReconciler:
         """For a gate, by name. They are measured now, since a status may be from before a restart or an edit."""
         return {each.slo.name: each.status for each in await self._measure(namespace)}
 
+    def forget(self, namespace: str) -> None:
+        """Read its ledger anew when it is next measured."""
+        self._namespaces.pop(namespace, None)
+
     def _on_record(self, run: EvalRun) -> None:
         namespace = RunKey.of(run).namespace
         if run.status.finished and self._cache.slos.group(namespace):

@@ -1,0 +1,71 @@
+"""Two operator processes on one Lease, beside a real API server."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from tests.support.cluster.operator import evalrun
+from tests.support.cluster.waiting import wait_until
+from tests.support.polling import HTTP
+
+
+@pytest.fixture
+def second(operator):
+    process = operator.replica()
+    yield process
+    process.stop()
+    print(text := process.log.read_text())
+    assert not [line for line in map(json.loads, text.splitlines()) if "exception" in line]
+
+
+def test_a_second_pod_stands_by_and_leads_as_soon_as_the_first_stops(api, operator, second):
+    operator.start_in_pod("first", leaseDuration="5m")
+    second.start_in_pod("second", "standby")
+    api.apply(evalrun())
+    operator.runner().report("Asking")
+    operator.wait("run", "Asking")
+    (job,) = operator.jobs()
+    wait_until(lambda: operator.served_ports() == [operator.collector_port], "the Service to select the leader", 30)
+    assert (operator.samples("evalplane_leader"), second.samples("evalplane_leader")) == ([({}, 1)], [({}, 0)])
+    assert not second.samples("evalplane_runs") and "Starting" not in second.log.read_text()
+
+    operator.stop()
+    assert operator.process.returncode == 0
+    wait_until(lambda: operator.served_ports() == [second.collector_port], "the Service to select the standby", 30)
+    assert [each["metadata"]["uid"] for each in second.jobs()] == [job["metadata"]["uid"]]
+    second.runner().finish()
+    second.wait("run", "Succeeded")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("single_node", [True, False])
+def test_a_leader_that_cannot_renew_stores_answers_only_if_no_other_node_could_lead(api, operator, single_node):
+    operator.start(leaseDuration="5s", singleNodeStore=single_node)
+    api.apply(evalrun())
+    runner = operator.runner()
+    runner.report("Asking")
+    with api.api_server_down():
+        time.sleep(6)
+        reply = HTTP.get(f"{operator.collector_url}/v1/plan", headers={"Authorization": "Bearer none"})
+        assert reply.status_code == (401 if single_node else 503)
+        assert operator.get("/healthz").is_success
+    runner.finish()
+    operator.wait("run", "Succeeded")
+    assert operator.process.poll() is None
+
+
+@pytest.mark.slow
+def test_a_sole_leader_that_slept_past_its_lease_stops_when_it_wakes(api, operator, second):
+    operator.start(leaseDuration="5s", singleNodeStore=True)
+    second.start("standby", singleNodeStore=True)
+    operator.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(second.is_ready, "the standby to lead", 30)
+        api.apply(evalrun())
+        second.wait("run", "Starting")
+    finally:
+        operator.process.send_signal(signal.SIGCONT)
+    assert operator.process.wait(30) != 0
+    assert "Another operator has taken the Lease" in (text := operator.log.read_text()) and "Starting" not in text
