@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
-from evalplane.api.errors import InputError, Reason
+from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.run import EvalRun
+from evalplane.api.status import Phase
 from evalplane.planning.plan import RunKey
 from evalplane.results.confidential import SharedSource
 from evalplane.results.index import ResultsIndex
@@ -16,7 +19,7 @@ _ADDRESS = re.compile(r"https?://[^\s,)]+")
 
 
 class ReportContents(NamedTuple):
-    index: ResultsIndex
+    results: ResultsIndex
     uids: list[str]
     """The runs whose samples it holds."""
     baseline: str | None
@@ -37,7 +40,8 @@ def choose_contents(
     else:
         bases = named_uids[:1] if len(set(named_uids)) > 1 else own_baselines
     uids = list(dict.fromkeys([*named_uids, *own_baselines, *bases])) if named else []
-    chosen = [run for run in whole.runs if everything or RunKey.of(run).uid in uids]
+    left_out = set() if everything else stored.difference(uids)
+    chosen = [_without(left_out, run) for run in whole.runs if RunKey.of(run).uid not in left_out]
     index = ResultsIndex(ChosenRuns(source, chosen, named), apart=uids)
     opens_with = (row.name for row in index.matrix.models if any(run.uid in bases for run in row.runs))
     return ReportContents(index, uids, next(opens_with, None))
@@ -48,8 +52,7 @@ class ChosenRuns(SharedSource):
 
     def __init__(self, source: ResultsSource, chosen: Sequence[EvalRun], named: Sequence[EvalRun]) -> None:
         super().__init__(source, named)
-        uids = {RunKey.of(run).uid for run in chosen}
-        self._chosen = [_without_other_runs(run, uids) for run in chosen]
+        self._chosen = list(chosen)
 
     def runs(self) -> list[EvalRun]:
         return self._chosen
@@ -66,9 +69,9 @@ def baseline_uid(run: EvalRun) -> str | None:
     return baseline.uid if baseline else None
 
 
-def _without_other_runs(run: EvalRun, uids: Collection[str]) -> EvalRun:
+def _without(left_out: Collection[str], run: EvalRun) -> EvalRun:
     """A baseline may have had a baseline of its own, which its gate tells of."""
-    if baseline_uid(run) in (None, *uids):
+    if baseline_uid(run) not in left_out:
         return run
     run = run.model_copy(deep=True, update={"spec": run.spec.model_copy(update={"baseline": None, "gate": None})})
     run.status.gate = None
@@ -80,15 +83,17 @@ def _without_other_runs(run: EvalRun, uids: Collection[str]) -> EvalRun:
 
 
 def judge_addresses(source: ResultsSource, runs: Sequence[EvalRun]) -> set[str]:
-    """As messages and verdicts may quote them."""
-    return {address.rstrip("/") for run in runs for address in _judge_addresses(source, run) if address}
+    """Whole, as verdicts quote them, and their hosts, as messages do. A host of one word could be any text."""
+    addresses = {address.rstrip("/") for run in runs for address in _judge_addresses(source, run) if address}
+    hosts = {host for parts in map(urlsplit, addresses) for host in (parts.netloc, parts.hostname or "")}
+    return addresses | {host for host in hosts if "." in host or ":" in host.strip(":")}
 
 
 def _judge_addresses(source: ResultsSource, run: EvalRun) -> Iterator[str | None]:
-    # A run may have its judge from an earlier one.
-    plan = source.frozen_plan(run) if run.spec.model.run else None
-    for judge in filter(None, (run.spec.judge, plan and plan.judge)):
-        yield judge.endpoint
-        yield judge.embeddings.endpoint if judge.embeddings else None
-    for result in run.status.results:
-        yield from _ADDRESS.findall(result.judge.identity) if result.judge else ()
+    judge, identities = run.spec.judge, [each.judge.identity for each in run.status.results if each.judge]
+    if not judge and (identities or run.status.phase != Phase.SUCCEEDED):
+        with suppress(Fault):  # Only its plan has the default judge, or that of an earlier run.
+            judge = plan.spec.judge if (plan := source.frozen_plan(run)) else None
+    if judge:
+        yield from (judge.endpoint, judge.embeddings.endpoint if judge.embeddings else None)
+    yield from _ADDRESS.findall(" ".join(identities))

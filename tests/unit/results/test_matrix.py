@@ -11,6 +11,7 @@ from hypothesis import given, settings
 
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
+from evalplane.api.status import Phase
 from evalplane.cli import matrix as verbs
 from evalplane.planning.plan import CatalogEntry
 from evalplane.results.index import ResultsIndex
@@ -373,3 +374,14 @@ def test_a_loss_on_a_second_metric_and_a_failed_gate_are_printed(shelf, printed)
     row = r"| new \[Gate Failed\] | 100.0% (+0.0, faithful ▼-60.0) |"
     assert row in printed("markdown", baseline="base").splitlines()
     assert "worse on faithful (paired)" in printed("csv", baseline="base")
+
+
+def test_a_report_withholds_the_address_of_a_judge_that_only_the_plan_names(shelf, tmp_path):
+    warning = "Cannot connect to host judge.corp.example:81, for http://judge.corp.example:81/v1/chat/completions."
+    judge = {"endpoint": "http://judge.corp.example:81/v1", "model": "grader"}
+    run = shelf.add("m", {"a": {"marks": [1], "warnings": [warning]}}, judge=judge)
+    run.status.phase = Phase.FAILED
+    shelf.store.record(run.model_copy(update={"spec": run.spec.model_copy(update={"judge": None})}))
+    verbs.report(file := tmp_path / "r.html", ["m"], store=shelf.store.location)
+    assert "Cannot connect to host [withheld], for [withheld]/chat" in file.read_text()
+    assert "corp.example" not in file.read_text()
