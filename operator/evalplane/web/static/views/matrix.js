@@ -169,7 +169,7 @@ function matrixCard(matrix, baseline) {
   );
   const frame = h("div.frame", { "data-scroll": true }, table);
   const failure = h("p.notice.bad", { role: "status", hidden: true });
-  const watch = comparer(matrix, baseline, frame, edge, failure);
+  const { watch, isBusy } = comparer(matrix, baseline, frame, edge, failure);
   const addRows = (some) =>
     table.tBodies[0].append(...some.map((row) => watch(h("tr", {}, rowCells(row, matrix, baseline, edge)), row)));
   // The first view does not wait for rows that are out of sight. A later one must be whole, to keep its place.
@@ -177,11 +177,13 @@ function matrixCard(matrix, baseline) {
   addRows(rows.slice(0, first));
   const addMore = (from) => {
     if (from >= rows.length || !table.isConnected) return;
+    // A longer table is slower to lay out for each row that gets its marks.
+    if (isBusy() && !frame.scrollTop && !view.has("filter")) return setTimeout(addMore, 100, from);
     addRows(rows.slice(from, from + ROWS_AT_FIRST));
     filterRows(table);
     setTimeout(addMore, 0, from + ROWS_AT_FIRST);
   };
-  requestAnimationFrame(() => setTimeout(addMore, 0, first));
+  requestAnimationFrame(() => setTimeout(addMore, 100, first));
   const { style } = document.documentElement;
   style.setProperty("--columns", matrix.benchmarks.length);
   style.setProperty("--letters", Math.max(0, ...rows.concat(baseline ?? []).map((row) => row.name.length)));
@@ -226,7 +228,7 @@ function comparer(matrix, baseline, frame, edge, failure) {
     // A report has every row at hand, and may be printed.
     { root: frame, rootMargin: settings.served ? "120px 0px" : "1000000px 0px" },
   );
-  return (element, row) => {
+  const watch = (element, row) => {
     if (baseline && row.cells.size && !matrix.compared.has(changesRoute(row, baseline))) {
       element.ariaBusy = "true";
       rows.set(element, row);
@@ -234,6 +236,7 @@ function comparer(matrix, baseline, frame, edge, failure) {
     }
     return element;
   };
+  return { watch, isBusy: () => working > 0 };
 }
 
 // Rows are hidden, since drawing them anew would be too slow for each key that is typed.
