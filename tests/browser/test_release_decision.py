@@ -213,6 +213,27 @@ def test_the_page_fits_a_phone_and_axe_finds_nothing(shelf, url, page, expect, l
     assert accessibility_faults(page) == []
 
 
+def test_the_browser_lets_the_page_load_nothing_from_elsewhere(shelf, url, tab, tmp_path):
+    report(file := tmp_path / "report.html", store=shelf.store.location)
+    attempts = """async elsewhere => {
+        const blocked = [];
+        addEventListener("securitypolicyviolation", event => blocked.push(event.effectiveDirective));
+        const added = (tag, fields) => new Promise(done =>
+            document.head.append(Object.assign(document.createElement(tag), fields, {onload: done, onerror: done})));
+        await fetch(elsewhere).catch(() => {});
+        await added("img", {src: elsewhere});
+        await added("script", {src: elsewhere});
+        await added("link", {rel: "stylesheet", href: elsewhere});
+        await new Promise(done => setTimeout(done, 200));
+        return blocked.sort();
+    }"""
+    with served(shelf.backend) as elsewhere:
+        for address in url, file.as_uri():
+            tab.goto(address)
+            assert tab.evaluate(attempts, elsewhere) == ["connect-src", "img-src", "script-src-elem", "style-src-elem"]
+    tab.goto("about:blank")
+
+
 @pytest.mark.slow
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(runs=STORES)
