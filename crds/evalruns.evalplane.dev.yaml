@@ -3497,5 +3497,8 @@ spec:
                     message:
                       type: string
                       description: Why it failed or waits, or what was left out.
+              url:
+                type: string
+                description: The run on the shared page, where a cluster has one.
             default:
               observedGeneration: -1

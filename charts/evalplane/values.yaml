@@ -109,7 +109,47 @@ operator:
 # Whether pods name their user and group. Turn it off where the platform assigns them, as OpenShift does.
 assignUser: true
 
+# TLS on evalplane's own ports. With no Secret and no issuer, the operator keeps an authority of its own.
+tls:
+  enabled: false
+  # A Secret in this namespace with tls.crt, tls.key and ca.crt.
+  secretName: ""
+  certManager:
+    # Such as {name: company-ca, kind: ClusterIssuer}.
+    issuerRef: {}
+
+# The page, for everyone who signs in. docs/operate/shared-page.md explains it.
+ui:
+  enabled: false
+  # Where people open it, such as https://evals.example.com. The provider's redirect URI is this and /signed-in.
+  url: ""
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret in this namespace with client-secret and cookie-secret.
+    secretName: ""
+    scopes: [openid, email]
+    # How claims become the users and groups of RoleBindings.
+    usernameClaim: email
+    usernamePrefix: ""
+    groupsClaim: groups
+    groupsPrefix: ""
+  sessionLifetime: 8h
+  # For the host of `url`.
+  ingress: {enabled: false, className: "", tlsSecretName: "", annotations: {}}
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  podLabels: {}
+
 metrics:
+  # Whether /metrics needs the token of an account that may get that non-resource URL.
+  requireLogin: false
   # The most label sets of evalplane_score.
   maxScoreSeries: 10000
   # The most series of all kinds that describe results and ended runs.

@@ -31,7 +31,7 @@ def backend_of(operator, monkeypatch):
         yield HTTP.request(method, url, **options).raise_for_status()
 
     backend = ClusterBackend()
-    backend.store._api = SimpleNamespace(stream=stream)
+    backend.store._api = SimpleNamespace(stream=stream, call=backend._api.call)
     return backend
 
 

@@ -90,7 +90,7 @@ Each expression keeps only the labels that name its subject, so an alert is the 
 - name: MetricDisagreesWithUsers
   expr: |-
     max by (namespace, suite, model, benchmark, metric, limit, owner, severity) (evalplane_feedback_agreement_high{primary="true"{{ $and }}})
-    < {{ $rules.MetricDisagreesWithUsers.agreement }}
+    < {{ ($rules.MetricDisagreesWithUsers).agreement }}
   summary: A metric says little of what users think.
   description: On [[ $labels.namespace ]]/[[ $labels.benchmark ]], [[ $labels.metric ]] agrees with users' feedback at most [[ humanizePercentage $value ]] of the time, where chance gives 50%.
 

@@ -19,7 +19,23 @@ storePatience: {{ .Values.store.patience | quote }}
 {{- with .Values.store.retention }}
 retention: {{ quote . }}
 {{- end }}
-collectorUrl: http://{{ include "evalplane.name" . }}.{{ .Release.Namespace }}.svc:8080
+{{- if include "evalplane.tls" . }}
+collectorUrl: https://{{ include "evalplane.host" . }}:8443
+tls:
+  secret: {{ include "evalplane.tlsSecret" . | quote }}
+  {{- with include "evalplane.authoritySecret" . }}
+  authoritySecret: {{ . }}
+  hosts: {{ include "evalplane.tlsHosts" $ }}
+  {{- end }}
+{{- else }}
+collectorUrl: http://{{ include "evalplane.host" . }}:8080
+{{- end }}
+{{- if .Values.metrics.requireLogin }}
+metricsLogin: true
+{{- end }}
+{{- if (.Values.ui).enabled }}
+pageUrl: {{ quote .Values.ui.url }}
+{{- end }}
 collectorPort: 8080
 readingPort: 8081
 metricsPort: 9090

@@ -30,6 +30,11 @@ spec:
             description: >-
               {{ $rule.description | replace "[[" "{{" | replace "]]" "}}" }}
             runbook_url: {{ printf "%s#evalplane%s" $alerts.runbookUrl (lower $rule.name) | quote }}
+            {{- if ($.Values.ui).enabled }}
+            {{- /* An alert about the operator has the operator's namespace, or none. */}}
+            {{- $path := printf "{{ if and $labels.namespace (ne $labels.namespace %q) }}namespaces/{{ $labels.namespace }}/{{ end }}" $.Release.Namespace }}
+            page_url: {{ printf "%s/%s" (trimSuffix "/" $.Values.ui.url) $path | quote }}
+            {{- end }}
         {{- end }}
         {{- end }}
         {{- end }}

@@ -1,6 +1,7 @@
 {{- /* What `evalplane --cluster` needs in order to reach the store. docs/guides/cluster-cli.md explains it. */}}
 {{- define "evalplane.reachRules" -}}
-- {apiGroups: [""], resources: [services/proxy], verbs: [get, create], resourceNames: ["{{ include "evalplane.name" . }}:store"]}
+- {apiGroups: [""], resources: [services/proxy], verbs: [get, create], resourceNames: ["{{ include "evalplane.storeProxy" . }}"]}
+- {apiGroups: [""], resources: [services], verbs: [get], resourceNames: [{{ include "evalplane.name" . }}]}
 - {apiGroups: [evalplane.dev], resources: [benchmarks, rubrics], verbs: [get, list]}
 {{- end }}
 

@@ -91,18 +91,21 @@ spec:
             - {name: collector, containerPort: 8080}
             - {name: metrics, containerPort: 9090}
             - {name: store, containerPort: 8081}
+            {{- if include "evalplane.tls" . }}
+            - {name: collector-tls, containerPort: 8443}
+            {{- end }}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics{{ include "evalplane.probeScheme" . }}}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 300
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /readyz, port: metrics{{ include "evalplane.probeScheme" . }}}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /healthz, port: metrics{{ include "evalplane.probeScheme" . }}}
             periodSeconds: 15
             timeoutSeconds: 10
             failureThreshold: 4

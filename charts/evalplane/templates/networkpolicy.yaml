@@ -11,6 +11,9 @@ spec:
   ingress:
     - ports:
         - {protocol: TCP, port: 8080}
+        {{- if include "evalplane.tls" . }}
+        - {protocol: TCP, port: 8443}
+        {{- end }}
       from:
         - podSelector:
             matchLabels:

@@ -21,6 +21,10 @@
 - {apiGroups: [evalplane.dev], resources: [rubrics], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [{{ include "evalplane.name" . }}-key]}
+{{- if include "evalplane.tls" . }}
+{{- $authority := include "evalplane.authoritySecret" . }}
+- {apiGroups: [""], resources: [secrets], verbs: [get{{ if $authority }}, update{{ end }}], resourceNames: {{ list (include "evalplane.tlsSecret" .) $authority | compact | toJson }}}
+{{- end }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: [{{ include "evalplane.name" . }}]}
 - {apiGroups: [""], resources: [pods], verbs: [list, patch]}

@@ -10,4 +10,10 @@ spec:
   ports:
     - {name: collector, port: 8080, targetPort: collector}
     - {name: metrics, port: 9090, targetPort: metrics}
+    {{- if include "evalplane.tls" . }}
+    - {name: collector-tls, port: 8443, targetPort: collector-tls}
+    # By this name the command line knows of TLS. One that does not finds no port, and so sends nothing in plain HTTP.
+    - {name: store-tls, port: 8081, targetPort: store}
+    {{- else }}
     - {name: store, port: 8081, targetPort: store}
+    {{- end }}

@@ -13,5 +13,15 @@ spec:
       interval: {{ quote .interval }}
       # A score's `namespace` is its run's, not the operator's.
       honorLabels: true
+      {{- if include "evalplane.tls" $ }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ include "evalplane.host" $ }}
+        ca: {secret: {name: {{ include "evalplane.tlsSecret" $ | quote }}, key: ca.crt}}
+      {{- end }}
+      {{- if $.Values.metrics.requireLogin }}
+      authorization:
+        credentials: {name: {{ include "evalplane.name" $ }}-metrics, key: token}
+      {{- end }}
 {{- end }}
 {{- end }}

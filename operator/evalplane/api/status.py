@@ -306,6 +306,8 @@ class EvalRunStatus(Record):
     """What made the scores."""
     destinations: list[DestinationStatus] | None = None
     """What came of the export to each destination."""
+    url: str | None = None
+    """The run on the shared page, where a cluster has one."""
 
     @property
     def finished(self) -> bool:

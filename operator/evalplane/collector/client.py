@@ -15,6 +15,7 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.images import Image
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
+from evalplane.net.tls import trusting
 from evalplane.planning import environment, protocol
 from evalplane.planning.plan import Plan, features
 from evalplane.planning.protocol import (
@@ -43,22 +44,25 @@ _REASON_OF_STATUS = {
 class CollectorClient:
     """Every call is safe to repeat, and is repeated while the collector is away."""
 
-    def __init__(self, url: str, token: str, patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(self, url: str, token: str, patience: float = PATIENCE_SECONDS, authority: str | None = None) -> None:
         self._url = url.rstrip("/") + protocol.PREFIX
         self._token = token
         self._patience = patience
+        self._authority = authority
 
     @classmethod
     def from_environment(cls) -> Self:
         if environment.COLLECTOR_URL not in os.environ or environment.RUN_TOKEN not in os.environ:
             raise InputError("This process is started by the operator, or by `evalplane run`.")
-        return cls(os.environ[environment.COLLECTOR_URL], os.environ[environment.RUN_TOKEN])
+        authority = os.environ.get(environment.COLLECTOR_CA)
+        return cls(os.environ[environment.COLLECTOR_URL], os.environ[environment.RUN_TOKEN], authority=authority)
 
     def with_token(self, token: str) -> "CollectorClient":
-        return CollectorClient(self._url.removesuffix(protocol.PREFIX), token, self._patience)
+        return CollectorClient(self._url.removesuffix(protocol.PREFIX), token, self._patience, self._authority)
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=trusting(self._authority) if self._authority else True),
             headers={"Authorization": f"Bearer {self._token}", protocol.FEATURES_HEADER: ",".join(sorted(features()))},
             timeout=aiohttp.ClientTimeout(total=300, sock_connect=5),
         )

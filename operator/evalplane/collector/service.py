@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+from evalplane.api.base import digest
 from evalplane.api.errors import Fault, Reason
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
@@ -47,12 +48,23 @@ class Collector:
         """On a cluster, the warm servers. Each has a key and a token, as a run does."""
         self.race_listeners: list[Callable[[RunKey], object]] = []
         """Told when a run that is in a race is opened, and when it has ended a round."""
+        self.authority: str | None = None
+        """With TLS, the certificate that new pods are told to trust."""
         self._secret = secret
         self._wake = wake
         self._store_patience = store_patience
         self._runs: dict[RunKey, LiveRun] = {}
         self._caches: dict[tuple[str, str], AnswerCache] = {}
         self._tidying: set[asyncio.Task[None]] = set()
+
+    @property
+    def key_id(self) -> str:
+        """Tells one signing key from another, and gives nothing of it away."""
+        return self._sign("id", RunKey("", ""))[:16]
+
+    @property
+    def authority_id(self) -> str | None:
+        return self.authority and digest(self.authority, 16)
 
     def token(self, key: RunKey) -> str:
         return f"{key.namespace}/{key.uid}/{self._sign('token', key)}"

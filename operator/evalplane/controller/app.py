@@ -7,7 +7,7 @@ import secrets
 import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 
 from aiohttp import web
@@ -15,13 +15,15 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from evalplane.api.base import now, seconds
 from evalplane.api.errors import Fault, InputError, Reason
-from evalplane.collector import store_routes
+from evalplane.collector import audit, store_routes
+from evalplane.collector.access import AccessChecker
 from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
 from evalplane.collector.task_routes import TaskRoutes
 from evalplane.controller import names
 from evalplane.controller.built_ins import BuiltIns
 from evalplane.controller.cache import ClusterCache
+from evalplane.controller.certificates import Certificates
 from evalplane.controller.exports import ExportReconciler
 from evalplane.controller.kube_client import SECRETS, ApiError, AsyncKubeClient
 from evalplane.controller.leader import LeaderElection, LeadersObjects
@@ -30,6 +32,7 @@ from evalplane.controller.metrics import MetricsExporter, keep_reading
 from evalplane.controller.metrics.replica import ReplicaSeries
 from evalplane.controller.namespace_routes import NamespaceAccess, NamespaceRoutes
 from evalplane.controller.observed import CachedBenchmark
+from evalplane.controller.rotation import StaleJobs
 from evalplane.controller.runs.planner import RunPlanner
 from evalplane.controller.runs.reconciler import RunReconciler
 from evalplane.controller.runs.status_writer import PROGRESS_SECONDS, StatusWriter
@@ -72,6 +75,8 @@ class Operator:
         self._replica_series = ReplicaSeries(self.election, self.watches)
         self.exporter.register(self._replica_series)
         self.queue: WorkQueue[RunKey] = WorkQueue()
+        self._access = AccessChecker(cluster.server, cluster.anonymous_tls())
+        self._certificates: Certificates | None = None
         self._ready = False
 
     def collector_app(self, collector: Collector) -> web.Application:
@@ -85,6 +90,7 @@ class Operator:
         planner = RunPlanner(self.cache, self.store, self.settings)
         app = store_routes.make_app(collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview)
         NamespaceRoutes(access, self.namespaces, self.cache, self.owners).add_to(app)
+        app.middlewares.append(audit.of_store(self._access))
         return app
 
     def metrics_app(self) -> web.Application:
@@ -104,8 +110,18 @@ class Operator:
                 loop.add_signal_handler(number, stop.set)
 
         take_signals()
-        async with self._serving(self.metrics_app(), self.settings.metrics_port):
-            parts = self.watches.run(take_signals), self._campaign(), self._work(), stop.wait()
+        async with AsyncExitStack() as stack:
+            renewal = []
+            if tls := self.settings.tls:
+                # With a client that may write before there is a leader, since the probes' port needs the certificate.
+                self._certificates = Certificates(
+                    await stack.enter_async_context(AsyncKubeClient()), self.settings, tls
+                )
+                if not await self._certificates.load(stop):
+                    return
+                renewal.append(self._certificates.follow())
+            await stack.enter_async_context(self._serving(self.metrics_app(), self.settings.metrics_port))
+            parts = self.watches.run(take_signals), self._campaign(), self._work(), stop.wait(), *renewal
             tasks = [asyncio.create_task(part) for part in parts]
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in tasks:
@@ -132,6 +148,11 @@ class Operator:
             has_ended=self._has_ended,
             store_patience=seconds(settings.store_patience),
         )
+        stale = StaleJobs(self.cluster, cache, collector)
+        if self._certificates:
+            self._certificates.listeners.append(stale.trust)
+            stale.trust(self._certificates.authority)
+        await stale.start()
         built_ins, upkeep = BuiltIns(self.cluster, cache), WorkQueue[str]()
 
         def restore(benchmark: CachedBenchmark) -> None:
@@ -160,7 +181,7 @@ class Operator:
         self.namespaces.on_leave.append(let_go)
         self.namespaces.on_join.append(lambda namespace, _: joined.add(namespace))
         async with (
-            self._serving(self.election.guard(for_pods), settings.collector_port),
+            self._serving(self.election.guard(for_pods), (settings.tls or settings).collector_port) as to_pods,
             self._serving(self.election.guard(self.reading_app(collector)), settings.reading_port),
         ):
             self._ready = True
@@ -168,6 +189,8 @@ class Operator:
             await asyncio.gather(
                 self.queue.work(reconciler.reconcile, WORKERS),
                 upkeep.work(built_ins.reconcile, 1),
+                stale.run(),
+                self._serve_jobs_without_tls(to_pods, stale),
                 suites.run(),
                 exports.run(),
                 slos.run(),
@@ -178,6 +201,18 @@ class Operator:
                 keep_reading(self.exporter, self.store),
                 self._check_store(),
             )
+
+    async def _serve_jobs_without_tls(self, runner: web.AppRunner, stale: StaleJobs) -> None:
+        """For as long as there are Jobs from before TLS was turned on, so is the port that they call."""
+        while self.settings.tls:
+            if stale.any_without_tls():
+                await (site := web.TCPSite(runner, self.settings.listen_address, self.settings.collector_port)).start()
+                log.info("The collector's plain port is open, for the Jobs from before TLS.")
+                while stale.any_without_tls():
+                    await asyncio.sleep(RETRY_SECONDS)
+                await site.stop()
+                log.info("The collector's plain port is closed.")
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def _forget(self, namespace: str) -> None:
         """The last records of a namespace's runs are written before its name can stand for another folder."""
@@ -229,19 +264,22 @@ class Operator:
         return run is None or run.whole is None or run.whole.spec.suspend
 
     @asynccontextmanager
-    async def _serving(self, app: web.Application, port: int) -> AsyncIterator[None]:
+    async def _serving(self, app: web.Application, port: int) -> AsyncIterator[web.AppRunner]:
+        tls = self._certificates.server.context if self._certificates else None
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.3)
         await runner.setup()
         try:
             try:
-                await web.TCPSite(runner, self.settings.listen_address, port).start()
+                await web.TCPSite(runner, self.settings.listen_address, port, ssl_context=tls).start()
             except OSError as error:
                 raise InputError(f"Cannot listen on port {port}: {error.strerror}.") from None
-            yield
+            yield runner
         finally:
             await runner.cleanup()
 
-    async def _metrics(self, _: web.Request) -> web.Response:
+    async def _metrics(self, request: web.Request) -> web.Response:
+        if self.settings.metrics_login:
+            await self._access.require_url(request.headers.get("Authorization", "").removeprefix("Bearer "), "/metrics")
         if self.election.standing_by:  # Only the leader has the results, so that none is counted twice.
             body = generate_latest(self._replica_series)
         elif self._ready:

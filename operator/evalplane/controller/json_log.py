@@ -19,6 +19,7 @@ class JsonFormatter(logging.Formatter):
         if isinstance(key := getattr(record, "key", None), RunKey):
             line |= key._asdict()
         line |= {name: str(getattr(record, name)) for name in ("run", "phase", "reason") if hasattr(record, name)}
+        line |= getattr(record, "audit", {})
         if record.exc_info:
             line["exception"] = redact(self.formatException(record.exc_info))
         return json.dumps(line)

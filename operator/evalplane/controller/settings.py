@@ -10,6 +10,7 @@ from evalplane.api.documents import read_yaml, validate
 from evalplane.api.errors import InputError
 from evalplane.api.judge import JudgeSpec
 from evalplane.api.pod import Resources
+from evalplane.planning.plan import RunKey
 
 MAX_SERIES = 100_000
 
@@ -79,6 +80,18 @@ class LabelSelector(Spec):
         return ",".join([*equal, *(each.query for each in self.match_expressions)])
 
 
+class TlsSettings(Spec):
+    secret: Name
+    """In the operator's namespace, with tls.crt, tls.key and ca.crt."""
+    authority_secret: Name | None = None
+    """If set, the operator keeps an authority of its own there, and writes `secret` itself."""
+    hosts: list[LongStr] = []
+    """The names in a certificate that it writes."""
+    collector_port: int = Field(8443, ge=1, le=65535)
+    """The plain one is then open only while a Job from before still uses it."""
+    check_every: Duration = "30s"
+
+
 class OperatorSettings(Spec):
     namespace: Name
     """The operator's own, where it keeps the built-in Benchmarks and its key."""
@@ -107,6 +120,11 @@ class OperatorSettings(Spec):
     """Where `evalplane --cluster` reaches the store. 0 is any free port."""
     metrics_port: int = Field(9090, ge=1, le=65535)
     """For /metrics, /healthz and /readyz."""
+    metrics_login: bool = False
+    """Whether /metrics needs the token of an account that may get that non-resource URL."""
+    tls: TlsSettings | None = None
+    page_url: Url | None = None
+    """Where people open the shared page."""
     listen_address: ShortStr | None = None
     """By default, every address."""
     key_secret: Name = "evalplane-collector-key"
@@ -153,6 +171,9 @@ class OperatorSettings(Spec):
         if len(documents) != 1:
             raise InputError(f"{path}: write one YAML mapping of settings.")
         return validate(cls, documents[0], str(path))
+
+    def page_of(self, run: RunKey) -> str | None:
+        return self.page_url and f"{self.page_url.rstrip('/')}/namespaces/{run.namespace}/#view=run&id={run.uid}"
 
     def watches(self, namespace: str) -> bool:
         return not self.watch_namespaces or namespace in self.watch_namespaces

@@ -16,6 +16,7 @@ from evalplane.controller.events import EventTarget
 from evalplane.controller.kube_client import JOBS, SECRETS, ApiError, AsyncKubeClient, Body
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob, CachedPod
+from evalplane.controller.rotation import noted
 from evalplane.controller.runs import waits
 from evalplane.controller.runs.pod_spec import PodSpec, from_secret
 from evalplane.controller.runs.slots import Slot
@@ -99,7 +100,7 @@ class TaskJobs:
         try:
             await self._cluster.create(SECRETS, secret)
             # With a name that is taken, the watch has yet to bring the Job, or to say that the last one has gone.
-            if created := await self._cluster.create(JOBS, self._job(task, secret)):
+            if created := await self._cluster.create(JOBS, noted(self._job(task, secret), self._collector)):
                 self._cache.jobs.put(created)
         except ApiError as error:
             if error.passing:
@@ -127,7 +128,8 @@ class TaskJobs:
             pod.trust(keys)
         for claim, path in task.claims.items():
             pod.mount_claim(claim, path)
-        link = {environment.COLLECTOR_URL: settings.collector_url, environment.RUN_TOKEN: from_secret(keys, "token")}
+        link: Body = {environment.RUN_TOKEN: from_secret(keys, "token")}
+        link |= environment.collector(settings.collector_url, self._collector.authority)
         container = pod.container(task.role, task.image, settings.resources.runner) | {
             "command": ["python", "-m", task.module, task.slot],
             "env": pod.env({"HOME": "/tmp"}, link | task.env),

@@ -11,6 +11,8 @@ from evalplane.api.service import ServiceSpec
 from evalplane.planning.plan import Plan
 
 COLLECTOR_URL = "EVALPLANE_COLLECTOR_URL"
+COLLECTOR_CA = "EVALPLANE_COLLECTOR_CA"
+"""With TLS, the one authority that may vouch for the collector, as PEM."""
 RUN_TOKEN = "EVALPLANE_RUN_TOKEN"
 SERVER_KEY = "EVALPLANE_SERVER_KEY"
 """The key of the run's own model servers."""
@@ -28,6 +30,10 @@ INPUTS = "EVALPLANE_INPUTS"
 """The folder under which ConfigMaps and volumes with data appear, each at its `mount_point`."""
 TERMINATION_LOG = "EVALPLANE_TERMINATION_LOG"
 """A file for a Failure as JSON, for when the collector cannot take it."""
+
+
+def collector(url: str, authority: str | None) -> dict[str, str]:
+    return {COLLECTOR_URL: url} | ({COLLECTOR_CA: authority} if authority else {})
 
 
 class Credential(NamedTuple):

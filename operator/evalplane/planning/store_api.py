@@ -19,6 +19,12 @@ from evalplane.planning.plan import CatalogEntry, Plan
 PREFIX = "/v1/namespaces"
 TOKEN_HEADER = "X-Evalplane-Token"
 """Carries the caller's Kubernetes token, since the API server's proxy removes Authorization."""
+USER_HEADER = "X-Evalplane-User"
+"""Who borrowed that token, on their own word. It is only written to the log."""
+SELF_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+"""Where the API server says whose a token is."""
+PLAIN_PORT, TLS_PORT = "store", "store-tls"
+"""The operator's Service has a port of one of these names."""
 END = b"end"
 FAILED = b"failed: "
 

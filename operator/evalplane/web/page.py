@@ -44,6 +44,13 @@ def _without(texts: Collection[str], content: bytes) -> bytes:
     return content
 
 
+def plain_page(body: str, style: str, script: str = "") -> str:
+    """A page with no views, in the same style. `body` is markup."""
+    style = _static("shell/base.css") + style
+    policy = f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; base-uri 'none'"
+    return Template(_static("plain.html")).substitute(policy=policy, style=style, script=script, body=body)
+
+
 def _block(route: str, content: bytes) -> str:
     if len(content) > _LONGEST_PLAIN:
         kind, text = "application/gzip", base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()

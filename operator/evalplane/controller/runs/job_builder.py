@@ -49,6 +49,8 @@ class JobBuilder:
     token: str
     server_key: str
     ca_bundle: str | None = None
+    authority: str | None = None
+    """The collector's, with TLS."""
 
     @property
     def _labels(self) -> dict[str, str]:
@@ -238,7 +240,7 @@ class JobBuilder:
 
     def _link(self) -> Body:
         return self._credential([environment.MODEL_CREDENTIAL]) | {
-            environment.COLLECTOR_URL: self.settings.collector_url,
+            **environment.collector(self.settings.collector_url, self.authority),
             environment.RUN_TOKEN: self._own_secret("token"),
             environment.TERMINATION_LOG: "/dev/termination-log",
         }

@@ -12,9 +12,10 @@ from evalplane.api.status import ModelIdentity
 from evalplane.collector.service import Collector
 from evalplane.controller import names
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.kube_client import JOBS, NETWORK_POLICIES, SECRETS, ApiError, AsyncKubeClient, Body
+from evalplane.controller.kube_client import JOBS, NETWORK_POLICIES, SECRETS, ApiError, AsyncKubeClient
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob, CachedPod, CachedRun
+from evalplane.controller.rotation import noted
 from evalplane.controller.runs.checks import check
 from evalplane.controller.runs.job_builder import JobBuilder, JobRequest
 from evalplane.controller.runs.pool_job_builder import PoolJobBuilder
@@ -46,7 +47,7 @@ class JobManager:
         if settings.network_policies and any(order.role == Role.SERVER for order in orders):
             await self._cluster.create(NETWORK_POLICIES, manifests.network_policy())
         for order in orders:
-            await self._create_job(manifests.job(order, identity))
+            await self._create_job(manifests, order, identity)
 
     async def create_in_pool(
         self, plan: Plan, identity: ModelIdentity, pool: PoolObservation, orders: Sequence[JobRequest]
@@ -61,7 +62,7 @@ class JobManager:
 
         for order in orders:
             check(plan, self._settings)
-            await self._create_job(builder(order).job(order, identity))
+            await self._create_job(builder(order), order, identity)
         for job in pool.unstarted:  # The Secret comes last, since no pod starts without it.
             if self._settings.network_policies:
                 await self._cluster.create(NETWORK_POLICIES, builder(job).network_policy_of(job))
@@ -74,7 +75,9 @@ class JobManager:
     def _ca_bundle(self) -> str | None:
         return self._settings.ca_bundle_file.read_text() if self._settings.ca_bundle_file else None
 
-    async def _create_job(self, manifest: Body) -> None:
+    async def _create_job(self, builder: JobBuilder, order: JobRequest, identity: ModelIdentity | None) -> None:
+        builder = dataclasses.replace(builder, authority=self._collector.authority)
+        manifest = noted(builder.job(order, identity), self._collector)
         namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
         # Strictly, or a misspelt field of an affinity would be dropped without a word.
         job = await self._cluster.create(JOBS, manifest, fieldValidation="Strict")

@@ -321,7 +321,7 @@ class RunReconciler:
             return None
         if time.time() < notes.written + pause:
             return notes.written + pause
-        status = dated(run.status, status)
+        status = dated(run.status, status).model_copy(update={"url": self._settings.page_of(RunKey.of(run))})
         if await self._reporter.write(run, version, status):
             notes.run, notes.written = run.model_copy(update={"status": status}), time.time()
             self._exporter.count(run, status)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from urllib.parse import quote
 
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
@@ -49,7 +50,8 @@ def _blocks(run: EvalRun) -> Iterator[str]:
     status, gate = run.status, run.status.gate
     yield f"### {escape(status.model or run.spec.model.display_name)}: {_headline(status)}"
     baseline = status.provenance and status.provenance.baseline
-    yield f"Run `{run.metadata.name}`" + (f", compared with `{baseline.name}`." if baseline else ".")
+    name = f"[`{run.metadata.name}`]({quote(status.url, safe=':/#&=')})" if status.url else f"`{run.metadata.name}`"
+    yield f"Run {name}" + (f", compared with `{baseline.name}`." if baseline else ".")
     if status.phase != Phase.SUCCEEDED and status.ready:
         yield f"> {escape(status.ready.reason)}: {escape(status.ready.message)}"
     if gate and gate.rules:

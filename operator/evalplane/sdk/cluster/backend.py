@@ -130,7 +130,7 @@ class ClusterBackend:
 
     def plan(self, run: EvalRun, given: ManifestSet) -> Plan:
         submission = self.submission(run, given, dry_run=True)
-        checked = self._operators_plan(submission, with_own_token=True)
+        checked = self._operators_plan(submission)
         submission.send(plan := checked or self._own_plan(submission))
         if not checked:
             log.warning("The operator gave no plan, so this one leaves out its defaults and its limits.")
@@ -147,7 +147,7 @@ class ClusterBackend:
 
     def checked_plan(self, submission: Submission) -> Plan:
         """Raises InputError for a run that the operator would refuse, or wait for."""
-        return self._operators_plan(submission, with_own_token=False) or self._own_plan(submission)
+        return self._operators_plan(submission) or self._own_plan(submission)
 
     def _stored(self, kind: type[R], run: EvalRun, route: str, body: Record | None = None) -> Iterator[R]:
         key = RunKey.of(run)
@@ -159,14 +159,14 @@ class ClusterBackend:
         metadata = run.metadata.model_copy(update={"namespace": run.metadata.namespace or self._namespace})
         return Submission(self._api, run.model_copy(update={"metadata": metadata}), given, dry_run=dry_run)
 
-    def _operators_plan(self, submission: Submission, *, with_own_token: bool) -> Plan | None:
+    def _operators_plan(self, submission: Submission) -> Plan | None:
         """None if the operator is of 0.2.0, is away, or may not be asked: running needs only a namespace's own rights.
 
         The operator would wait for a Benchmark that is missing. A person at a terminal has more likely mistyped.
         """
         request = PlanRequest(run=submission.run, benchmarks=dict(submission.catalogue), rubrics=submission.rubrics)
         try:
-            if not with_own_token and self.store.sends_own_token:
+            if self.store.exposes_own_token:
                 return None
             [reply] = self.store.records(PlanReply, RunKey.of(submission.run).namespace, "plan", request)
         except Fault as fault:
@@ -185,12 +185,21 @@ class ClusterBackend:
         catalog = Catalog(
             benchmarks=benchmarks,
             rubrics=(self._rubrics(namespace) if judged else {}) | submission.rubrics,
-            history=lambda: self._runs(namespace),
+            history=lambda: self._history(namespace, run.spec.baseline and run.spec.baseline.run),
             frozen_plan=lambda _: None,  # It only adds warnings, and is in the operator's store.
             referenced_run=lambda name: self._earlier(namespace, name),
-            drift_history=lambda: self._runs(namespace),
+            drift_history=lambda: self._history(namespace, run.spec.drift and run.spec.drift.run),
         )
         return resolve(run, catalog, launch.image, preview=True)
+
+    def _history(self, namespace: str, named: str | None) -> list[EvalRun]:
+        """Deleted runs are in the store. They are not worth a login in plain HTTP, unless the run names one."""
+        with suppress(InputError):
+            if not self.store.exposes_own_token:
+                return self._runs(namespace)
+        present = self._runs(namespace, deleted=False)
+        is_there = named is None or any(named in (run.metadata.name, run.metadata.uid) for run in present)
+        return present if is_there else self._runs(namespace)
 
     def _visible(self, kind: str, namespace: str) -> list[Document]:
         """Those of the operator's namespace, and then those that take their place."""
@@ -237,10 +246,11 @@ class ClusterBackend:
         names = (run.metadata.name for run in runs)
         raise InputError(f"The namespace {namespace} has no run {name!r}.{suggest(name, names)}", Reason.RUN_NOT_FOUND)
 
-    def _runs(self, namespace: str) -> list[EvalRun]:
+    def _runs(self, namespace: str, *, deleted: bool = True) -> list[EvalRun]:
         documents = list(self._api.items(path_of("EvalRun", namespace)))
         try:
-            runs = {run.metadata.uid: _as_deleted(run) for run in self.store.records(EvalRun, namespace, "runs")}
+            stored = self.store.records(EvalRun, namespace, "runs") if deleted else ()
+            runs = {run.metadata.uid: _as_deleted(run) for run in stored}
         except Fault as fault:
             log.warning("Deleted runs are left out. %s", fault.message)
             runs = {}

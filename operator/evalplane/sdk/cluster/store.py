@@ -5,13 +5,24 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from http import HTTPStatus
 from typing import NamedTuple, TypeVar
+from urllib.parse import quote
 
 from evalplane.api.base import GROUP, Record
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import register_secret
 from evalplane.kube.client import KubeClient, KubeRequestError, is_name, lines, path_of
-from evalplane.planning.store_api import END, FAILED, PREFIX, TOKEN_HEADER
+from evalplane.planning.store_api import (
+    END,
+    FAILED,
+    PLAIN_PORT,
+    PREFIX,
+    SELF_REVIEWS,
+    TLS_PORT,
+    TOKEN_HEADER,
+    USER_HEADER,
+)
 
 R = TypeVar("R", bound=Record)
 
@@ -28,6 +39,7 @@ class RemoteStore:
     def __init__(self, api: KubeClient) -> None:
         self._api = api
         self._held: tuple[str, float] | None = None
+        self._borrower: dict[str, str] = {}
 
     @cached_property
     def operator(self) -> OperatorAddress:
@@ -42,10 +54,23 @@ class RemoteStore:
             raise InputError(message, Reason.CLUSTER_UNAVAILABLE)
         return OperatorAddress(namespace, service)
 
+    @cached_property
+    def uses_tls(self) -> bool:
+        """The API server says so, and nothing is tried and fallen back from. The chart of 0.2.0 lets nobody ask."""
+        try:
+            service = self._api.call("GET", path_of("Service", *self.operator))
+        except KubeRequestError as refusal:
+            if refusal.code not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                raise
+            return False
+        return any(port.get("name") == TLS_PORT for port in service["spec"]["ports"])
+
     def records(self, kind: type[R], namespace: str, route: str, body: Record | None = None) -> Iterator[R]:
         """The reply of one of the routes in collector/store_routes.py. With a body, it is a POST."""
-        proxy = path_of("Service", self.operator.namespace, f"{self.operator.service}:store/proxy")
-        request = {"headers": {TOKEN_HEADER: self._token}, "content": body.encode() if body else None}
+        place, service = self.operator
+        port = f"https:{service}:{TLS_PORT}" if self.uses_tls else f"{service}:{PLAIN_PORT}"
+        proxy = path_of("Service", place, f"{port}/proxy")
+        request = {"headers": {TOKEN_HEADER: self._token, **self._borrower}, "content": body.encode() if body else None}
         try:
             with self._api.stream(
                 "POST" if body else "GET", f"{proxy}{PREFIX}/{namespace}/{route}", **request
@@ -57,6 +82,7 @@ class RemoteStore:
                         raise Fault(Reason.STORE_FAILED, line.removeprefix(FAILED).decode())
                     yield kind.decode(line)
         except Fault as fault:
+            vars(self).pop("uses_tls", None)  # A page outlives the upgrade that turns TLS on.
             if fault.reason != Reason.CLUSTER_UNAVAILABLE:
                 raise
             message = f"The operator in {self.operator.namespace}, which holds the store, is away. {fault.message}"
@@ -67,6 +93,11 @@ class RemoteStore:
     def sends_own_token(self) -> bool:
         """Whether a call would show the operator the user's own login, for want of a token that is meant for it."""
         return not os.environ.get("EVALPLANE_TOKEN", "").strip() and self._token == self._api.context.token
+
+    @property
+    def exposes_own_token(self) -> bool:
+        """Whether that login would cross the cluster's network in plain HTTP."""
+        return self.sends_own_token and not self.uses_tls
 
     @property
     def _token(self) -> str:
@@ -93,4 +124,7 @@ class RemoteStore:
             reply = self._api.call("POST", path, json={"spec": {"expirationSeconds": _SHORTEST_TOKEN_SECONDS}})
         except KubeRequestError:
             return None
+        with suppress(KubeRequestError):
+            user = self._api.call("POST", SELF_REVIEWS, json={})["status"]["userInfo"]["username"]
+            self._borrower = {USER_HEADER: quote(user, safe="@:/")}
         return str(reply["status"]["token"])

@@ -101,6 +101,8 @@ function topBar(shown, documents) {
     h(
       "div.switches",
       {},
+      settings.shared &&
+        h("a.control", { href: "/", title: t("namespaces", settings.viewer) }, location.pathname.split("/")[2]),
       h(
         "button.control",
         { "data-key": "lang", onclick: () => go({ lang: language() === "zh" ? "en" : "zh" }) },

@@ -13,6 +13,7 @@ addTexts({
   written: ["Written: {0}", "生成于：{0}"],
   baseline: ["Baseline", "基线"],
   none: ["None", "无"],
+  namespaces: ["Signed in as {0}. Choose another namespace", "已登录为 {0}。选择其他命名空间"],
   otherLanguage: ["中文", "English"],
   theme: ["Switch between light and dark", "切换浅色或深色"],
   model: ["Model", "模型"],

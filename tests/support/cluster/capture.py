@@ -1,0 +1,44 @@
+"""What crosses a test cluster's own network, which has no link to any other."""
+
+import socket
+import struct
+import threading
+from collections import defaultdict
+from contextlib import contextmanager
+
+_IPV4, _SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_STATISTICS = 0x0800, 33, 263, 6
+
+
+@contextmanager
+def captured(cluster):
+    """Gives a mapping that, once the context has ended, holds for each TCP port the streams to and from it."""
+    with cluster.network():
+        tap = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_IPV4))
+    tap.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 2**27)
+    tap.settimeout(0.05)
+    streams, ports, stop = defaultdict(bytearray), defaultdict(bytes), threading.Event()
+
+    def listen():
+        while True:
+            try:
+                packet = tap.recv(2**17)
+            except TimeoutError:
+                if stop.is_set():
+                    return
+                continue
+            if packet[9] == socket.IPPROTO_TCP:
+                segment = packet[4 * (packet[0] & 15) :]
+                streams[struct.unpack("!HH", segment[:4])] += segment[4 * (segment[12] >> 4) :]
+
+    with tap:
+        (thread := threading.Thread(target=listen)).start()
+        try:
+            yield ports
+        finally:
+            stop.set()
+            thread.join()
+        _, dropped = struct.unpack("II", tap.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))
+    assert not dropped
+    for ends, stream in streams.items():
+        for port in ends:
+            ports[port] += stream
