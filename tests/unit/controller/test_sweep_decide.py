@@ -187,6 +187,15 @@ def test_what_keeps_the_lister_from_looking_shows_and_loses_no_score():
     assert sweep.reading == ("Current", "Passed") and sweep.steps == [1]
 
 
+@pytest.mark.parametrize(("reason", "reading"), [(Reason.QUEUED, "InProgress"), (Reason.POD_REFUSED, "Failed")])
+def test_a_lister_in_a_queue_does_not_time_out(reason, reading):
+    sweep = Sweep(1)
+    sweep.finish()
+    sweep.obstacle = Wait(reason, "No room.", sweep.now.timestamp() - 7200)
+    sweep.wait()
+    assert (sweep.reading[0], sweep.ready.reason) == (reading, reason)
+
+
 def test_a_suspended_sweep_has_no_lister_and_makes_no_run():
     sweep = Sweep(1, 2)
     sweep.apply(suspend=True)

@@ -80,6 +80,8 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
             state = SuiteState.FAILED if failure.bad_input else SuiteState.WORKING
             return SuiteProgress(state, failure.reason, failure.message)
         if seen and (wait := seen.obstacle):
+            if wait.reason == Reason.QUEUED:
+                return SuiteProgress(SuiteState.WORKING, wait.reason, wait.message)
             return self._waiting(wait.reason, wait.message, wait.since or self._revised)
         return None
 
