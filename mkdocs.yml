@@ -60,6 +60,8 @@ nav:
       - operate/operator.md
       - operate/namespaces.md
       - operate/standby.md
+      - operate/tls.md
+      - operate/shared-page.md
       - operate/warm-server.md
       - operate/troubleshooting.md
       - operate/alerts.md
