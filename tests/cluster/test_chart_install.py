@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 
+from tests.support.cluster.client import CommandError
 from tests.support.cluster.own import OwnCluster
 from tests.support.cluster.release import CHART
 from tests.support.cluster.waiting import wait_until
@@ -90,6 +91,22 @@ def test_with_listed_namespaces_the_operator_has_no_rights_elsewhere(bare, insta
     assert not may(bare, OPERATOR, "create jobs", "other")
     bindings = bare.list("clusterrolebindings", "app.kubernetes.io/name=evalplane")
     assert [binding["roleRef"]["name"] for binding in bindings] == ["evalplane.ops-find"]
+
+
+def test_an_upgrade_passes_over_a_listed_namespace_that_was_deleted(bare, install):
+    bare.ensure_namespace("leaving")
+    install(watchNamespaces=["team", "leaving"])
+    bare.delete("namespace", "leaving", "--wait=false")
+    assert "There is no namespace leaving" in install(watchNamespaces=["team", "leaving"]).stdout
+    assert bare.within("team").get("rolebinding", "evalplane.ops")
+
+
+def test_two_replicas_are_refused_on_a_claim_that_one_node_mounts_whatever_the_values_say(bare, install):
+    install()
+    with pytest.raises(CommandError, match="only one node can mount the claim evalplane"):
+        install(operator={"replicas": 2}, store={"volume": {"accessMode": "ReadWriteMany"}})
+    install(operator={"replicas": 2}, store={"s3": {"url": "s3://evals"}})
+    bare.wait("poddisruptionbudget", "evalplane", lambda budget: budget["status"]["expectedPods"] == 2, timeout=30)
 
 
 def test_a_namespaces_viewers_and_editors_can_use_runs_but_not_forge_scores(bare, install):

@@ -183,6 +183,28 @@ def test_the_service_monitor_is_optional_and_keeps_each_scores_namespace():
     assert monitor["spec"]["endpoints"] == [{"port": "metrics", "interval": "30s", "honorLabels": True}]
 
 
+@pytest.mark.parametrize("store", [{"s3": {"url": "s3://evals"}}, {"volume": {"accessMode": "ReadWriteMany"}}])
+def test_two_replicas_get_a_disruption_budget_and_stop_writing_when_cut_off(store):
+    assert not Rendered(store=store).of("PodDisruptionBudget")
+    rendered = Rendered(store=store, operator={"replicas": 2})
+    [deployment], [budget] = rendered.of("Deployment"), rendered.of("PodDisruptionBudget")
+    assert (deployment["spec"]["replicas"], budget["spec"]["maxUnavailable"]) == (2, 1)
+    assert budget["spec"]["selector"] == deployment["spec"]["selector"]
+    assert not rendered.settings.single_node_store
+    assert all(each["spec"]["accessModes"] == ["ReadWriteMany"] for each in rendered.of("PersistentVolumeClaim"))
+
+
+def test_a_selector_chooses_the_watched_namespaces_and_those_that_reach_the_collector():
+    expressions = [
+        {"key": "tier", "operator": "NotIn", "values": ["a", "b"]},
+        {"key": "frozen", "operator": "DoesNotExist"},
+    ]
+    selector = {"matchLabels": {"example.com/evals": "true"}, "matchExpressions": expressions}
+    rendered = Rendered(watchNamespaceSelector=selector)
+    assert rendered.settings.watch_namespace_selector.query == "example.com/evals=true,tier notin (a,b),!frozen"
+    assert rendered.of("NetworkPolicy")[0]["spec"]["ingress"][0]["from"][0]["namespaceSelector"] == selector
+
+
 def test_the_longest_release_name_still_gives_a_valid_service_name():
     assert len(Rendered("r" * 53).of("Service")[0]["metadata"]["name"]) <= 63
 
@@ -192,6 +214,13 @@ def test_the_longest_release_name_still_gives_a_valid_service_name():
     [
         ({"watchNamespace": ["a"]}, "watchNamespace"),
         ({"watchNamespaces": "a"}, "watchNamespaces"),
+        ({"watchNamespaces": ["a"], "watchNamespaceSelector": {"matchLabels": {"a": "b"}}}, "not both"),
+        ({"watchNamespaceSelector": {"team": "a"}}, "team"),
+        ({"watchNamespaceSelector": {"matchLabels": {"evals": True}}}, "evals"),
+        ({"watchNamespaceSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}, "values"),
+        ({"operator": {"replicas": 2}}, "only one node can mount the store"),
+        ({"operator": {"replicas": 2}, "store": {"volume": {"existingClaim": "c"}}}, "only one node"),
+        ({"operator": {"leaseDuration": "1s"}}, "leaseDuration"),
         ({"images": {"operator": {"digest": "abc"}}}, "digest"),
         ({"images": {"operator": {"repository": "evalplane/operator:1"}}}, "repository"),
         ({"site": {"registry": "https://registry.test"}}, "registry"),

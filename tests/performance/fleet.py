@@ -35,8 +35,9 @@ def measure(bench):
     detail = f"{mib:.0f} MiB, and {mib_after:.0f} MiB after a restart"
     yield Figure(f"Operator's peak memory with {runs}", max(mib, mib_after), under(250), detail, " MiB")
     for name, start, end in ("while idle", idle, restarted), ("on restart", restarted, time.time()):
-        late = [write for write in writes if start <= write.time < end]
+        late = [write for write in writes if start <= write.time < end and write.resource != "leases"]
         detail = f"in {IDLE_SECONDS if start == idle else RESTART_SECONDS} s" + (f", such as {late[0]}" if late else "")
+        detail += "; the Lease's renewals are not counted" if start == idle else ""
         yield Figure(f"Writes {name}, with {runs}", len(late), at_most(0), detail, "")
 
 

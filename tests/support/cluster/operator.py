@@ -111,6 +111,7 @@ class OperatorProcess:
         owner = {"apiVersion": "v1", "kind": "Namespace", "name": home["name"], "uid": home["uid"]}
         node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": home["name"], "ownerReferences": [owner]}}
         spec = {"containers": [container], "nodeName": home["name"], "terminationGracePeriodSeconds": 0}
+        spec["tolerations"] = [{"operator": "Exists"}]
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec}
         self.home.apply(node, pod)
         self.seeing(self.home).run_pod(pod, self.api.host_address)
