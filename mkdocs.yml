@@ -59,6 +59,7 @@ nav:
       - operate/install.md
       - operate/operator.md
       - operate/namespaces.md
+      - operate/teams.md
       - operate/standby.md
       - operate/tls.md
       - operate/shared-page.md

@@ -88,6 +88,14 @@ runs:
   # Shell patterns for the labels and annotations that a run may put on its pods.
   allowedPodKeys: ["*"]
 
+# What each namespace may take: `runs` under way at once, `gpus` held at once, and `retention` in place of the store's.
+# What is left out has no limit. docs/operate/teams.md explains them.
+limits:
+  # For each namespace by itself, such as {runs: 4, gpus: 8}.
+  default: {}
+  # By name, in place of the default field by field, such as {research: {gpus: 32, retention: 365d}}.
+  namespaces: {}
+
 operator:
   # With 2, one leads and one stands by, and a PodDisruptionBudget keeps one running.
   replicas: 1

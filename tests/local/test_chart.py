@@ -139,6 +139,14 @@ def test_run_values_reach_the_operators_settings():
     assert (settings.retention, settings.max_score_series) == ("90d", 2_000_000)
 
 
+def test_limits_reach_the_operators_settings_and_may_be_absent():
+    limits = {"default": {"runs": 4, "gpus": 8}, "namespaces": {"interns": {"gpus": 0, "retention": "14d"}}}
+    settings = Rendered(limits=limits).settings
+    assert settings.limits_of("interns").document() == {"runs": 4, "gpus": 0, "retention": "14d"}
+    assert settings.limits_of("other").document() == limits["default"]
+    assert Rendered(limits=None).settings.limits_of("other").document() == {}
+
+
 def test_a_store_on_s3_needs_no_volume_and_keeps_its_key_out_of_the_settings():
     s3 = {"url": "s3://evals/prod", "endpoint": "http://s3.test:9000", "region": "eu", "credentialsSecret": "s3"}
     rendered = Rendered(store={"s3": s3})
@@ -232,6 +240,7 @@ def test_the_longest_release_name_still_gives_a_valid_service_name():
         ({"store": {"s3": {"credentialsSecret": "s3"}}}, "set url too"),
         ({"store": {"s3": {"url": "s3://b"}, "volume": {"existingClaim": "c"}}}, "not both"),
         ({"runs": {"maxConcurrentRuns": -1}}, "maxConcurrentRuns"),
+        ({"limits": {"namespaces": {"a": {"gpu": 1}}}}, "gpu"),
         ({"runs": {"resources": {"runner": {"requests": {"memory": "1GB"}}}}}, "memory"),
     ],
 )

@@ -94,6 +94,9 @@ dataMirror:
   {{- end }}
 {{- end }}
 {{- end }}
+{{- with .Values.limits }}
+limits: {{ toJson . }}
+{{- end }}
 networkPolicies: {{ .Values.networkPolicy.enabled }}
 assignUser: {{ .Values.assignUser }}
 maxScoreSeries: {{ int64 .Values.metrics.maxScoreSeries }}

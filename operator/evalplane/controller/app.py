@@ -8,7 +8,6 @@ import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import timedelta
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -44,6 +43,7 @@ from evalplane.controller.task_jobs import TaskJobs
 from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
+from evalplane.planning.retention import cutoff
 from evalplane.store.objects import open_objects
 from evalplane.store.owners import Owners
 from evalplane.store.runs import Store
@@ -222,13 +222,13 @@ class Operator:
 
     async def _prune_former_namespaces(self) -> None:
         """Retention also covers what no namespace can see any more."""
-        while retention := self.settings.retention:
+        while self.settings.has_retention:
             await asyncio.sleep(PRUNE_SECONDS)  # This also leaves time to adopt a store that was just restored.
-            before = now() - timedelta(seconds=min(seconds(retention), now().timestamp()))
             try:
                 for namespace, objects in await asyncio.to_thread(self.owners.former):
-                    former = Store(self.settings.store, check=False, objects=objects)
-                    await asyncio.to_thread(former.prune, before, namespace=namespace)
+                    if retention := self.settings.limits_of(namespace).retention:
+                        former = Store(self.settings.store, check=False, objects=objects)
+                        await asyncio.to_thread(former.prune, cutoff(retention, now()), namespace=namespace)
             except Fault as fault:
                 log.warning("The runs of former namespaces are not pruned: %s", fault.message)
 

@@ -3,9 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from datetime import timedelta
 
-from evalplane.api.base import now, seconds
+from evalplane.api.base import now
 from evalplane.api.errors import Fault
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.kube_client import ApiError
@@ -13,8 +12,9 @@ from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.runs.status_writer import StatusWriter
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning.plan import RunKey
+from evalplane.planning.retention import cutoff
 from evalplane.planning.status import terminated
-from evalplane.store.runs import Store
+from evalplane.store.runs import DamagedError, Store
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +51,8 @@ class LedgerUpkeep:
                 for namespace in () if caught_up else self._namespaces:
                     await self.catch_up(namespace)
                 caught_up = True
-                if self._settings.retention:
-                    await self._prune(self._settings.retention)
+                if self._settings.has_retention:
+                    await self._prune()
                 await asyncio.sleep(PRUNE_SECONDS)
                 await self._forget_pruned()
             except (Fault, ApiError) as error:
@@ -85,9 +85,17 @@ class LedgerUpkeep:
         if recorded and not recorded.status.finished:
             await asyncio.to_thread(self._store.record, ended or terminated(recorded))
 
-    async def _prune(self, retention: str) -> None:
-        before = now() - timedelta(seconds=min(seconds(retention), now().timestamp()))
-        for namespace in self._namespaces:
-            keep, slos = self._cache.in_use(), self._cache.valid_slos()
-            if pruned := await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep, slos=slos):
-                log.info("Pruned %d runs that ended before %s.", len(pruned), before.isoformat())
+    async def _prune(self) -> None:
+        """Each namespace by its own retention. Trouble in one holds up no other."""
+        stored = [key for each in self._namespaces for key in await asyncio.to_thread(self._store.recorded, each)]
+        for namespace in sorted({key.namespace for key in stored}):
+            if (retention := self._settings.limits_of(namespace).retention) is None:
+                continue
+            before, keep, slos = cutoff(retention, now()), self._cache.in_use(), self._cache.valid_slos()
+            try:
+                pruned = await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep, slos=slos)
+            except DamagedError as damage:
+                log.warning("The runs of %s are not pruned: %s", namespace, damage.message)
+            else:
+                if pruned:
+                    log.info("Pruned %d runs of %s that ended before %s.", len(pruned), namespace, before.isoformat())

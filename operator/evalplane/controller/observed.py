@@ -163,6 +163,8 @@ class CachedJob:
     queue: str | None = None
     deleting: bool = False
     idle_timeout: int = 0
+    gpus: int = 0
+    """Of each of its pods."""
     key_id: str | None = None
     authority_id: str | None = None
 
@@ -185,6 +187,7 @@ class CachedJob:
             queue=metadata["labels"].get(names.KUEUE_QUEUE),
             deleting="deletionTimestamp" in metadata,
             idle_timeout=int(metadata["annotations"].get(names.IDLE_SECONDS, 0)),
+            gpus=int(body["spec"].get("template", {}).get("metadata", {}).get("annotations", {}).get(names.GPUS, 0)),
             key_id=metadata["annotations"].get(names.KEY_ID),
             authority_id=metadata["annotations"].get(names.AUTHORITY_ID),
         )

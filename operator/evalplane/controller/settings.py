@@ -57,6 +57,24 @@ class DefaultPods(Spec):
     server: PodDefaults = PodDefaults()
 
 
+class NamespaceLimits(Spec):
+    """What is unset has no limit."""
+
+    runs: int | None = Field(None, ge=1)
+    """Runs under way at once."""
+    gpus: int | None = Field(None, ge=0)
+    """GPUs that its servers hold at once, warm ones included."""
+    retention: Duration | None = None
+    """In place of the store's."""
+
+
+class Limits(Spec):
+    default: NamespaceLimits = NamespaceLimits()
+    """For each namespace by itself."""
+    namespaces: dict[Name, NamespaceLimits] = {}
+    """These take the place of the default, field by field."""
+
+
 class LabelRequirement(Spec):
     key: LongStr
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
@@ -150,6 +168,7 @@ class OperatorSettings(Spec):
     """The Kueue LocalQueue for runs that name none."""
     max_concurrent_runs: int = Field(0, ge=0)
     """0 is no cap."""
+    limits: Limits = Limits()
     gpu_resource: ShortStr = "nvidia.com/gpu"
     resources: DefaultResources = DefaultResources()
     pods: DefaultPods = DefaultPods()
@@ -174,6 +193,15 @@ class OperatorSettings(Spec):
 
     def page_of(self, run: RunKey) -> str | None:
         return self.page_url and f"{self.page_url.rstrip('/')}/namespaces/{run.namespace}/#view=run&id={run.uid}"
+
+    def limits_of(self, namespace: str) -> NamespaceLimits:
+        layers = self.limits.default, self.limits.namespaces.get(namespace, ())
+        stated = {name: value for layer in layers for name, value in layer if value is not None}
+        return NamespaceLimits.model_construct(**{"retention": self.retention} | stated)
+
+    @property
+    def has_retention(self) -> bool:
+        return any(self.limits_of(namespace).retention for namespace in ("", *self.limits.namespaces))
 
     def watches(self, namespace: str) -> bool:
         return not self.watch_namespaces or namespace in self.watch_namespaces

@@ -1,13 +1,18 @@
 """Which runs are old enough to prune, and are not needed by anything that stays."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from evalplane.api.base import seconds
 from evalplane.api.run import EvalRun
 from evalplane.api.slo import EvalSLO
 from evalplane.planning.baseline import standing_baselines
 from evalplane.planning.plan import RunKey
 from evalplane.planning.slo_events import in_window
+
+
+def cutoff(retention: str, now: datetime) -> datetime:
+    return now - timedelta(seconds=min(seconds(retention), now.timestamp()))
 
 
 def expired(

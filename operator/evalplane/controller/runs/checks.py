@@ -41,6 +41,7 @@ def check(plan: Plan, settings: OperatorSettings) -> None:
             check_url(service.endpoint)
     if plan.model.source:
         launch.check(plan.model)
+        check_gpus(plan, settings)
     image = plan.model.serving.image
     if image and not any(fnmatchcase(image, pattern) for pattern in settings.allowed_server_images):
         raise InputError(
@@ -64,6 +65,17 @@ def check(plan: Plan, settings: OperatorSettings) -> None:
                 f"no image.{suggest(runner, settings.images.runners)}",
                 Reason.RUNNER_UNAVAILABLE,
             )
+
+
+def check_gpus(plan: Plan, settings: OperatorSettings) -> None:
+    model, limit = plan.model, settings.limits_of(plan.namespace).gpus
+    if limit is not None and (wanted := model.gpus * model.replicas) > limit and not plan.spec.stored_only:
+        advice = "Lower spec.model.gpus or spec.model.replicas" if limit else "Use an endpoint, or gpus: 0 for a CPU"
+        raise InputError(
+            f"spec.model.gpus: the run asks for {wanted} in all, and the namespace {plan.namespace} may hold {limit}, "
+            f"so it could never start. {advice}, or have the administrator raise `gpus` in the chart's limits.",
+            Reason.NOT_ALLOWED,
+        )
 
 
 def check_destinations(spec: EvalRunSpec, settings: OperatorSettings) -> None:

@@ -24,9 +24,6 @@ from evalplane.planning.state import RunState, ServerDemand, is_waiting, server_
 from evalplane.planning.status import SUSPENDED, PhaseReason, compute_status
 from evalplane.serving import launch
 
-_TOO_MANY = PhaseReason(
-    Phase.QUEUED, Reason.TOO_MANY_RUNS, "The cluster's cap on concurrent runs is reached. Older runs go first."
-)
 _BEHIND_FOR_QUOTA = Wait(
     Reason.QUEUED, "An older run needs the namespace's ResourceQuota first. The answers so far are stored.", None
 )
@@ -49,6 +46,8 @@ class RunObservation:
     obstacle: Wait | Failure | None = None
     """What keeps the run from being planned, or its Jobs from being made."""
     admitted: bool = True
+    namespace_cap: int | None = None
+    """The namespace's own cap on runs, if that is reached."""
     deaf_until: float = 0
     """After a restart, the time by which runners that were already at work will have been heard from."""
     gpu_seconds: float | None = None
@@ -123,7 +122,7 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
             else:
                 _ensure_runners(draft, seen, seen.plan, now)
         elif not seen.obstacle and not run.spec.model.external:
-            draft.held = _TOO_MANY
+            draft.held = _too_many(seen.namespace_cap)
         _check_deadline(draft, run, now)
         _check_waits(draft, run, _waiting_since(seen, now), now)
     pods = [*seen.pods, *(seen.joined.pods if seen.joined else ())]
@@ -149,6 +148,13 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
     return RunDecision(
         status, draft.create, delete, draft.servers, again_at, draft.waiting_since, draft.history, draft.short_of_quota
     )
+
+
+def _too_many(namespace_cap: int | None) -> PhaseReason:
+    message = "The cluster's cap on concurrent runs is reached. Namespaces take turns, and older runs go first."
+    if namespace_cap:
+        message = f"The namespace's cap on concurrent runs, {namespace_cap}, is reached. Older runs go first."
+    return PhaseReason(Phase.QUEUED, Reason.TOO_MANY_RUNS, message)
 
 
 def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) -> None:

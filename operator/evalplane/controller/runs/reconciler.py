@@ -15,12 +15,14 @@ from evalplane.controller.cache import ClusterCache
 from evalplane.controller.kube_client import ApiError, AsyncKubeClient
 from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.names import Role
-from evalplane.controller.observed import CachedBenchmark, CachedRubric, CachedRun, WarningEvent
+from evalplane.controller.observed import CachedBenchmark, CachedJob, CachedPod, CachedRubric, CachedRun, WarningEvent
 from evalplane.controller.quota import QuotaRefusal
 from evalplane.controller.runs import crashes, waits
-from evalplane.controller.runs.admission import RunAdmission
+from evalplane.controller.runs.admission import RunAdmission, place_of, queue_is_full_at
 from evalplane.controller.runs.baseline_runs import BaselinePendingError, BaselineRuns, baseline_run_name
+from evalplane.controller.runs.checks import check_gpus
 from evalplane.controller.runs.decide import RunDecision, RunObservation, active_since, decide
+from evalplane.controller.runs.gpu_line import GpuLine, for_gpus, gpus_held
 from evalplane.controller.runs.gpu_seconds import GpuMeter
 from evalplane.controller.runs.history import History
 from evalplane.controller.runs.job_manager import JobManager
@@ -62,6 +64,8 @@ class _RunMemory:
     """The warm server that it last used."""
     private: bool = False
     """Whether it is known to need servers of its own."""
+    makes_room: bool = False
+    """Whether it has given up its server until its next turn in a race, since another run waits for GPUs."""
     warnings: tuple[str, ...] = ()
     history: History = field(default_factory=dict)
     evicted: set[str] = field(default_factory=set)
@@ -94,9 +98,10 @@ class RunReconciler:
         self._slos = slos
         self._planner = RunPlanner(cache, collector.store, settings, BaselineRuns(cluster, cache, collector.store))
         self._children = JobManager(cluster, cache, collector, settings)
-        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add)
+        self._gpu_line = GpuLine(lambda namespace: gpus_held(namespace, cache.jobs, cache.pods), queue.add)
+        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add, self._gpu_line.is_waited_on)
         self._reporter = StatusWriter(cluster, cache)
-        self._admission = RunAdmission(settings.max_concurrent_runs, queue.add)
+        self._admission = RunAdmission(settings.max_concurrent_runs, queue.add, lambda of: settings.limits_of(of).runs)
         self._quota_line = QuotaLine(queue.add)
         self._notes: dict[RunKey, _RunMemory] = {}
         self._unplanned: set[RunKey] = set()
@@ -115,8 +120,8 @@ class RunReconciler:
         for job in cache.jobs:
             wake(job.key)
         cache.runs.listeners.append(self._on_run)
-        cache.jobs.listeners.append(lambda job: wake(job.key))
-        cache.pods.listeners.append(lambda pod: wake(pod.key))
+        cache.jobs.listeners.append(self._on_child)
+        cache.pods.listeners.append(self._on_child)
         cache.benchmarks.listeners.append(self._on_definition)
         cache.rubrics.listeners.append(self._on_definition)
         cache.complaints.listeners.append(self._on_warning_event)
@@ -124,6 +129,11 @@ class RunReconciler:
     def _on_run(self, run: CachedRun) -> None:
         self._queue.add(run.key)
         self._wake_those_that_name(run.key.namespace, run.name)
+
+    def _on_child(self, child: CachedJob | CachedPod) -> None:
+        self._queue.add(child.key)
+        if child.gpus:
+            self._gpu_line.look_again(child.key.namespace)
 
     def _wake_those_that_name(self, namespace: str, name: str) -> None:
         for key in self._unplanned:
@@ -168,7 +178,7 @@ class RunReconciler:
         decision, version = decide(seen, now), self._cache.runs.version(key.uid)
         if live := self._collector.get(key):
             live.set_servers(decision.servers)
-        if refusal := await self._create(notes, seen, decision):
+        if refusal := await self._create_within_limit(entry, notes, seen, decision):
             decision = decide(replace(seen, obstacle=refusal), now)
         elif not obstacle:
             notes.obstacle = None
@@ -179,13 +189,14 @@ class RunReconciler:
             self._quota_line.leave(key)
         write_at = await self._report(notes, version, decision)
         await self._children.delete(key, decision.delete)
+        full_at = await self._keep_place(entry, seen, decision, now)
         await self._announce_evictions(notes, seen)
         if notes.plan and not notes.recorded and not notes.run.status.finished:
             await self._record(notes)
         await self._record_gpu_seconds(notes)
         retry_at = now + RETRY_SECONDS if notes.obstacle else None
         tick_at = now + GPU_SECONDS if notes.meter.running else None
-        due = min(filter(None, (decision.again_at, write_at, retry_at, tick_at)), default=None)
+        due = min(filter(None, (decision.again_at, write_at, retry_at, tick_at, full_at)), default=None)
         return None if due is None else due - time.time()
 
     async def _prepare(self, entry: CachedRun, notes: _RunMemory) -> Wait | Failure | None:
@@ -230,7 +241,22 @@ class RunReconciler:
 
     def _is_admitted(self, key: RunKey) -> bool:
         live = self._collector.get(key)
-        return live is not None and (not live.plan.race or self._needs_no_place(key) or self._admission.admits(key))
+        if live is None:
+            return False
+        return bool(live.plan.model.external) or self._needs_no_place(key) or self._admission.admits(key)
+
+    async def _keep_place(
+        self, entry: CachedRun, seen: RunObservation, decision: RunDecision, now: float
+    ) -> float | None:
+        """A run that only waits keeps no other out. Returns when to look again, if it is too early to tell."""
+        if seen.plan is None or decision.status.finished:
+            return None
+        if now < (full_at := queue_is_full_at([*seen.jobs, *(seen.joined.jobs if seen.joined else ())])):
+            return full_at
+        place = place_of(decision.status, seen.pods, has_model=bool(decision.servers or not seen.plan.model.source))
+        if not self._admission.move(entry.key, place, entry.created, entry.name):
+            await self._children.delete(entry.key, [job for job in self._cache.jobs_of(entry.key) if not job.deleting])
+        return None
 
     async def _observe(
         self, key: RunKey, notes: _RunMemory, obstacle: Wait | Failure | None
@@ -253,6 +279,10 @@ class RunReconciler:
         live = self._collector.get(key)
         warnings = map(cache.last_warning, [*(job.uid for job in all_jobs), *(pod.uid for pod in all_pods)])
         state = live.state if live else RunState()
+        in_the_way = bool(plan and plan.model.source) and self._gpu_line.is_waited_on(key.namespace)
+        notes.makes_room = is_waiting(state) and (notes.makes_room or in_the_way)
+        if notes.makes_room:  # The run that it waits for may be the one that waits for its GPUs.
+            state = replace(state, direction=state.direction._replace(stand_by=False))
         share = 1 / pool.runs if pool and pool.runs and notes.run.status.pool else float(notes.private)
         seen = RunObservation(
             run=notes.run,
@@ -264,6 +294,7 @@ class RunReconciler:
             logs=notes.logs,
             obstacle=obstacle,
             admitted=self._is_admitted(key),
+            namespace_cap=self._admission.limit_reached(key.namespace),
             deaf_until=notes.deaf_until,
             waiting_since=notes.waiting_since,
             gpu_seconds=notes.meter.read(all_pods, now, share) if plan and plan.model.source else None,
@@ -288,6 +319,26 @@ class RunReconciler:
         if why := pool.why_unfit(key.uid):
             notes.private, notes.warnings = True, (f"The run has a server of its own, because {why}.",)
         return None if notes.private else pool
+
+    async def _create_within_limit(
+        self, entry: CachedRun, notes: _RunMemory, seen: RunObservation, decision: RunDecision
+    ) -> Wait | Failure | None:
+        """Servers wait for the namespace's GPUs. Runners start anyway, since the cache may have every answer."""
+        key, plan, limit = entry.key, seen.plan, self._settings.limits_of(entry.key.namespace).gpus
+        runners = [order for order in decision.create if order.role != Role.SERVER]
+        gpus = plan.model.gpus * (len(decision.create) - len(runners)) if plan else 0
+        if plan is None or limit is None or not gpus:
+            self._gpu_line.leave(key)
+            return await self._create(notes, seen, decision)
+        try:
+            check_gpus(plan, self._settings)
+        except InputError as fault:  # The limit was lowered after the run was planned. A server that it has goes on.
+            refusal = await self._create(notes, seen, replace(decision, create=runners))
+            return refusal if decision.servers else Failure.of(fault)
+        owner = seen.joined.key if seen.joined else key
+        with self._gpu_line.taking(key, (entry.created, entry.name), owner, gpus, limit) as granted:
+            refusal = await self._create(notes, seen, decision if granted else replace(decision, create=runners))
+        return refusal or (None if granted or decision.servers else for_gpus(limit))
 
     async def _create(self, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> Wait | Failure | None:
         """Make the Jobs that are called for. Returns why that was refused."""
@@ -355,6 +406,7 @@ class RunReconciler:
         self._admission.release(key)
         self._unplanned.discard(key)
         self._quota_line.leave(key)
+        self._gpu_line.leave(key)
         jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
         grace = entry.finished + LAST_WORDS_SECONDS - time.time() if entry else 0
         speaking = {pod.job for pod in self._cache.pods_of(key) if pod.running_since}

@@ -1,0 +1,105 @@
+"""Teams under one operator, beside a real API server. The test plays the kubelet and the runners."""
+
+import pytest
+
+from tests.cluster.test_namespaces import eventually, finish, operator_of, team  # noqa: F401
+from tests.cluster.test_quotas_and_queues import quota
+from tests.cluster.test_races import showing, take_round
+from tests.support.cluster.gitops import evalsuite
+from tests.support.cluster.operator import ENDPOINT, WEIGHTS, evalrun, ready
+
+WITH_A_KEY = {"endpoint": ENDPOINT["endpoint"] | {"credentialsRef": "secret:absent/key"}}
+
+
+def lack_secret(view, pod):
+    """As a kubelet reports it."""
+    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "absent" not found'}
+    container = {"name": "runner", "image": "runner", "imageID": "", "ready": False, "restartCount": 0}
+    status = {"containerStatuses": [container | {"state": {"waiting": waiting}}]}
+    view.patch("pod", pod["metadata"]["name"], {"status": status}, subresource="status")
+
+
+def test_one_teams_missing_secrets_or_full_quota_delay_no_other_teams_run(api, team, tmp_path):  # noqa: F811
+    a, b, c = map(team, "abc")
+    quota(c, "pods=1")
+    with operator_of(api, tmp_path, watchNamespaces=[each.namespace for each in (a, b, c)]) as operator:
+        operator.start(maxConcurrentRuns=2)
+        of_b, of_c = operator.seeing(b), operator.seeing(c)
+        b.apply(evalrun("x", WITH_A_KEY), evalrun("y", WITH_A_KEY))
+        for name in "xy":
+            lack_secret(b, of_b.pods(name)[0])
+            of_b.wait(name, "SecretNotFound")
+        c.apply(evalrun("first"))
+        of_c.run_pod(of_c.pods("first")[0])
+        c.apply(evalrun("second"))
+        of_c.wait("second", "Queued", phase="Queued")
+        finish(operator, a)
+
+        # The Secret arrives when no place is free, so the run waits for one.
+        a.apply(evalrun("long"))
+        runner = operator.seeing(a).runner("long")
+        of_b.run_pod(of_b.pods("x")[0])
+        of_b.wait("x", "TooManyRuns", phase="Queued")
+        eventually(lambda: not of_b.jobs("x"))
+        runner.finish()
+        eventually(lambda: of_b.jobs("x"))
+
+
+def test_runs_queue_for_their_namespaces_gpus_and_runs_and_one_that_cannot_fit_is_refused(api, operator):
+    limits = {"default": {"runs": 2, "gpus": 8}, "namespaces": {api.namespace: {"gpus": 2}}}
+    operator.start(limits=limits)
+    api.apply(evalrun("huge", WEIGHTS | {"gpus": 2, "replicas": 2}))
+    message = ready(operator.wait("huge", "NotAllowed", phase="Failed"))["message"]
+    assert "asks for 4 in all" in message and "may hold 2" in message and "spec.model.replicas" in message
+
+    api.apply(evalrun("a", WEIGHTS | {"gpus": 2}), evalrun("b", WEIGHTS), evalrun("c"))
+    first, second = operator.runner("a"), operator.runner("b")
+    first.report("Asking")
+    operator.pods("a", "server")
+    second.report("Asking")
+    assert "may hold 2" in ready(operator.wait("b", "Queued", phase="Queued"))["message"]
+    assert "namespace's cap on concurrent runs, 2," in ready(operator.wait("c", "TooManyRuns"))["message"]
+    assert not operator.jobs("b", "server") and not operator.jobs("c")
+
+    first.report("Scoring")  # It needs its GPUs no longer, and keeps its place.
+    operator.pods("b", "server")
+    assert not operator.jobs("c")
+    first.finish()
+    operator.pods("c")
+
+
+@pytest.mark.slow
+def test_runs_share_a_warm_servers_gpus_and_it_makes_room_once_it_is_idle(api, operator):
+    operator.start(limits={"default": {"gpus": 1}})
+    for name in "ab":
+        model = WEIGHTS | {"adapter": f"pvc://adapters/{name}", "pool": {}, "server": {"idleTimeout": "1h"}}
+        api.apply(evalrun(name, model))
+    sharers = [operator.runner(name) for name in "ab"]
+    for runner in sharers:
+        runner.report("Asking")
+    (pod,) = eventually(lambda: api.list("pods", "app.kubernetes.io/component=server"))
+    operator.run_pod(pod)
+    for name in "ab":
+        assert api.wait("evalrun", name, lambda run: run["status"].get("pool"))["status"]["phase"] != "Queued"
+    for name, runner in zip("ab", sharers, strict=True):
+        runner.finish()
+        operator.wait(name, "Succeeded")
+    assert api.list("jobs", "app.kubernetes.io/component=server")
+
+    api.apply(evalrun("other", WEIGHTS))
+    operator.runner("other").report("Asking")
+    operator.pods("other", "server")
+    assert api.get("pod", pod["metadata"]["name"]) is None
+
+
+@pytest.mark.slow
+def test_a_race_ends_in_a_namespace_with_one_run_and_one_gpu(api, operator):
+    template, sources = {"benchmarks": [{"name": "gsm8k"}]}, ["hf://team/step-1", "hf://team/step-2"]
+    api.apply(evalsuite("sft", template, checkpoints={"sources": sources}, race={"within": "1%"}))
+    operator.start(limits={"default": {"runs": 1, "gpus": 1}})
+    poor, good = showing(api, "Racing", "Racing")
+    for name, score in (poor, 0.25), (good, 0.75):
+        assert take_round(operator, name, score) == 400
+    showing(api, "Dropped", "Finishing")
+    assert take_round(operator, good, 0.75, 400) is None
+    operator.wait(good, "Succeeded")
