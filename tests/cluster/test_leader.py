@@ -1,11 +1,17 @@
 """Two operator processes on one Lease, beside a real API server."""
 
+import asyncio
 import json
 import signal
 import time
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
+from evalplane.collector.client import CollectorClient
+from evalplane.net.keepalive import SILENCE_SECONDS
+from tests.support import needs
 from tests.support.cluster.operator import evalrun
 from tests.support.cluster.waiting import wait_until
 from tests.support.polling import HTTP
@@ -69,3 +75,30 @@ def test_a_sole_leader_that_slept_past_its_lease_stops_when_it_wakes(api, operat
         operator.process.send_signal(signal.SIGCONT)
     assert operator.process.wait(30) != 0
     assert "Another operator has taken the Lease" in (text := operator.log.read_text()) and "Starting" not in text
+
+
+@pytest.mark.slow
+def test_a_runner_calls_again_when_the_leaders_node_is_lost_in_mid_request(api):
+    """In the cluster's own network, where the first connection's packets can be dropped."""
+    rules, called_again = [], asyncio.Event()
+
+    async def identity(request):
+        if not rules:
+            port = request.transport.get_extra_info("peername")[1]
+            rules.append(("INPUT", "-p", "tcp", "--sport", port, "-j", "DROP"))
+            api.run(needs.tool("iptables"), "--append", *rules[0])
+            await called_again.wait()
+        called_again.set()
+        return web.json_response({"scope": "weights"})
+
+    async def call():
+        app = web.Application()
+        app.router.add_get("/v1/identity", identity)
+        async with TestServer(app) as server, CollectorClient(str(server.make_url("")), "token") as client:
+            return await asyncio.wait_for(client.identity(), 3 * SILENCE_SECONDS)
+
+    try:
+        assert asyncio.run(call()).scope == "weights"
+    finally:
+        for rule in rules:
+            api.run(needs.tool("iptables"), "--delete", *rule)

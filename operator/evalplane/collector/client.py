@@ -15,6 +15,7 @@ from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.images import Image
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
+from evalplane.net.keepalive import probing_socket
 from evalplane.net.tls import trusting
 from evalplane.planning import environment, protocol
 from evalplane.planning.plan import Plan, features
@@ -61,8 +62,9 @@ class CollectorClient:
         return CollectorClient(self._url.removesuffix(protocol.PREFIX), token, self._patience, self._authority)
 
     async def __aenter__(self) -> Self:
+        tls = trusting(self._authority) if self._authority else True
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=trusting(self._authority) if self._authority else True),
+            connector=aiohttp.TCPConnector(ssl=tls, socket_factory=probing_socket),
             headers={"Authorization": f"Bearer {self._token}", protocol.FEATURES_HEADER: ",".join(sorted(features()))},
             timeout=aiohttp.ClientTimeout(total=300, sock_connect=5),
         )

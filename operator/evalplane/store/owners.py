@@ -161,6 +161,7 @@ class Owners:
             with self._lock:
                 known = self._known[key] = self._known.get(key) or self._resolve(*key)
                 if writing and not known[1]:
+                    self.start()  # The store may have been away when the operator started.
                     self._objects.put(_record(namespace), known[0].encode())
                     self._known[key] = known[0], True
         return known[0]
