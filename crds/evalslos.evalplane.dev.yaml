@@ -184,6 +184,10 @@ spec:
               total:
                 type: integer
                 description: 'All events in the window. Default: 0.'
+              platformFailures:
+                type: integer
+                description: Runs in the window that failed for a reason of the platform's, such as StoreFailed. They are
+                  no events.
               budgetRemaining:
                 type: number
                 description: The share of the budget that is left. Below 0 once the objective is missed.

@@ -89,6 +89,8 @@ class EvalSLOStatus(Record):
     """The good events in the window."""
     total: int = 0
     """All events in the window."""
+    platform_failures: int | None = None
+    """Runs in the window that failed for a reason of the platform's, such as StoreFailed. They are no events."""
     budget_remaining: float | None = None
     """The share of the budget that is left. Below 0 once the objective is missed."""
     budget_summary: str | None = None

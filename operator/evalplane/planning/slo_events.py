@@ -18,6 +18,11 @@ from evalplane.scoring.rules import known_ratio, unit_problem
 
 _ROUNDING = 1e-12
 _MOST_PRUNED_ORIGINS = 1000
+_OF_THE_PLATFORM = {
+    *(Reason.STORE_FAILED, Reason.CLUSTER_UNAVAILABLE, Reason.RUNNER_CRASHED),
+    *(Reason.POD_REFUSED, Reason.UNSCHEDULABLE, Reason.IMAGE_NOT_PULLED, Reason.VOLUME_NOT_READY),
+    *(Reason.DATA_UNAVAILABLE, Reason.SANDBOX_UNAVAILABLE, Reason.SIMULATOR_UNAVAILABLE),
+}
 
 
 class RunLabels(NamedTuple):
@@ -80,6 +85,8 @@ class SloEvent:
     why: str = ""
     """Set if the run is left out, in whole or in part."""
     card: MetricCard | None = None
+    platform_failure: str | None = None
+    """The reason, if the run failed for one that says nothing of its model."""
 
 
 CountSamples = Callable[[str, MetricResult], EventCount]
@@ -99,10 +106,20 @@ def in_window(slo: EvalSLO, run: EvalRun, now: float) -> bool:
     return near and at is not None and at > now - seconds(spec.window) and RunLabels.of(run).matches(spec.selector)
 
 
+def platform_failure(run: EvalRun) -> str | None:
+    failure = run.status.failure
+    if failure is None or failure.reason not in _OF_THE_PLATFORM:
+        return None
+    # A Python function is the model, and runs inside the runner.
+    return None if failure.reason == Reason.RUNNER_CRASHED and run.spec.model.python else failure.reason
+
+
 def read(spec: EvalSLOSpec, run: EvalRun, at: float, count_samples: CountSamples) -> SloEvent:
     """The verdict plays no part, or a run that an exhausted budget blocks would keep it exhausted."""
     created = run.metadata.creation_timestamp
     reading = SloEvent(at, created.timestamp() if created else at)
+    if reason := platform_failure(run):
+        return replace(reading, platform_failure=reason)
     names = tuple(ref.name for ref in run.spec.benchmarks if spec.selector.benchmark in (None, ref.name))
     if run.status.failure or any(result.partial for result in run.status.results):
         whole = run.status.progress if len(names) == len(run.spec.benchmarks) else None

@@ -26,6 +26,8 @@ def describe_slo(
         owner=spec.owner or (card and card.owner), severity=spec.severity or (card and card.severity)
     )
     left_out, warnings = [reading.why for reading in readings if reading.why], []
+    excused = [reading.platform_failure for reading in readings if reading.platform_failure]
+    status.platform_failures = len(excused) or None
     if budget := error_budget(events, spec.objective, window, now):
         status.state, message = budget.state, _summary(spec, budget)
         status.good, status.total = budget.good, budget.total
@@ -38,7 +40,13 @@ def describe_slo(
     else:
         status.state = BudgetState.NO_DATA
         message = f"No run that matches can be counted. In the latest, {left_out[-1]}" if left_out else ""
+        if excused and not message:
+            message = "Each run that matches failed for a reason of the platform's, which says nothing of the model."
         message = message or _nothing_matches(slo, origins)
+    if excused:
+        warnings.append(
+            f"Runs that the platform failed, which spend no budget: {len(excused):,}. The latest had {excused[-1]}."
+        )
     if pruned_at is not None and pruned_at > now - window:
         warnings.append(f"The window is not whole: runs that ended up to {_text(pruned_at)} were pruned.")
     status.warnings = [warning[:MAX_MESSAGE] for warning in warnings] or None

@@ -138,6 +138,33 @@ def test_what_a_run_counts_as_however_often_it_is_recorded(store, run, counts):
     assert (status.good, status.total) == counts
 
 
+@pytest.mark.parametrize("events", ["runs", "samples"])
+@pytest.mark.parametrize("reason", ["StoreFailed", "PodRefused", "Unschedulable", "ImageNotPulled", "RunnerCrashed"])
+def test_the_platforms_failures_are_counted_apart(store, reason, events):
+    alone = status_of(store, [ended(reason)], events=events)
+    assert (alone.state, alone.platform_failures) == ("NoData", 1) and "the platform's" in alone.ready.message
+
+    status = status_of(store, [ended(reason), ended("ModelCrashed"), ended(reason)], events=events)
+    assert (status.good, status.total, status.platform_failures) == (0, 1, 2) and reason in status.warnings[0]
+
+
+def test_two_failures_of_the_store_in_twenty_runs_leave_the_whole_budget(store):
+    status = status_of(store, [ended("StoreFailed" if index < 2 else GOOD, index) for index in range(20)])
+    assert (status.state, status.budget_remaining, status.total) == ("Healthy", 1, 18)
+    assert status.burn_rates["latest"] == 0
+
+
+def test_the_series_give_the_platforms_failures_and_since_when_there_is_no_data(store):
+    def values(status):
+        slo = CachedSlo("team", "maths", "uid", 1, an_slo().spec, status)
+        return {each.name: each.value for family in SloSeries([slo]).collect() for each in family.samples}
+
+    empty = status_of(store, [ended("StoreFailed")])
+    assert values(empty)["evalplane_slo_platform_failures"] == 1
+    assert values(empty)["evalplane_slo_no_data_timestamp_seconds"] == empty.ready.last_transition_time.timestamp()
+    assert "evalplane_slo_no_data_timestamp_seconds" not in values(status_of(store, [ended(GOOD)]))
+
+
 def test_a_run_of_several_benchmarks_counts_once_and_is_good_only_if_all_are(store):
     runs = [
         ended(GOOD, suite="nightly", benchmarks="ab"),

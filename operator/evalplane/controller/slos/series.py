@@ -19,6 +19,8 @@ _GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
     "window_seconds": ("How long a run counts after it ends.", ()),
     "good_events": ("The good runs or samples in the window.", ()),
     "events": ("All runs or samples in the window.", ()),
+    "platform_failures": ("Runs in the window that failed for a reason of the platform's, and spend no budget.", ()),
+    "no_data_timestamp_seconds": ("Since when there has been no event to count.", ()),
     "state": ("1 for the state that the error budget is in, and 0 for the others.", ("state",)),
     "info": ("What an EvalSLO selects, and who is alerted.", _INFO),
 }
@@ -51,6 +53,9 @@ def _values(slo: CachedSlo) -> Iterator[tuple[str, tuple[str, ...], float | None
     yield "time_left_seconds", (), None if status.days_left is None else round(status.days_left * DAY)
     yield "good_events", (), status.good
     yield "events", (), status.total
+    yield "platform_failures", (), status.platform_failures or 0
+    if status.state == BudgetState.NO_DATA and status.ready:
+        yield "no_data_timestamp_seconds", (), status.ready.last_transition_time.timestamp()
     if isinstance(spec, EvalSLOSpec):
         yield "objective_ratio", (), spec.objective
         yield "window_seconds", (), seconds(spec.window)
