@@ -193,8 +193,10 @@ alerts:
     FastBurn: {enabled: true, severity: critical, rate: 14.4}
     SlowBurn: {enabled: true, severity: warning, rate: 1}
     BudgetExhausted: {enabled: true, severity: warning}
+    SloNoData: {enabled: true, severity: warning, after: 36h}
     ScoreBelowMinimum: {enabled: true, severity: warning}
     GateFailed: {enabled: true, severity: warning}
+    GateInconclusive: {enabled: true, severity: warning, after: 36h}
     JudgeDrift: {enabled: true, severity: warning, change: 0.1, history: 14d}
     EvaluationSetDrift: {enabled: true, severity: warning}
     MetricDisagreesWithUsers: {enabled: true, severity: warning, agreement: 0.6}
@@ -202,6 +204,7 @@ alerts:
     RunsFailing: {enabled: true, severity: warning, for: 15m}
     RunStuck: {enabled: true, severity: warning, after: 2h, queuedAfter: 12h}
     SeriesOmitted: {enabled: true, severity: warning}
+    ReconcileErrors: {enabled: true, severity: warning, for: 15m}
     WatchRefused: {enabled: true, severity: warning, for: 5m}
     OperatorDown: {enabled: true, severity: critical, for: 5m}
 

@@ -15,7 +15,12 @@ from tests.support.prometheus import promtool, render_rules
 
 PLAIN_FILE = CHART / "files/alerts.yaml"
 RUNBOOKS = needs.ROOT / "docs/operate/alerts.md"
-MINUTES_PENDING = {"EvalplaneRunsFailing": 15, "EvalplaneWatchRefused": 5, "EvalplaneOperatorDown": 5}
+MINUTES_PENDING = {
+    "EvalplaneRunsFailing": 15,
+    "EvalplaneReconcileErrors": 15,
+    "EvalplaneWatchRefused": 5,
+    "EvalplaneOperatorDown": 5,
+}
 MINUTES_KEPT = 15
 # From which minute each pod reports what. The gaps are two restarts and a spell of failed scrapes.
 START, SECOND_GAP, FIX, END = 190, 242, 260, 280

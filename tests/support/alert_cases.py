@@ -78,6 +78,19 @@ def idle(phase, hours, subject=SUITE):
     return OWNED_SUITE | {series("run_progress_timestamp_seconds", **subject, phase=phase): hours * HOUR}
 
 
+def no_data(hours, **named):
+    return budget("NoData", **named) | {series("slo_no_data_timestamp_seconds", **SLO): hours * HOUR}
+
+
+def inconclusive(hours, **named):
+    since = {series("gate_inconclusive_timestamp_seconds", **MODEL, **named): hours * HOUR}
+    return verdict("Inconclusive", **named) | since
+
+
+def failing(count):
+    return {series("reconcile_failing", controller="runs"): count}
+
+
 def spending(rate):
     return f"EvalSLO team/maths is spending its budget {rate} times as fast as it may."
 
@@ -111,6 +124,11 @@ CASES = {
              "EvalSLO team/maths has -50% of its budget left. Gates that require it fail.", SLO | NAMED),
         Case("no data", budget("Burning", 0.2), budget("NoData")),
     ],
+    "SloNoData": [
+        Case("two days", budget("Burning", 0.4), no_data(48, **NAMED),
+             "EvalSLO team/maths has had no data for 2d 0h 0m 0s. Gates that require it cannot pass.", SLO | NAMED),
+        Case("a new one, before its first night", {}, no_data(25)),
+    ],
     "ScoreBelowMinimum": [
         Case("below, and of another version", margin(0.1), margin(-0.05, version="v2", **NAMED),
              "On gsm8k, right of team/chat misses its minimum by 0.05.", SCORE | NAMED),
@@ -124,6 +142,11 @@ CASES = {
         Case("a run that is then deleted", {}, verdict("Failed", NO_SUITE),
              "The latest result of team/chat failed the gate of its run.", NO_SUITE | WARNING),
         Case("inconclusive", verdict("Passed"), verdict("Inconclusive")),
+    ],
+    "GateInconclusive": [
+        Case("two nights", verdict("Passed"), inconclusive(48, **NAMED),
+             "The gate of EvalSuite nightly has neither passed nor failed team/chat for 2d 0h 0m 0s.", MODEL | NAMED),
+        Case("one night", verdict("Passed"), inconclusive(25)),
     ],
     "JudgeDrift": [
         Case("worse", kappa(0.7, **NAMED), kappa(0, **NAMED),
@@ -175,6 +198,12 @@ CASES = {
         Case("the cap on scores bites", {series("score_series_dropped_total"): 0},
              {series("series_omitted"): 0, series("score_series_dropped_total"): 3},
              "The operator has left out 3 series, which can raise no alert.", WARNING),
+    ],
+    "ReconcileErrors": [
+        Case("two runs", failing(0), failing(2),
+             "The operator's controller of runs gets an error each time that it looks at 2 of them.",
+             WARNING | {"controller": "runs"}),
+        Case("errors that passed", failing(0), failing(0) | {series("reconcile_errors_total", controller="runs"): 9}),
     ],
     "WatchRefused": [
         Case("a deleted namespace", {series("watch_refused", watched_namespace="team"): 0},

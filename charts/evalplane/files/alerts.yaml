@@ -51,6 +51,19 @@ groups:
           description: >-
             EvalSLO {{ $labels.namespace }}/{{ $labels.slo }} has {{ humanizePercentage $value }} of its budget left. Gates that require it fail.
           runbook_url: "docs/operate/alerts.md#evalplanebudgetexhausted"
+      - alert: EvalplaneSloNoData
+        expr: |-
+          (time() - max by (namespace, slo) (evalplane_slo_no_data_timestamp_seconds) > 129600)
+          * on (namespace, slo) group_left (owner, severity) topk by (namespace, slo) (1, evalplane_slo_info)
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: An objective has no runs to count.
+          description: >-
+            EvalSLO {{ $labels.namespace }}/{{ $labels.slo }} has had no data for {{ humanizeDuration $value }}. Gates that require it cannot pass.
+          runbook_url: "docs/operate/alerts.md#evalplaneslonodata"
       - alert: EvalplaneScoreBelowMinimum
         expr: |-
           -min by (namespace, suite, model, benchmark, metric, limit, owner, severity) (evalplane_score_margin) > 0
@@ -75,6 +88,19 @@ groups:
           description: >-
             The latest result of {{ $labels.namespace }}/{{ $labels.model }} failed the gate of {{ with $labels.suite }}EvalSuite {{ . }}{{ else }}its run{{ end }}.
           runbook_url: "docs/operate/alerts.md#evalplanegatefailed"
+      - alert: EvalplaneGateInconclusive
+        expr: |-
+          time() - max by (namespace, suite, model, limit, owner, severity) (evalplane_gate_inconclusive_timestamp_seconds)
+          > 129600
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: A gate stays inconclusive.
+          description: >-
+            The gate of {{ with $labels.suite }}EvalSuite {{ . }}{{ else }}its run{{ end }} has neither passed nor failed {{ $labels.namespace }}/{{ $labels.model }} for {{ humanizeDuration $value }}.
+          runbook_url: "docs/operate/alerts.md#evalplanegateinconclusive"
       - alert: EvalplaneJudgeDrift
         expr: |-
           abs(
@@ -175,6 +201,19 @@ groups:
           description: >-
             The operator has left out {{ $value }} series, which can raise no alert.
           runbook_url: "docs/operate/alerts.md#evalplaneseriesomitted"
+      - alert: EvalplaneReconcileErrors
+        expr: |-
+          max by (namespace, job, controller) (evalplane_reconcile_failing) > 0
+        for: 15m
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: The operator keeps failing at some objects.
+          description: >-
+            The operator's controller of {{ $labels.controller }} gets an error each time that it looks at {{ $value }} of them.
+          runbook_url: "docs/operate/alerts.md#evalplanereconcileerrors"
       - alert: EvalplaneWatchRefused
         expr: |-
           max by (namespace, job, watched_namespace) (evalplane_watch_refused) == 1

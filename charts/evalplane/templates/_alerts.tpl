@@ -53,6 +53,13 @@ Each expression keeps only the labels that name its subject, so an alert is the 
   summary: An error budget is exhausted.
   description: EvalSLO [[ $labels.namespace ]]/[[ $labels.slo ]] has [[ humanizePercentage $value ]] of its budget left. Gates that require it fail.
 
+- name: SloNoData
+  expr: |-
+    (time() - max by (namespace, slo) (evalplane_slo_no_data_timestamp_seconds{ {{- $only -}} }) > {{ include "evalplane.seconds" (dig "SloNoData" "after" "36h" $rules) }})
+    {{ $slo }}
+  summary: An objective has no runs to count.
+  description: EvalSLO [[ $labels.namespace ]]/[[ $labels.slo ]] has had no data for [[ humanizeDuration $value ]]. Gates that require it cannot pass.
+
 - name: ScoreBelowMinimum
   expr: |-
     -min by (namespace, suite, model, benchmark, metric, limit, owner, severity) (evalplane_score_margin{ {{- $only -}} }) > 0
@@ -64,6 +71,13 @@ Each expression keeps only the labels that name its subject, so an alert is the 
     max by (namespace, suite, model, limit, owner, severity) (evalplane_gate_verdict{verdict="Failed"{{ $and }}}) == 1
   summary: A model failed its gate.
   description: The latest result of [[ $labels.namespace ]]/[[ $labels.model ]] failed the gate of [[ with $labels.suite ]]EvalSuite [[ . ]][[ else ]]its run[[ end ]].
+
+- name: GateInconclusive
+  expr: |-
+    time() - max by (namespace, suite, model, limit, owner, severity) (evalplane_gate_inconclusive_timestamp_seconds{ {{- $only -}} })
+    > {{ include "evalplane.seconds" (dig "GateInconclusive" "after" "36h" $rules) }}
+  summary: A gate stays inconclusive.
+  description: The gate of [[ with $labels.suite ]]EvalSuite [[ . ]][[ else ]]its run[[ end ]] has neither passed nor failed [[ $labels.namespace ]]/[[ $labels.model ]] for [[ humanizeDuration $value ]].
 
 {{- /* `^ 0` makes each value 1, so that the join brings only labels. */}}
 
@@ -125,6 +139,12 @@ Each expression keeps only the labels that name its subject, so an alert is the 
     or max by (namespace, job) (evalplane_score_series_dropped_total{ {{- $operator -}} }) > 0
   summary: A cap on series hides some results.
   description: The operator has left out [[ $value ]] series, which can raise no alert.
+
+- name: ReconcileErrors
+  expr: |-
+    max by (namespace, job, controller) (evalplane_reconcile_failing{ {{- $operator -}} }) > 0
+  summary: The operator keeps failing at some objects.
+  description: The operator's controller of [[ $labels.controller ]] gets an error each time that it looks at [[ $value ]] of them.
 
 - name: WatchRefused
   expr: |-

@@ -74,7 +74,7 @@ class Operator:
         self.namespaces.on_leave.append(self._forget)
         self._replica_series = ReplicaSeries(self.election, self.watches)
         self.exporter.register(self._replica_series)
-        self.queue: WorkQueue[RunKey] = WorkQueue()
+        self.queue: WorkQueue[RunKey] = WorkQueue("runs")
         self._access = AccessChecker(cluster.server, cluster.anonymous_tls())
         self._certificates: Certificates | None = None
         self._ready = False
@@ -153,7 +153,7 @@ class Operator:
             self._certificates.listeners.append(stale.trust)
             stale.trust(self._certificates.authority)
         await stale.start()
-        built_ins, upkeep = BuiltIns(self.cluster, cache), WorkQueue[str]()
+        built_ins, upkeep = BuiltIns(self.cluster, cache), WorkQueue[str]("benchmarks")
 
         def restore(benchmark: CachedBenchmark) -> None:
             if benchmark.namespace == settings.namespace:
@@ -172,13 +172,14 @@ class Operator:
         reconciler = RunReconciler(self.cluster, cache, collector, self.exporter, self.queue, settings, slos)
         reconciler.start()
         history = LedgerUpkeep(self.store, cache, StatusWriter(self.cluster, cache), self.exporter, settings)
-        joined = WorkQueue[str]()
+        joined = WorkQueue[str]("ledger")
 
         async def let_go(namespace: str) -> None:
             await collector.drain()
             slos.forget(namespace)
 
         self.namespaces.on_leave.append(let_go)
+        self.namespaces.on_join.append(lambda namespace, _: self.exporter.await_ledger(namespace))
         self.namespaces.on_join.append(lambda namespace, _: joined.add(namespace))
         async with (
             self._serving(self.election.guard(for_pods), (settings.tls or settings).collector_port) as to_pods,

@@ -43,7 +43,7 @@ class ExportReconciler:
         self._cluster = cluster
         self._cache = cache
         self._jobs = jobs
-        self._queue: WorkQueue[str] = WorkQueue()
+        self._queue: WorkQueue[str] = WorkQueue("exports")
 
     def exporting(self, key: RunKey) -> EvalRun | None:
         run = self._cache.run(key)

@@ -36,6 +36,7 @@ class LedgerUpkeep:
         self._reporter = reporter
         self._exporter = exporter
         self._settings = settings
+        exporter.await_ledger(None)
 
     @property
     def _namespaces(self) -> Sequence[str | None]:
@@ -51,6 +52,7 @@ class LedgerUpkeep:
                 for namespace in () if caught_up else self._namespaces:
                     await self.catch_up(namespace)
                 caught_up = True
+                self._exporter.ledger_is_read(None)
                 if self._settings.has_retention:
                     await self._prune()
                 await asyncio.sleep(PRUNE_SECONDS)
@@ -67,6 +69,11 @@ class LedgerUpkeep:
                 await self._settle(key, run.metadata.name)
             elif self._cache.handles(key.namespace) and not self._cache.run(key):  # The watch has shown the others.
                 self._exporter.show(run)
+        latest = self._exporter.latest
+        for each in {success.origin.key.namespace for success in latest.successes.values()}:
+            if namespace in (None, each):
+                latest.withdraw_replaced(each, await asyncio.to_thread(self._store.pruned, each))
+        self._exporter.ledger_is_read(namespace)
 
     async def _forget_pruned(self) -> None:
         """`evalplane prune` takes runs away too, so the store is asked."""

@@ -61,7 +61,7 @@ class WatchedNamespaces:
         self._cache = cache
         self._listed = settings.watch_namespaces
         self._selector = settings.watch_namespace_selector.query if settings.watch_namespace_selector else ""
-        self._queue: WorkQueue[str] = WorkQueue()
+        self._queue: WorkQueue[str] = WorkQueue("namespaces")
         self._following = False
         self._held: dict[str, dict[str, tuple[ResourceKind, Body]]] = {}
         self._leaving: dict[str, asyncio.Task[None]] = {}

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
+import prometheus_client
+
 from evalplane.api.errors import Fault
 from evalplane.controller.kube_client import ApiError
 
@@ -13,16 +15,30 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 10
 
+ERRORS = prometheus_client.Counter(
+    "evalplane_reconcile_errors", "Looks at an object that ended in an error.", ["controller"], registry=None
+)
+FAILING = prometheus_client.Gauge(
+    "evalplane_reconcile_failing", "Objects whose last look ended in an error.", ["controller"], registry=None
+)
+DEPTH = prometheus_client.Gauge(
+    "evalplane_reconcile_queue_depth", "Objects that are due a look.", ["controller"], registry=None
+)
+
 K = TypeVar("K", bound=Hashable)
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self) -> None:
+    def __init__(self, controller: str = "other") -> None:
+        """`controller` is its label in the series."""
         self._due: asyncio.Queue[K] = asyncio.Queue()
         self._wanted: set[K] = set()
         self._busy: set[K] = set()
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._failures: Counter[K] = Counter()
+        self._errors = ERRORS.labels(controller)
+        FAILING.labels(controller).set_function(lambda: len(self._failures))
+        DEPTH.labels(controller).set_function(lambda: len(self._wanted))
 
     def add(self, key: K, delay: float = 0) -> None:
         """Have a key handled, no later than after `delay` seconds."""
@@ -66,6 +82,7 @@ class WorkQueue(Generic[K]):
         except Exception as error:
             expected = isinstance(error, ApiError | Fault)
             log.warning("Will try again: %s", error, extra={"key": key}, exc_info=not expected)
+            self._errors.inc()
             self._failures[key] = min(self._failures[key] + 1, 16)
             return float(min(FIRST_RETRY_SECONDS * 2 ** (self._failures[key] - 1), LAST_RETRY_SECONDS))
         del self._failures[key]

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evalplane.api.base import API_VERSION
 from evalplane.api.cards import MetricCard
+from evalplane.api.errors import Fault, Reason
 from evalplane.api.status import Condition, EvalRunStatus, Progress
 from evalplane.api.suite import EvalSuiteSpec, EvalSuiteStatus
 from evalplane.api.verdict import GateStatus, Health, RuleResult
@@ -20,6 +21,7 @@ from evalplane.controller.metrics.ended import warn_of_cap
 from evalplane.controller.runs.status_writer import dated
 from evalplane.controller.settings import OperatorSettings
 from evalplane.controller.suites.schedule import follow_schedule
+from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
 from evalplane.store.runs import Store
 from tests.support.builders import NOON, a_result, a_run
@@ -392,3 +394,80 @@ def test_drift_feedback_and_hard_cases_have_series_with_no_users_words(world):
 
     world.runs(ended(with_production(result(), "TooFewSamples"), minute=1))
     assert world.values("drift_detected") == []
+
+
+def failed_gates(world):
+    return [each for each in world.scrape() if each.labels.get("verdict") == "Failed" and each.value]
+
+
+def upkeep_of(world):
+    images = {"operator": "operator", "runners": {}}
+    settings = OperatorSettings(namespace="ops", store="store", collector_url="http://collector", images=images)
+    return ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings)
+
+
+@pytest.mark.parametrize("suite", [None, "s"])
+async def test_a_verdict_that_a_deleted_run_replaced_does_not_show_after_a_restart(world, suite):
+    old = store_run(world.store, full_outcome(), verdict="Failed", suite=suite)
+    store_run(world.store, full_outcome(), verdict="Passed", suite=suite, minute=1)
+    upkeep = upkeep_of(world.suite(schedule="0 * * * *").runs(old))
+    assert world.values("score") and not failed_gates(world)
+    assert not world.values("score_margin") and not world.values("suite_result_due_timestamp_seconds")
+    await upkeep.catch_up(None)
+    assert not failed_gates(world) and world.values("suite_result_due_timestamp_seconds")
+    assert not failed_gates(world.runs(old))  # as when someone labels it
+
+
+async def test_nor_does_one_whose_successor_has_been_pruned(world):
+    old = store_run(world.store, full_outcome(), verdict="Failed")
+    store_run(world.store, full_outcome(), verdict="Passed", minute=1)
+    assert len(world.store.prune(NOON + timedelta(days=1))) == 2
+    await upkeep_of(world.runs(old)).catch_up(None)
+    assert not failed_gates(world)
+
+
+async def test_a_verdict_that_stands_shows_again_once_the_ledger_is_read(world):
+    upkeep = upkeep_of(world.runs(store_run(world.store, full_outcome(), verdict="Failed")))
+    assert not failed_gates(world)
+    await upkeep.catch_up(None)
+    assert len(failed_gates(world)) == 1
+
+
+@pytest.mark.parametrize(("made", "shown"), [(-1, 1), (5, 0)])
+async def test_a_suite_that_was_made_again_inherits_no_verdict_from_the_ledger(world, made, shown):
+    store_run(world.store, full_outcome(), verdict="Failed", suite="s")
+    world.store.record(ended(failure="ModelCrashed", suite="s", minute=1))
+    metadata = {"name": "s", "uid": "s", "creationTimestamp": (NOON + timedelta(minutes=made)).isoformat()}
+    world.put(world.cache.suites, {"metadata": metadata, "spec": {"template": TEMPLATE}})
+    await upkeep_of(world).catch_up(None)
+    assert len(failed_gates(world)) == sum(world.values("runs_failed_in_a_row")) == shown
+
+
+def test_a_gate_is_inconclusive_since_the_first_such_verdict_in_a_row_in_whatever_order_runs_are_read(tmp_path):
+    verdicts = "Inconclusive", "Passed", "Inconclusive", "Inconclusive"
+    runs = [ended(result(), minute=minute, verdict=verdict, suite="s") for minute, verdict in enumerate(verdicts)]
+    for order in itertools.permutations(runs):
+        world = World(tmp_path).suite().runs(*order)
+        assert world.values("gate_inconclusive_timestamp_seconds") == [NOON.timestamp() + 120]
+    world.runs(ended(result(), minute=9, verdict="Failed", suite="s"))
+    assert not world.values("gate_inconclusive_timestamp_seconds")
+
+
+async def test_an_object_counts_as_failing_until_a_look_at_it_succeeds(world):
+    queue, problems = WorkQueue("tests"), [Fault(Reason.STORE_FAILED, "It is away.")]
+
+    async def look(_):
+        if problems:
+            raise problems.pop()
+
+    def figures():
+        return [world.values(f"reconcile_{name}", "controller")["tests"] for name in kinds]
+
+    kinds = "queue_depth", "failing", "errors_total"
+    queue.add("run")
+    assert figures() == [1, 0, 0]
+    working = asyncio.create_task(queue.work(look, 1))
+    await until(lambda: not problems)
+    assert figures() == [0, 1, 1]
+    await until(lambda: figures() == [0, 0, 1])
+    working.cancel()

@@ -14,6 +14,7 @@ from evalplane import __version__
 from evalplane.api.errors import Fault
 from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Failure, Phase
+from evalplane.controller import work_queue
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.metrics import live, series
 from evalplane.controller.metrics.ended import RenderedSeries, warn_of_cap
@@ -47,7 +48,10 @@ class MetricsExporter:
         self._page = RenderedSeries(self.latest, self._catalogue, max_series)
         self._tidy_at = _UNTIDY_RECORDS
         self._registry = registry = CollectorRegistry()
+        self._unsettled: set[str | None] = set()
         ProcessCollector(registry=registry)
+        for family in (work_queue.ERRORS, work_queue.FAILING, work_queue.DEPTH):
+            registry.register(family)
         self._finished = Counter(
             "evalplane_runs_finished", "Runs that have ended.", ["namespace", "phase"], registry=registry
         )
@@ -81,6 +85,18 @@ class MetricsExporter:
         for table in (cache.benchmarks, cache.slos):
             table.listeners.append(lambda _: self._read_catalogue(cache))
         self._read_catalogue(cache)
+
+    def await_ledger(self, namespace: str | None) -> None:
+        """Leave out what can raise an alert, of one namespace or of all: a deleted run may have replaced it."""
+        self._unsettled.add(namespace)
+        self.latest.changes += 1
+
+    def ledger_is_read(self, namespace: str | None) -> None:
+        self._unsettled.discard(namespace)
+        self.latest.changes += 1
+
+    def _is_settled(self, namespace: str) -> bool:
+        return self._unsettled.isdisjoint((None, namespace))
 
     def show(self, run: EvalRun) -> None:
         """Export what a run found, unless a later run's findings stand. Safe to repeat, in any order."""
@@ -135,11 +151,11 @@ class MetricsExporter:
         """What a scrape needs, taken at one moment, so that another thread can render it."""
         self.tidy()
         if self._page.changes != self.latest.changes or self._page.catalogue != self._catalogue:
-            self._page = RenderedSeries(self.latest, self._catalogue, self._max_series, self._page)
+            self._page = RenderedSeries(self.latest, self._catalogue, self._max_series, self._page, self._is_settled)
         now = [*series.BUILD_INFO.of(1, self._catalogue.home, __version__), *live.of_runs(runs)]
         successes = newest_by_key(self.latest.successes.values())
         for suite in self._cache.suites if self._cache else ():
-            now += live.of_suite(suite, successes, self._catalogue)
+            now += live.of_suite(suite, successes if self._is_settled(suite.namespace) else None, self._catalogue)
         return Scrape(list(self._registry.collect()), now, self._page)
 
     def _read_catalogue(self, cache: ClusterCache) -> None:

@@ -50,6 +50,8 @@ def gate(success: SucceededRun, catalogue: CurrentSpecs) -> Iterator[Series]:
         yield from series.BLOCKED.of(success.blocked, *labels, *routing)
         for verdict in Verdict:
             yield from series.VERDICT.of(verdict == success.verdict, *labels, *routing, verdict.value)
+        if success.inconclusive:
+            yield from series.INCONCLUSIVE_TIME.of(success.inconclusive[0].finished, *labels, *routing)
     if health := success.health:
         yield from series.HEALTH.of(health.score, *labels)
         yield from series.HEALTH_INFO.of(1, *labels, health.grade, health.weakest)
@@ -205,18 +207,28 @@ class RenderedSeries:
     """It holds copies, so that another thread can write it."""
 
     def __init__(
-        self, latest: LatestResults, catalogue: CurrentSpecs, cap: int, last: "RenderedSeries | None" = None
+        self,
+        latest: LatestResults,
+        catalogue: CurrentSpecs,
+        cap: int,
+        last: "RenderedSeries | None" = None,
+        is_settled: Callable[[str], bool] = lambda _: True,
     ) -> None:
+        """What can raise an alert is shown only for the namespaces that `is_settled` accepts."""
         self.changes, self.catalogue, self._cap = latest.changes, catalogue, cap
         self._blocks: dict[tuple[Describe, int], _Block] = last._blocks if last and last.catalogue == catalogue else {}
         results = list(latest.results.values())
+
+        def settled(records: Iterable[Kept]) -> list[Kept]:
+            return [each for each in records if is_settled(each.origin.key.namespace)]
+
         # Those that matter most are the last to give way to the cap.
         self._tiers: list[tuple[Describe, Sequence[Kept]]] = [
-            (gate, list(latest.successes.values())),
-            (last_runs, list(latest.streaks.values())),
+            (gate, settled(latest.successes.values())),
+            (last_runs, settled(latest.streaks.values())),
             (scores, results),
-            (context, results),
-            (production, results),
+            (context, settled(results)),
+            (production, settled(results)),
             (details, results),
         ]
 

@@ -14,6 +14,7 @@ from evalplane.api.verdict import Health, Verdict
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.suites.observed import CachedSuite
 from evalplane.planning.plan import RunKey
+from evalplane.planning.slo_events import PruningRecord
 
 MAX_FAILURES = 100
 
@@ -84,6 +85,10 @@ class SucceededRun:
     """The benchmark and metric of each rule that did not pass or, if all did, of every rule."""
     slos: tuple[str, ...] = ()
     """The EvalSLOs among those rules."""
+    decided: RunOrder | None = None
+    """The last run of the model whose verdict was not Inconclusive."""
+    inconclusive: tuple[RunOrder, ...] = ()
+    """Those since `decided`, oldest first."""
 
     @classmethod
     def of(cls, run: EvalRun, origin: RunOrder) -> Self:
@@ -100,6 +105,15 @@ class SucceededRun:
         )
         slos = tuple(rule.slo for rule in rules if rule.slo)
         return cls(origin, limit, status.verdict, gate.blocked, gate.health, deciding, slos)
+
+    def judged_after(self, known: "SucceededRun | None") -> "SucceededRun":
+        """The later of this run and the one that is known, with the inconclusive verdicts that lead up to it."""
+        last = known if known and known.origin >= self.origin else self
+        own = {self.origin} if self.verdict == Verdict.INCONCLUSIVE else set()
+        decided = max(filter(None, (known and known.decided, None if own else self.origin)), default=None)
+        since = sorted(each for each in own.union(known.inconclusive if known else ()) if not decided or each > decided)
+        del since[MAX_FAILURES:-MAX_FAILURES]
+        return replace(last, decided=decided, inconclusive=tuple(since))
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +163,8 @@ class LatestResults:
         self.successes: dict[Hashable, SucceededRun] = {}
         self.streaks: dict[Hashable, FailureStreak] = {}
         self.changes = 0
+        self._withdrawn: dict[Hashable, RunOrder] = {}
+        """Verdicts that went with their deleted run. An older one does not come back in their place."""
 
     def __len__(self) -> int:
         return len(self.results) + len(self.successes) + len(self.streaks)
@@ -165,7 +181,9 @@ class LatestResults:
         # Outside a suite, a run that has no verdict or no health score says nothing of the last one.
         success = SucceededRun.of(run, origin)
         if success.verdict or origin.seat.suite:
-            self._offer(self.successes, (origin.labels, success.limit, "verdict"), replace(success, health=None))
+            key = origin.labels, success.limit, "verdict"
+            if origin >= self._withdrawn.get(key, origin):
+                self._put(self.successes, key, replace(success, health=None).judged_after(self.successes.get(key)))
         if success.health or origin.seat.suite:
             self._offer(self.successes, (origin.labels, success.limit, "health"), replace(success, verdict=None))
         whole = [result for result in status.results if not result.partial]
@@ -188,7 +206,7 @@ class LatestResults:
 
     def follow(self, cache: ClusterCache) -> None:
         """Let go of what is deleted, and of what a suite's later run has replaced."""
-        listed = {key for suite in cache.suites for key in suite_model_keys(suite)}
+        listed = {key: suite.created for suite in cache.suites for key in suite_model_keys(suite)}
 
         def stands(origin: RunOrder, newest: Mapping[SuiteModelKey, RunOrder]) -> bool:
             if origin.seat in listed:
@@ -196,16 +214,33 @@ class LatestResults:
             run = cache.run(origin.key)
             return run is not None and run.member is None
 
+        def may_alert(origin: RunOrder, newest: Mapping[SuiteModelKey, RunOrder]) -> bool:
+            """The ledger also has the runs of an earlier suite of the same name."""
+            is_inherited = origin.finished < listed.get(origin.seat, 0) and cache.run(origin.key) is None
+            return stands(origin, newest) and not is_inherited
+
         newest = newest_by_key(self.successes.values())
-        self._drop(self.successes, [key for key, each in self.successes.items() if not stands(each.origin, newest)])
+        gone = {
+            key: each.origin
+            for key, each in self.successes.items()
+            if not (may_alert if each.verdict else stands)(each.origin, newest)
+        }
+        self._withdrawn |= {key: origin for key, origin in gone.items() if not origin.seat.suite}
+        self._drop(self.successes, list(gone))
         newest = newest_by_key(self.streaks.values())
-        self._drop(self.streaks, [key for key, each in self.streaks.items() if not stands(each.origin, newest)])
+        self._drop(self.streaks, [key for key, each in self.streaks.items() if not may_alert(each.origin, newest)])
         newest = newest_by_key(result for result in self.results.values() if result.whole_run)
         for key, result in [(k, r) for k, r in self.results.items() if not (r.deleted or stands(r.origin, newest))]:
             if result.origin.seat.suite:
                 self._drop(self.results, [key])
             else:
                 self._put(self.results, key, replace(result, deleted=True, census=None))
+
+    def withdraw_replaced(self, namespace: str, pruned: PruningRecord) -> None:
+        """An EvalRun can outlast the pruned run that came after it."""
+        ends = {(namespace, origin.suite or "", origin.model): at for origin, at in pruned.ends}  # The newest are last.
+        verdicts = ((key, each.origin) for key, each in self.successes.items() if each.verdict)
+        self._drop(self.successes, [key for key, origin in verdicts if origin.finished < ends.get(origin.labels, 0)])
 
     def forget(self, namespace: str) -> None:
         def own(table: Mapping[Hashable, R]) -> list[Hashable]:
@@ -214,10 +249,12 @@ class LatestResults:
         self._drop(self.results, own(self.results))
         self._drop(self.successes, own(self.successes))
         self._drop(self.streaks, own(self.streaks))
+        self._withdrawn = {key: each for key, each in self._withdrawn.items() if each.key.namespace != namespace}
 
     def keep_stored(self, stored: Collection[RunKey]) -> None:
         """A deleted run's scores last as long as the store has the run."""
         self._drop(self.results, [k for k, r in self.results.items() if r.deleted and r.origin.key not in stored])
+        self._withdrawn = {key: origin for key, origin in self._withdrawn.items() if origin.key in stored}
 
     def trim(self, cap: int) -> int:
         """Drop the oldest results until at most `cap` scores are left. Returns how many scores went."""

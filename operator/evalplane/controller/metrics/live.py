@@ -36,10 +36,13 @@ def of_runs(runs: Iterable[CachedRun]) -> Iterator[Series]:
 
 
 def of_suite(
-    suite: CachedSuite, successes: Mapping[SuiteModelKey, RunOrder], catalogue: CurrentSpecs
+    suite: CachedSuite, successes: Mapping[SuiteModelKey, RunOrder] | None, catalogue: CurrentSpecs
 ) -> Iterator[Series]:
+    """`successes` are None while they are not all known."""
     labels, spec = (suite.namespace, suite.name), suite.spec
     yield from series.SUITE_INFO.of(1, *labels, "" if isinstance(spec, Failure) else _owner(suite, spec, catalogue))
+    if successes is None:
+        return
     times = [successes[key].finished if key in successes else None for key in suite_model_keys(suite)]
     if times and None not in times:
         yield from series.LAST_RESULT_TIME.of(min(filter(None, times)), *labels)

@@ -93,6 +93,9 @@ AGREEMENT_HIGH = _gauge("feedback_agreement_high", _AGREEMENT_LABELS, "The upper
 
 VERDICT = _gauge("gate_verdict", (*GATE_LABELS, *_ROUTING, "verdict"), "1 for the gate's latest verdict, else 0.")
 BLOCKED = _gauge("gate_blocked", (*GATE_LABELS, *_ROUTING), "1 if the latest verdict blocks a release, else 0.")
+INCONCLUSIVE_TIME = _gauge(
+    "gate_inconclusive_timestamp_seconds", (*GATE_LABELS, *_ROUTING), "Since when each verdict has been Inconclusive."
+)
 HEALTH = _gauge("health_score", GATE_LABELS, "The latest health score, from 0 to 100.")
 HEALTH_INFO = _gauge("health_info", (*GATE_LABELS, "grade", "weakest"), "The health grade, and the weakest metric.")
 

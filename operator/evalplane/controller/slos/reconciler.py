@@ -62,7 +62,7 @@ class SloReconciler:
         self._cluster = cluster
         self._cache = cache
         self._store = store
-        self._queue: WorkQueue[str] = WorkQueue()
+        self._queue: WorkQueue[str] = WorkQueue("slos")
         self._namespaces: defaultdict[str, _Namespace] = defaultdict(_Namespace)
         loop = asyncio.get_running_loop()
         store.listeners.append(lambda run: loop.call_soon_threadsafe(self._on_record, run))

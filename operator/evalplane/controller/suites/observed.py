@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Self
 
 from evalplane.api.base import API_VERSION, SUITE_MODEL_LABEL
@@ -27,6 +28,7 @@ class CachedSuite:
     status: EvalSuiteStatus
     request: str | None = None
     deleting: bool = False
+    created: float = 0
 
     @classmethod
     def of(cls, body: Mapping[str, Any]) -> Self:
@@ -41,6 +43,7 @@ class CachedSuite:
             status=status,
             request=metadata.get("annotations", {}).get(RUN_NOW, "")[:253] or None,
             deleting="deletionTimestamp" in metadata,
+            created=datetime.fromisoformat(made).timestamp() if (made := metadata.get("creationTimestamp")) else 0,
         )
 
 

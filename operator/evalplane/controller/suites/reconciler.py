@@ -41,7 +41,7 @@ class SuiteReconciler:
         self._cluster = cluster
         self._cache = cache
         self._own_namespace = own_namespace
-        self._queue: WorkQueue[str] = WorkQueue()
+        self._queue: WorkQueue[str] = WorkQueue("suites")
         self._jobs = jobs
         self.listers = CheckpointListers(cache, self._queue.add)
         self._races = collector and SuiteRaces(cache, collector, self._queue.add)
