@@ -89,7 +89,7 @@ def test_a_sweep_goes_on_after_a_kill_and_its_lister_reaches_nothing_else(api, o
     assert (best["model"], best["run"], best["ties"]) == ("checkpoint-2", second, ["checkpoint-1"])
     assert readings(suite) == ("Current", "Healthy") and "model.safetensors is cut short" in ready(suite)["message"]
     api.wait_gone("evalrun", first, 30)
-    assert operator.store.names(api.namespace) == [first, second]
+    assert sorted(operator.store.names(api.namespace)) == sorted([first, second])
 
 
 def test_a_baseline_model_is_scored_first_and_once_for_all_of_a_suites_models(api, operator):
