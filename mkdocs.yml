@@ -47,6 +47,7 @@ nav:
       - guides/external.md
       - guides/low-scores.md
       - guides/matrix.md
+      - guides/run-pages.md
       - guides/gates.md
       - guides/ci.md
       - guides/exports.md

@@ -6,6 +6,8 @@ import signal
 import pytest
 
 from evalplane import InputError, sweep
+from evalplane.sdk.backend import open_backend
+from tests.support.browser import page_data
 from tests.support.cluster.gitops import evalsuite
 
 SERVED = ("-m", "step-1", "-m", "step-2", "--endpoint", "http://llm.test/v1")
@@ -35,6 +37,13 @@ def test_the_command_submits_the_suite_suspends_it_and_goes_on_to_the_pick(api, 
     best = json.loads(shown)["status"]["best"]
     assert (best["model"], best["run"], best["ties"]) == ("step-1", first, ["step-2"])
     assert len(api.list("evalruns")) == 2
+    backend = open_backend(None, True, api.namespace)
+    listing = page_data(backend, "runs")
+    assert [(each["kind"], each["best"], each["scored"]) for each in listing["groups"]] == [("sweep", "step-1", 2)]
+    assert listing["unread"] == []
+    on_page = page_data(backend, f"groups/sweep/{api.namespace}/sft")["sweep"]
+    assert [each["role"] for each in on_page["checkpoints"]] == ["best", "tie"]
+    assert page_data(backend, f"runs/{on_page['checkpoints'][0]['uid']}")["group"]["name"] == "sft"
 
 
 def test_a_folder_and_a_suite_that_something_else_made_are_refused(api):

@@ -10,7 +10,9 @@ import pytest
 
 import evalplane as ep
 from evalplane.scoring.paired import holm, mcnemar
+from evalplane.sdk.backend import open_backend
 from evalplane.testing import ScriptedServer
+from tests.support.browser import page_data
 from tests.support.in_process import invoke, invoke_json
 from tests.support.judging import asked, values, verdict
 from tests.support.workbooks import Formula, write_workbook
@@ -80,6 +82,11 @@ def test_a_grids_runs_ask_at_the_same_time_and_json_lists_them():
         prompts = ("--prompt", "Sum: {{Question}}", "--prompt", "# {{Team}}\n{{Question}}")
         runs = invoke_json("run", "sums.csv", "-m", "m", "--endpoint", server.url, *prompts, "--limit", 1)
     assert [(run["kind"], values(run)["exact_match"]) for run in runs] == [("EvalRun", 1), ("EvalRun", 0)]
+    grid = f"groups/grid/default/{runs[0]['metadata']['labels']['evalplane.dev/grid']}"
+    on_page = page_data(
+        open_backend(None, False, None), f"{grid}/questions/{runs[0]['spec']['benchmarks'][0]['name']}/0"
+    )
+    assert [each["answer"] for each in on_page["answers"]] == ["2", "4"]
     assert {entry["body"]["messages"][0]["content"] for entry in server.log} == {
         *("Sum: What is 1 + 1?", "# ops\nWhat is 1 + 1?")
     }

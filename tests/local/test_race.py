@@ -16,8 +16,10 @@ import pytest
 from aiohttp import web
 
 from evalplane import Client, InputError, run, sweep
+from evalplane.sdk.backend import open_backend
 from evalplane.testing import ScriptedServer, scripted_server
 from tests.support import needs
+from tests.support.browser import page_data
 from tests.support.checkpoints import write_checkpoint
 from tests.support.command import SUPPORT
 from tests.support.in_process import invoke
@@ -84,6 +86,9 @@ def test_only_the_winner_is_scored_in_full_until_the_same_sweep_runs_without_a_r
     shown = invoke(*command, "--race", "--within", "1%")
     assert shown.count("dropped at 100") == 2 and "The best is best, with 90.0%" in shown
     assert "800 of 1,800 answers (44%)" in shown and len(server.log) == 800
+    on_page = page_data(open_backend(None, False, None), "groups/sweep/default/sft")["sweep"]
+    assert (on_page["best"]["model"], on_page["answersTaken"]) == ("best", 800)
+    assert [each.get("droppedAfter") for each in on_page["race"]["entries"]].count(100) == 2
     dropped = next(each for each in Client().list() if each.run.spec.model.name == "fair")
     assert (dropped.run.status.ready.reason, dropped.run.status.results[0].partial) == ("Dropped", True)
     assert len(list(dropped.samples("sums"))) == 100

@@ -4,6 +4,8 @@ import asyncio
 import threading
 from contextlib import contextmanager
 
+import httpx
+
 from evalplane.results.index import ResultsIndex
 from evalplane.web.server import make_app, serving
 from tests.support import needs
@@ -25,8 +27,8 @@ def chromium():
 
 
 @contextmanager
-def served(backend):
-    loop, server = asyncio.new_event_loop(), serving(make_app(backend, ResultsIndex(backend), {}), 0)
+def served(backend, slos=()):
+    loop, server = asyncio.new_event_loop(), serving(make_app(backend, ResultsIndex(backend, slos=slos), {}), 0)
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
@@ -36,6 +38,12 @@ def served(backend):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def page_data(backend, route):
+    """What the served page is told."""
+    with served(backend) as url:
+        return httpx.get(f"{url}api/{route}").raise_for_status().json()
 
 
 def accessibility_faults(page):

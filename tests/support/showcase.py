@@ -32,11 +32,12 @@ class Shelf:
         self.store.publish(Benchmark(metadata={"name": name}, spec=spec))
         self._catalogue[name] = CatalogEntry(spec, "published")
 
-    def add(self, name, benchmarks, *, model=None, baseline=None, namespace="team", **spec):
+    def add(self, name, benchmarks, *, model=None, baseline=None, namespace="team", labels=None, **spec):
         """Each benchmark is a list of marks or samples, or a dict with those as `marks`, and fields of the result."""
         model = {"source": "hf://org/model", "name": name} | (model or {})
         spec |= {"baseline": {"run": baseline}} if "gate" in spec and baseline else {}
         run = a_run(name, f"u{len(self.runs)}", namespace, benchmarks, model=model, **spec)
+        run.metadata.labels = labels
         run.metadata.creation_timestamp = NOON + timedelta(hours=19 * len(self.runs))
         for each in benchmarks.keys() - self._catalogue.keys():
             self.publish(each)
@@ -70,7 +71,7 @@ class Shelf:
         tally = ResultBuilder(name, spec, Description("scripted 1", {name: definition}, len(samples)), 0.99)
         for sample in samples:
             tally.add(sample)
-        result = tally.result({key: Score(mean(tally.sheet.column(key).values)) for key in keys})
+        result = tally.result({key: Score(mean(tally.sheet.column(key).values)) for key in keys}, plan.model.prices)
         before = plan.baseline and self.store.outcome(plan.baseline_key, name)
         base = before and ScoredResult(before.result, ScoreTable(self.store.samples(plan.baseline_key, name)))
         rules = compare_and_gate(ScoredResult(result, tally.sheet), base, plan.spec.gate)

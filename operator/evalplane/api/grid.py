@@ -1,5 +1,6 @@
 """A grid: one run for each model with each system prompt and each prompt."""
 
+import re
 from collections.abc import Sequence
 from itertools import product
 from typing import Annotated, Any, NamedTuple
@@ -13,6 +14,8 @@ from evalplane.api.run import EvalRun
 
 GRID_LABEL = f"{GROUP}/grid"
 """Runs that one command started with the same value here go side by side, and share a table."""
+GRID_PLACE_LABEL = f"{GROUP}/grid-place"
+"""Such as 2-of-4. The runs start together, so their times do not tell which is the first."""
 MAX_RUNS = 64
 _NAME_LENGTH = 24
 
@@ -106,6 +109,12 @@ def first_words(text: str) -> str:
 def slug(text: str) -> str:
     """Words for a part of a name. Text in another script gets a hash."""
     return resource_name(text.replace(".", " ").replace("/", " ")) or digest(text, 6)
+
+
+def place_in_grid(run: EvalRun) -> tuple[int, int] | None:
+    """Its number from 1, and how many runs the grid has."""
+    found = re.fullmatch(r"([0-9]+)-of-([0-9]+)", (run.metadata.labels or {}).get(GRID_PLACE_LABEL, ""))
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def grid_of(runs: Sequence[EvalRun]) -> str | None:

@@ -218,6 +218,11 @@ class EvalSuiteStatus(Record):
     """A hash of the runs that the best was picked from."""
 
     @property
+    def run_names(self) -> list[str]:
+        """Of each checkpoint's run, or else each model's latest."""
+        return [each.run for each in self.checkpoints or () if each.run] or [each.name for each in self.runs]
+
+    @property
     def ready(self) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == "Ready"), None)
 

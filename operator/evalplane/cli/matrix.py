@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from evalplane.cli import options
+from evalplane.cli.slo import read_slos
 from evalplane.sdk.backend import open_backend
 from evalplane.views.console import OutputFormat, err, plain, print_data
 
@@ -65,8 +66,12 @@ def ui(
     store: options.Store = None,
     cluster: options.Cluster = False,
     namespace: options.Namespace = None,
+    files: options.SloFiles = None,
 ) -> None:
-    """Serve the matrix on this machine's loopback address, until Ctrl-C."""
+    """Serve the matrix and the runs on this machine's loopback address, until Ctrl-C.
+
+    It shows the error budgets of the EvalSLOs in -f or, with --cluster and no file, of those on the cluster.
+    """
     import asyncio
 
     from evalplane.results.index import ResultsIndex
@@ -79,7 +84,7 @@ def ui(
         if browser:
             typer.launch(url)
 
-    library = ResultsIndex(backend := open_backend(store, cluster, namespace))
+    library = ResultsIndex(backend := open_backend(store, cluster, namespace), slos=read_slos(files, namespace))
     app = make_app(
         backend, library, {"baseline": baseline and baseline_row(library.matrix, baseline).name, "language": lang}
     )

@@ -69,6 +69,7 @@ def budgets_for(gate: "Gate", backend: Backend, given: "Sequence[EvalSLO]", home
 
 
 def _show(slos: "Sequence[EvalSLO]") -> None:
+    from evalplane.results.formatting import budget_notes
     from evalplane.scoring.budget import BURN_WINDOWS
 
     windows = [name for name in BURN_WINDOWS if name != "latest"]
@@ -82,11 +83,7 @@ def _show(slos: "Sequence[EvalSLO]") -> None:
         days = None if status.days_left is None else f"{status.days_left:,.1f}"
         cells = (status.budget_summary, good, f"{spec.objective * 100:.10g}%", spec.window, *rates, days)
         rows.add_row(name, plain(status.state, _COLOURS.get(status.state or "", "")), *cells)
-        if status.observed_generation != (each.metadata.generation or 1):
-            notes.append(f"{name}: the operator has not seen this spec yet.")
-        elif status.ready and not status.total:
-            notes.append(f"{name}: {status.ready.message}")
-        notes += [f"{name}: {warning}" for warning in status.warnings or ()]
+        notes += [f"{name}: {note}" for note in budget_notes(each)]
     out.print(rows)
     for note in notes:
         out.print(plain(note, "yellow"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evalplane.api.benchmark import Metric
 from evalplane.api.cards import MetricCard
+from evalplane.api.slo import EvalSLO
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.api.verdict import Delta
 from evalplane.scoring.lifecycle import as_declared, is_retired
@@ -53,6 +54,28 @@ def shortfalls(result: BenchmarkResult) -> Iterator[str]:
         if card and card.minimum is not None and sign * (metric.value - card.minimum) < 0:
             fact = f"{metric.name} is worse than its minimum of {number(card.minimum, metric.ratio)}."
             yield " ".join(filter(None, (fact, card.owner and f"Its owner is {card.owner}.", card.meaning)))
+
+
+def result_warnings(result: BenchmarkResult) -> Iterator[tuple[str, str]]:
+    """All to keep in mind when reading a result, each after a word for its kind."""
+    for reason in dict.fromkeys(each.reason for each in result.skipped or ()):
+        names = ", ".join(each.name for each in result.skipped or () if each.reason == reason)
+        yield "skipped", f"{result.benchmark}: {names}. {reason}"
+    for warning in (*shortfalls(result), *(result.warnings or ())):
+        yield "warning", f"{result.benchmark}: {warning}"
+    for problem in result.unscorable or []:
+        yield "Unscorable", f"{problem.id}. {problem.reason}"
+    if result.unscorable_omitted:
+        yield "Unscorable", f"{result.unscorable_omitted} more of {result.benchmark}, which the runner's log names."
+
+
+def budget_notes(slo: EvalSLO) -> list[str]:
+    status, notes = slo.status, []
+    if status.observed_generation != (slo.metadata.generation or 1):
+        notes.append("the operator has not seen this spec yet.")
+    elif status.ready and not status.total:
+        notes.append(status.ready.message)
+    return notes + (status.warnings or [])
 
 
 def card_lines(metric: Metric) -> Iterator[str]:

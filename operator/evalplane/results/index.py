@@ -1,7 +1,7 @@
 """What the page can ask for, from a laptop's store or a cluster's."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
 
 from evalplane import __version__
@@ -9,6 +9,7 @@ from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome
+from evalplane.api.slo import EvalSLO
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.api.verdict import Delta
 from evalplane.planning.plan import EXTERNAL, RunKey
@@ -33,9 +34,11 @@ _BASELINE_RESULTS_KEPT = 64
 class ResultsIndex:
     """The store at one moment. Samples are read only when a result is asked for."""
 
-    def __init__(self, source: ResultsSource, apart: Collection[str] = ()) -> None:
+    def __init__(self, source: ResultsSource, apart: Collection[str] = (), slos: Sequence[EvalSLO] = ()) -> None:
         """The runs whose UIDs are in `apart` have cells, even if their model has a newer score."""
         self.source, self._apart = source, apart
+        self.slos = slos
+        """Those to measure in place of the source's own, which a laptop lacks."""
         self.runs = source.runs()
         """Oldest first."""
         self._catalogue = ResultsReader(source).catalogue()
@@ -62,7 +65,7 @@ class ResultsIndex:
 
     def refreshed(self) -> "ResultsIndex":
         """The store as it is now. If nothing has changed, what was read from it is kept."""
-        newer = ResultsIndex(self.source, self._apart)
+        newer = ResultsIndex(self.source, self._apart, self.slos)
         newer._deltas = self._deltas  # A result never changes.
         return self if (newer.runs, newer._catalogue) == (self.runs, self._catalogue) else newer
 

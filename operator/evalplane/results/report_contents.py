@@ -3,16 +3,20 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, cast
 from urllib.parse import urlsplit
 
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.run import EvalRun
+from evalplane.api.slo import EvalSLO
 from evalplane.api.status import Phase
+from evalplane.api.suite import EvalSuite
 from evalplane.planning.plan import RunKey
 from evalplane.results.confidential import SharedSource
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import baseline_uids
+from evalplane.results.overview.source import OverviewSource
 from evalplane.results.reader import ResultsSource
 
 _ADDRESS = re.compile(r"https?://[^\s,)]+")
@@ -62,6 +66,29 @@ class ChosenRuns(SharedSource):
             if name in (run.metadata.name, RunKey.of(run).uid):
                 return run
         raise InputError("The report does not hold that run.", Reason.RUN_NOT_FOUND)
+
+    def logs(self, run: EvalRun) -> dict[str, str]:
+        """A log may quote a question."""
+        is_confidential = any(self.withholds(run, ref.name) for ref in run.spec.benchmarks)
+        return {} if is_confidential else cast(OverviewSource, self._source).logs(run)
+
+    def suites(self) -> list[EvalSuite]:
+        """A suite tells of all its latest runs, so it is there only if they are."""
+        return self._suites
+
+    def slos(self) -> list[EvalSLO]:
+        """A budget is counted over runs that the report may not tell of."""
+        return []
+
+    @cached_property
+    def _suites(self) -> list[EvalSuite]:
+        held = {(RunKey.of(run).namespace, run.metadata.name) for run in self._chosen}
+        try:
+            suites = cast(OverviewSource, self._source).suites()
+        except Fault:  # Reading runs takes no right to list EvalSuites.
+            return []
+        its_runs = [{(each.metadata.namespace or "default", name) for name in each.status.run_names} for each in suites]
+        return [suite for suite, runs in zip(suites, its_runs, strict=True) if runs and runs <= held]
 
 
 def baseline_uid(run: EvalRun) -> str | None:

@@ -123,6 +123,14 @@ def samples_needed(gains: PairedDifferences, margin: float, bar: float = ONE_SID
     return math.ceil(boundary(decides, 0, _MOST_SAMPLES)) if decides(_MOST_SAMPLES) else None
 
 
+def score_judged(rule: GateRule, metric: MetricResult, side: ScoredResult) -> MetricResult | None:
+    """The score that a threshold is held against, in the rule's category and with its interval."""
+    try:
+        return _bounds(rule, metric, side)[0]
+    except _MissingError:
+        return None
+
+
 def _judge(
     rule: GateRule, metric: MetricResult | None, candidate: ScoredResult, base: ScoredResult | None, bar: float
 ) -> dict[str, Any]:

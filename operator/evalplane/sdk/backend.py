@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evalplane.api.run import EvalRun
     from evalplane.api.samples import Outcome, Sample
     from evalplane.api.slo import EvalSLO
+    from evalplane.api.suite import EvalSuite
     from evalplane.planning.plan import CatalogEntry, Plan
     from evalplane.results.run_file import RunFile
 
@@ -51,6 +52,9 @@ class Backend(Protocol):
 
     def prune(self, before: datetime, *, dry_run: bool, slos: "Sequence[EvalSLO]" = ()) -> "list[EvalRun]":
         """The runs in the window of one of these EvalSLOs, or of a cluster's own, stay."""
+
+    def suites(self) -> "list[EvalSuite]":
+        """A cluster's. A laptop has those of its sweeps."""
 
     def slos(self) -> "list[EvalSLO]":
         """A cluster's, as the operator last saw them. A laptop keeps none."""

@@ -12,7 +12,7 @@ from typing import Any, Self
 from evalplane.api.base import SUITE_MODEL_LABEL, digest, user_path
 from evalplane.api.documents import validate
 from evalplane.api.errors import InputError
-from evalplane.api.grid import GRID_LABEL, MAX_RUNS, Grid, GridVariant, slug
+from evalplane.api.grid import GRID_LABEL, GRID_PLACE_LABEL, MAX_RUNS, Grid, GridVariant, slug
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.sdk.assignments import Assignment, read_assignment
@@ -215,10 +215,11 @@ def _named_as_grid(runs: Runs, name: str | None) -> Runs:
         raise InputError("--name: use at most 63 characters for a grid.")
     parts = [_variant_name(run) for run, _ in runs]
     uses = Counter(parts)
-    return [
-        (_renamed(run, f"{stem}-{part}" + f"-{number}" * (uses[part] > 1), {GRID_LABEL: stem}), origin)
-        for number, ((run, origin), part) in enumerate(zip(runs, parts, strict=True), 1)
-    ]
+    named = []
+    for number, ((run, origin), part) in enumerate(zip(runs, parts, strict=True), 1):
+        labels = {GRID_LABEL: stem, GRID_PLACE_LABEL: f"{number}-of-{len(runs)}"}
+        named.append((_renamed(run, f"{stem}-{part}" + f"-{number}" * (uses[part] > 1), labels), origin))
+    return named
 
 
 def _variant_name(run: EvalRun) -> str:

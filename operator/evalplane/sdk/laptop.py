@@ -22,6 +22,7 @@ from evalplane.api.samples import Outcome, Sample
 from evalplane.api.scratch import temporary_folder
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import EvalRunStatus, Phase
+from evalplane.api.suite import EvalSuite
 from evalplane.local import locks, resume
 from evalplane.local.inputs import LocalInputs, destination_credential, gather
 from evalplane.local.recorder import failed
@@ -93,6 +94,9 @@ class LocalBackend:
     def prune(self, before: datetime, *, dry_run: bool, slos: Sequence[EvalSLO] = ()) -> list[EvalRun]:
         live = [RunKey.of(run) for run in self.store.ledger(self._namespace) if locks.is_locked(self.store, run)]
         return self.store.prune(before, namespace=self._namespace, keep=live, slos=self._placed(slos), dry_run=dry_run)
+
+    def suites(self) -> list[EvalSuite]:
+        return self.store.sweeps(self._namespace)
 
     def slos(self) -> list[EvalSLO]:
         return []

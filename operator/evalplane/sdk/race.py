@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from evalplane.api.checkpoints import Checkpoint
+from evalplane.api.race import RaceStatus
 from evalplane.api.run import EvalRun
 from evalplane.local.race import LocalRace
 from evalplane.planning.checkpoints import training_has_ended
@@ -70,7 +71,5 @@ class RacingSweep(LocalSweep):
         taken = {*self._ended, *self._running.values()}
         return [run for run in runs.values() if run.metadata.name not in taken]
 
-    def _conclude(self) -> list[EvalRun]:
-        runs = super()._conclude()
-        self.suite.status.race = self._race.decision.status if self._race else None
-        return runs
+    def _race_status(self) -> RaceStatus | None:
+        return self._race.decision.status if self._race else None

@@ -14,7 +14,7 @@ from evalplane.api.checkpoints import Checkpoint, CheckpointState
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.manifests import ManifestSet
-from evalplane.api.race import RACE_LABEL
+from evalplane.api.race import RACE_LABEL, RaceStatus
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Phase
 from evalplane.api.suite import EvalSuite, EvalSuiteStatus
@@ -45,6 +45,7 @@ ADAPTERS_AT_ONCE = 4
 LOOK_SECONDS = 1
 BUCKET_LOOK_SECONDS = 10
 _TICK_SECONDS = 0.1
+_RECORD_SECONDS = 2
 
 OnStatus = Callable[[EvalRun], None]
 
@@ -82,6 +83,7 @@ class LocalSweep:
         self._said: set[str] = set()
         self._backlog = {each.source for each in self._found}
         self._most_behind = 1
+        self._recorded: EvalSuiteStatus | None = None
 
     def plans(self) -> Iterator[tuple[EvalRun, Plan]]:
         self._warn(self._found)
@@ -107,6 +109,7 @@ class LocalSweep:
                 self._score_checkpoints(on_status, on_end)
         runs = self._conclude()
         if runs:
+            self._record(self.suite.status)
             write_reports(runs, summary, junit, self.backend)
         return runs
 
@@ -194,9 +197,13 @@ class LocalSweep:
         """Until a run has ended, the sweep is stopped, or it is time to look again."""
         in_bucket = any(source.startswith("s3://") for source in self._spec.sources)
         next_look = self._looked_at + (BUCKET_LOOK_SECONDS if in_bucket else LOOK_SECONDS)
+        next_record = 0.0
         while not any(each.done() for each in self._running):
             if (self._switch.stopped and not self._running) or (self._spec.watch and time.monotonic() > next_look):
                 break
+            if time.monotonic() > next_record:
+                self._record_progress()
+                next_record = time.monotonic() + _RECORD_SECONDS
             time.sleep(_TICK_SECONDS)
         for done in [each for each in self._running if each.done()]:
             name = self._running.pop(done)
@@ -204,6 +211,27 @@ class LocalSweep:
             on_end(self._ended[name])
         if self._spec.watch:
             self._look()
+
+    def _record_progress(self) -> None:
+        """For the page. Picking reads every run's samples, so it waits until nothing runs."""
+        present, before = self._checkpoints(), self._recorded or EvalSuiteStatus()
+        checkpoints = sorted([*present, *self._removed(present)], key=rules.training_order)
+        if self._running:
+            self._record(EvalSuiteStatus(checkpoints=checkpoints, race=self._race_status()))
+        elif self._ended and (checkpoints != before.checkpoints or before.observed_generation < 0):
+            self._conclude()
+            self._record(self.suite.status)
+
+    def _record(self, status: EvalSuiteStatus) -> None:
+        try:
+            if status != self._recorded:
+                self.backend.store.record_sweep(self.suite.model_copy(update={"status": status}))
+            self._recorded = status
+        except Fault as fault:
+            self._say_once(f"The page may be behind on this sweep. {fault.message}")
+
+    def _race_status(self) -> RaceStatus | None:
+        return None
 
     def _look(self) -> None:
         before = self._due(self._checkpoints())
@@ -264,6 +292,7 @@ class LocalSweep:
         status = EvalSuiteStatus(
             observed_generation=1, verdict=verdict, run_count=len(runs), checkpoints=checkpoints, best=best
         )
+        status.race = self._race_status()
         self.suite = self.suite.model_copy(update={"status": status})
         return list(runs.values())
 

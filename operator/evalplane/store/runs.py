@@ -26,6 +26,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import ModelIdentity, Provenance
+from evalplane.api.suite import EvalSuite
 from evalplane.planning.plan import Plan, ReferencedRun, RunKey
 from evalplane.planning.protocol import RaceStanding, SubmittedBatch, WeightsFingerprint
 from evalplane.planning.retention import expired
@@ -250,6 +251,14 @@ class Store:
     def published(self) -> list[Benchmark]:
         return list(self._readable(Benchmark, "catalogue"))
 
+    def record_sweep(self, suite: EvalSuite) -> None:
+        """A laptop's sweep, with the status that a cluster would keep in its EvalSuite."""
+        self.prepare_to_write()
+        self.objects.put(_sweep(suite), suite.encode())
+
+    def sweeps(self, namespace: str | None) -> list[EvalSuite]:
+        return list(self._readable(EvalSuite, f"sweeps/{namespace}" if namespace else "sweeps"))
+
     def submit(self, key: RunKey, benchmark: str, outcome: Outcome, samples: Sequence[Sample]) -> None:
         """Store scores that were made elsewhere. The first that are given stand."""
         if samples:
@@ -304,6 +313,10 @@ class Store:
                     self.objects.delete(self.objects.sizes(_file(key, "").rstrip("/")))
                 # The only write comes once there is room. The entries go last, so that a prune can be repeated.
                 self.objects.put(f"pruned/{place}.json", self.pruned(place).including(gone.values()).encode())
+                left = {run.metadata.name for key, run in ledger.items() if key.namespace == place and key not in gone}
+                self.objects.delete(
+                    _sweep(each) for each in self.sweeps(place) if left.isdisjoint(each.status.run_names)
+                )
                 self.objects.delete(map(_entry, gone))
         return list(old.values())
 
@@ -376,6 +389,10 @@ class Store:
 
 def _entry(key: RunKey) -> str:
     return f"ledger/{key.namespace}/{key.uid}.json"
+
+
+def _sweep(suite: EvalSuite) -> str:
+    return f"sweeps/{suite.metadata.namespace or 'default'}/{suite.metadata.name}.json"
 
 
 def _file(key: RunKey, name: str) -> str:

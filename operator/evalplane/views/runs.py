@@ -24,7 +24,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.api.status import BenchmarkResult, Phase
 from evalplane.planning.plan import Plan
-from evalplane.results.formatting import change, goals_of, in_view, label_of, number, shortfalls
+from evalplane.results.formatting import change, goals_of, in_view, label_of, number, result_warnings
 from evalplane.views.console import err, out, plain, table
 from evalplane.views.production import production_notes
 from evalplane.views.verdicts import show_gate, show_warnings
@@ -146,16 +146,8 @@ def show_notes(result: BenchmarkResult) -> None:
         out.print(plain(f"{result.benchmark}: judged by {judge.identity}: {', '.join(paid)}", "dim"))
     for note in production_notes(result):
         out.print(plain(f"{result.benchmark}: {note}"))
-    for reason in dict.fromkeys(each.reason for each in result.skipped or ()):
-        names = ", ".join(each.name for each in result.skipped or () if each.reason == reason)
-        out.print(plain(f"skipped: {result.benchmark}: {names}. {reason}", "yellow"))
-    for warning in (*shortfalls(result), *(result.warnings or ())):
-        out.print(plain(f"warning: {result.benchmark}: {warning}", "yellow"))
-    for problem in result.unscorable or []:
-        out.print(plain("Unscorable:", "yellow"), plain(f"{problem.id}. {problem.reason}"))
-    if result.unscorable_omitted:
-        more = f"{result.unscorable_omitted} more of {result.benchmark}, which the runner's log names."
-        out.print(plain("Unscorable:", "yellow"), plain(more))
+    for kind, text in result_warnings(result):
+        out.print(plain(f"{kind}: {text}", "yellow"))
 
 
 def show_runs(runs: Iterable[EvalRun]) -> None:

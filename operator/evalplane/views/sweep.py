@@ -1,9 +1,9 @@
 """A sweep, for people: a table, a curve and the pick."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointState
+from evalplane.api.checkpoints import CheckpointState
 from evalplane.api.race import RaceStatus
 from evalplane.api.run import EvalRun
 from evalplane.api.status import BenchmarkResult, MetricResult
@@ -11,12 +11,12 @@ from evalplane.api.suite import EvalSuite
 from evalplane.planning.race_entry import was_dropped
 from evalplane.results.formatting import number
 from evalplane.results.reader import result_of
+from evalplane.results.sweep import answers_of, baseline_score, is_unfinished, notes_of, role_of, was_stopped
 from evalplane.scoring.pick import ranking_gate
 from evalplane.scoring.verdicts import find
 from evalplane.views.console import err, out, plain, table
 
 _WIDTH, _HEIGHT = 60, 9
-_UNFINISHED = (CheckpointState.WAITING, CheckpointState.RUNNING)
 
 
 def show_ending(run: EvalRun) -> None:
@@ -44,14 +44,16 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
     out.print(plain(suite.metadata.name, "bold"), plain(f"({scored} of {len(checkpoints)} checkpoints scored)\n"))
     if checkpoints:
         _show_table(suite, its_run, ranked)
-    whole = [each for each in checkpoints if each.name in ranked and not _was_stopped(its_run[each.name])]
+    whole = [each for each in checkpoints if each.name in ranked and not was_stopped(its_run[each.name])]
     for series in dict.fromkeys(each.series for each in whole):
         points = {each.step: ranked[each.name] for each in whole if each.series == series and each.step is not None}
         if len(points) > 1:
-            marked = next((each.step for each in whole if each.series == series and _role(each, best) == "best"), None)
+            marked = next(
+                (each.step for each in whole if each.series == series and role_of(each, best) == "best"), None
+            )
             _show_curve(series or "", points, marked)
     for each in checkpoints:
-        for note in _notes(each, its_run.get(each.name), _role(each, best) == "best"):
+        for note in notes_of(each, its_run.get(each.name), is_best=role_of(each, best) == "best"):
             out.print(plain(f"{each.name}: {note}", "yellow"))
     exports = (each for run in runs for each in run.status.destinations or () if each.state == "Exported")
     for name, location in {each.name: each.location for each in exports}.items():
@@ -59,7 +61,7 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
     if suite.spec.race and (race := suite.status.race) and race.problems:
         out.print(plain(_race_summary(race, suite.spec.race.tolerance)))
     out.print(plain(_conclusion(suite, ranked), "bold"))
-    if any(each.state in _UNFINISHED for each in checkpoints):
+    if is_unfinished(suite):
         err.print(plain(f"Stopped. To go on, run the same command with --name {suite.metadata.name}"))
 
 
@@ -83,11 +85,11 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
         cells += [metric and _change(metric)] if against else []
         cells += [_headline(result_of(run, name)) for name in others]
         cells += [each.verdict] if gate else []
-        role = _role(each, suite.status.best)
+        role = role_of(each, suite.status.best)
         if each.state == CheckpointState.DROPPED and each.name in drops:
             note = f"partial, dropped at {drops[each.name]:,}"
         else:
-            note = "partial" if run and _was_stopped(run) else each.state * (each.state != CheckpointState.SCORED)
+            note = "partial" if run and was_stopped(run) else each.state * (each.state != CheckpointState.SCORED)
         rows.add_row(*cells, role or note.lower(), style="bold" * (role == "best"))
     out.print(rows)
     out.print()
@@ -96,7 +98,7 @@ def _show_table(suite: EvalSuite, its_run: Mapping[str, EvalRun], ranked: Mappin
 def _show_curve(series: str, points: Mapping[int, MetricResult], best: int | None) -> None:
     """The score by step, with the baseline's as a level line."""
     metric = next(iter(points.values()))
-    baseline = [metric.value - metric.delta.value] if metric.delta else []
+    baseline = [] if (level := baseline_score(points.values())) is None else [level]
     values = [*(each.value for each in points.values()), *baseline]
     low, high, first, last = min(values), max(values), min(points), max(points)
 
@@ -121,30 +123,20 @@ def _show_curve(series: str, points: Mapping[int, MetricResult], best: int | Non
     out.print(plain(f"{'':{margin}} └{'─' * _WIDTH}\n{'':{margin}}  {first:<{_WIDTH // 2}}{last:>{_WIDTH // 2}}\n"))
 
 
-def _notes(checkpoint: Checkpoint, run: EvalRun | None, is_best: bool) -> Iterator[str]:
-    """Why it has no score, or why that is in doubt. The pick gets all its warnings."""
-    if checkpoint.message and checkpoint.state != CheckpointState.SKIPPED:
-        logs = f" `evalplane logs {checkpoint.run}` has more." * (checkpoint.state == CheckpointState.FAILED)
-        yield checkpoint.message + logs
-    for result in run.status.results if run else ():
-        for warning in (result.warnings or [])[: None if is_best else int(bool(result.doubtful))]:
-            yield f"{result.benchmark}: {warning}"
-
-
 def _conclusion(suite: EvalSuite, ranked: Mapping[str, MetricResult]) -> str:
     if (best := suite.status.best) is None:
         if suite.status.verdict:
             last = [each.run for each in suite.status.checkpoints or () if each.verdict][-1]
             return f"No checkpoint passes the gate. `evalplane get {last}` says why the last does not."
         return "No checkpoint has a score to be picked by."
-    so_far = " so far" * any(each.state in _UNFINISHED for each in suite.status.checkpoints or ())
+    so_far = " so far" * is_unfinished(suite)
     value = number(best.value, best.model in ranked and ranked[best.model].ratio)
     text = f"The best{so_far} is {best.model}, with {value} on {best.benchmark} {best.metric}. Its run is {best.run}."
     return text + (f"\nTied with it, as not significantly worse: {', '.join(best.ties)}." if best.ties else "")
 
 
 def _race_summary(race: RaceStatus, tolerance: float) -> str:
-    taken, possible = sum(each.problems for each in race.entries), len(race.entries) * (race.problems or 0)
+    taken, possible = answers_of(race)
     text = f"The race took {taken:,} of {possible:,} answers ({taken / possible:.0%}) on {race.benchmark}."
     claim = f"\nWith 95% confidence, no dropped checkpoint leads the winner by more than {tolerance * 100:g}%."
     return text + claim * bool(race.winner)
@@ -156,10 +148,6 @@ def _headline(result: BenchmarkResult | None) -> str | None:
     return _score(metric, metric.value) + " (partial)" * bool(result.partial)
 
 
-def _role(checkpoint: Checkpoint, best: BestCheckpoint | None) -> str:
-    return "" if best is None else "best" if checkpoint.name == best.model else "tie" * (checkpoint.name in best.ties)
-
-
 def _change(metric: MetricResult) -> str:
     if (delta := metric.delta) is None:
         return ""
@@ -169,11 +157,6 @@ def _change(metric: MetricResult) -> str:
 
 def _score(metric: MetricResult, value: float | None) -> str:
     return number(value, metric.ratio)
-
-
-def _was_stopped(run: EvalRun) -> bool:
-    """A benchmark that passed early is not the one that is ranked on."""
-    return any(result.partial and not result.passed_early for result in run.status.results)
 
 
 def _is_partial(run: EvalRun) -> bool:

@@ -19,6 +19,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import Failure
+from evalplane.api.suite import EvalSuite
 from evalplane.kube.client import Document, KubeClient, is_name, path_of
 from evalplane.planning.plan import CatalogEntry, Plan, ReferencedRun, RunKey
 from evalplane.planning.resolve import Benchmarks, Catalog, built_in_benchmarks, origin_on_cluster, resolve, valid
@@ -83,13 +84,19 @@ class ClusterBackend:
             log.info("This is about the store only. An EvalRun stays until `kubectl delete evalrun` removes it.")
         return pruned
 
+    def suites(self) -> list[EvalSuite]:
+        return self._listed(EvalSuite)
+
     def slos(self) -> list[EvalSLO]:
+        return self._listed(EvalSLO)
+
+    def _listed(self, kind: type[R]) -> list[R]:
         found = []
-        for document in self._api.items(path_of("EvalSLO", self._namespace)):
+        for document in self._api.items(path_of(kind.__name__, self._namespace)):
             try:
-                found.append(validate(EvalSLO, document, document["metadata"]["name"], ignore_unknown=True))
+                found.append(validate(kind, document, document["metadata"]["name"], ignore_unknown=True))
             except InputError as error:
-                log.warning("An EvalSLO is left out. %s", error.message)
+                log.warning("An %s is left out. %s", kind.__name__, error.message)
         return found
 
     def budgets(self, slos: Sequence[EvalSLO]) -> list[EvalSLO]:

@@ -1,0 +1,1 @@
+"""What the page says of runs, suites, sweeps and grids."""
