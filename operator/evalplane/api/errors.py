@@ -111,3 +111,9 @@ def suggest(word: str, known: Iterable[str], most: int = 8) -> str:
     if near := difflib.get_close_matches(word, names, n=3):
         return f" Did you mean {' or '.join(map(repr, near))}?"
     return f" Choose from {', '.join(map(repr, names))}." if 0 < len(names) <= most else ""
+
+
+def lacks_run(name: str) -> InputError:
+    """For an EvalRun that has results, of which the store has nothing."""
+    message = f"The store lacks the run {name}. It was pruned, or the store is older. Restore it, or run it again."
+    return InputError(message, Reason.RUN_NOT_FOUND)

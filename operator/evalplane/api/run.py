@@ -109,3 +109,11 @@ class EvalRun(Resource):
     metadata: ObjectMeta
     spec: EvalRunSpec
     status: EvalRunStatus = Field(default_factory=EvalRunStatus)
+
+    def original(self) -> "EvalRun":
+        """The run as the store and other runs know it: if it was restored, with its first UID and time of creation."""
+        if (origin := self.status.restored_from) is None or not self.status.finished:
+            return self
+        metadata = self.metadata.model_copy(update={"uid": origin.uid, "creation_timestamp": origin.created_at})
+        status = self.status.model_copy(update={"restored_from": None})
+        return self.model_copy(update={"metadata": metadata, "status": status})

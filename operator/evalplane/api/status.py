@@ -250,6 +250,13 @@ class RunRef(Record):
     """The run's UID."""
 
 
+class RunOrigin(Record):
+    uid: str
+    """The UID that the run had, under which the store has it."""
+    created_at: datetime
+    """When the run was first created."""
+
+
 class Provenance(Record):
     evalplane: str | None = None
     """The version that planned the run."""
@@ -306,6 +313,8 @@ class EvalRunStatus(Record):
     """What made the scores."""
     destinations: list[DestinationStatus] | None = None
     """What came of the export to each destination."""
+    restored_from: RunOrigin | None = None
+    """On a finished run that was restored from a backup, the run that it stands for."""
     url: str | None = None
     """The run on the shared page, where a cluster has one."""
 

@@ -36,4 +36,6 @@ def restore(place: Place, no_store: NoStore = False, output: options.Output = Ou
 def _show(summary: "BackupSummary") -> None:
     from rich.filesize import decimal
 
-    out.print(f"Copied {summary.resources} resources, and {summary.objects} files of the store ({decimal(summary.size)}).")
+    out.print(
+        f"Copied {summary.resources} resources, and {summary.objects} files of the store ({decimal(summary.size)})."
+    )

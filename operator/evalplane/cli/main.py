@@ -16,9 +16,11 @@ from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
 from evalplane.cli import (
     align,
+    backup,
     bench,
     compare,
     data,
+    doctor,
     export,
     external,
     gate,
@@ -68,6 +70,9 @@ for verb in (
     matrix.ui,
     matrix.report,
     slo.slo,
+    doctor.doctor,
+    backup.backup,
+    backup.restore,
 ):
     app.command()(verb)
 for name, group in (("bench", bench), ("data", data), ("external", external), ("judge", judge)):

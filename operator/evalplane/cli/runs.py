@@ -55,12 +55,14 @@ def logs(
     namespace: options.Namespace = None,
 ) -> None:
     """Show the logs of a run's runners and model servers."""
-    from evalplane.results.samples import select_benchmarks
+    from evalplane.results.samples import require_stored, select_benchmarks
 
     backend = open_backend(store, cluster, namespace)
     run = backend.get(name)
     wanted = [f"runner-{each}" for each in select_benchmarks(run, benchmark)]
     texts = {source: text for source, text in backend.logs(run).items() if benchmark is None or source in wanted}
+    if not texts:
+        require_stored(backend.frozen_plan, run)
     if output != OutputFormat.TABLE:
         print_data(texts, output)
         return

@@ -49,6 +49,8 @@ class CollectorClient:
         self._url = url.rstrip("/") + protocol.PREFIX
         self._token = token
         self._patience = patience
+        self._refused: set[object] = set()
+        """The calls that wait since the store has refused them."""
         self._authority = authority
 
     @classmethod
@@ -99,6 +101,11 @@ class CollectorClient:
     async def report_replica(self, replica: str, report: ReplicaReport) -> ReplicaDirections:
         """This call takes a warm server's token."""
         return ReplicaDirections.decode(await self._call("POST", f"/replicas/{replica}/report", report.encode()))
+
+    async def wait_for_store(self) -> None:
+        """Call it before paying for an answer. A run soon fails for a store in trouble, and loses what is buffered."""
+        while self._refused:
+            await asyncio.sleep(0.1)
 
     async def look_up(self, keys: list[str]) -> dict[str, Answer]:
         return await self._answers("/answers/lookup", AnswerKeys(keys=keys))
@@ -165,6 +172,13 @@ class CollectorClient:
         return AnswerBatch.decode(await self._call("POST", path, body.encode())).answers
 
     async def _call(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        call = object()
+        try:
+            return await self._repeat(call, method, path, body)
+        finally:
+            self._refused.discard(call)
+
+    async def _repeat(self, call: object, method: str, path: str, body: bytes | None) -> bytes:
         started, pause = time.monotonic(), 0.05
         while True:
             try:
@@ -174,6 +188,8 @@ class CollectorClient:
                     return content
                 if response.status < 500:
                     raise _refusal(response.status, response.headers.get(protocol.REASON_HEADER), content)
+                if response.headers.get(protocol.REASON_HEADER) == Reason.STORE_FAILED:
+                    self._refused.add(call)
                 problem = content.decode(errors="replace")[:500]
             except (aiohttp.ClientError, TimeoutError) as error:
                 problem = str(error) or type(error).__name__

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from evalplane.api.samples import Outcome
 from evalplane.api.status import Failure, ModelIdentity
@@ -16,7 +17,15 @@ from evalplane.planning.trust import AnsweringModels
 HEARTBEAT_SECONDS = 1.0
 SILENCE_SECONDS = 30.0
 ROUND_WAIT_SECONDS = 10.0
+RETRIED_SECONDS = 120.0
+"""Longer than a bucket takes to refuse one call, with its own retries."""
 _RANK = {stage: rank for rank, stage in enumerate(Stage)}
+
+
+class _Refusal(NamedTuple):
+    first: float
+    last: float
+    message: str
 
 
 class LiveRun:
@@ -28,7 +37,8 @@ class LiveRun:
         self.plan = plan
         self.identity = identity
         self.outcomes = outcomes
-        self.failing_since: float | None = None
+        self._refused: dict[object, _Refusal] = {}
+        """By the kind of work, since a full store still answers reads."""
         self.granting = asyncio.Lock()
         self.spending: dict[str, bool] = {}
         """By attempt, whether it holds a part of the budget that it may give back."""
@@ -54,6 +64,24 @@ class LiveRun:
     def attempts(self) -> list[str]:
         """Those that have been heard from lately."""
         return [attempt for _, attempt in self._reports]
+
+    @property
+    def store_trouble(self) -> str | None:
+        """What the store says to work that it is refusing now."""
+        return next((each.message for each in self._current_refusals().values()), None)
+
+    def note_refusal(self, work: object, message: str) -> float:
+        """Returns how long the store has refused this kind of work."""
+        now, self._refused = time.monotonic(), self._current_refusals()
+        before = self._refused.get(work)
+        self._refused[work] = refusal = _Refusal(before.first if before else now, now, message)
+        if before is None:
+            self._wake(True)
+        return now - refusal.first
+
+    def note_success(self, work: object) -> None:
+        if self._refused.pop(work, None):
+            self._wake(True)
 
     def set_servers(self, urls: Iterable[str]) -> None:
         """Tell the runners which replicas are ready, as base URLs that end in /v1."""
@@ -126,6 +154,10 @@ class LiveRun:
     def close(self) -> None:
         for timer in self._silences.values():
             timer.cancel()
+
+    def _current_refusals(self) -> dict[object, _Refusal]:
+        """A runner repeats what was refused, unless it has ended."""
+        return {work: each for work, each in self._refused.items() if time.monotonic() - each.last < RETRIED_SECONDS}
 
     def _leading(self) -> dict[str, HeartbeatRequest]:
         """Of two attempts at one benchmark, the one further on speaks for it. The other may have been killed."""

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import logging
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -156,11 +155,11 @@ class Collector:
         try:
             result = await asyncio.to_thread(work, *args, **kwargs)
         except Fault as fault:
-            run.failing_since = run.failing_since or time.monotonic()
-            if fault.reason != Reason.STORE_FAILED or time.monotonic() - run.failing_since >= self._store_patience:
-                run.fail(Failure.of(fault))
+            failure = Failure.of(fault)
+            if fault.reason != Reason.STORE_FAILED or run.note_refusal(work, failure.message) >= self._store_patience:
+                run.fail(failure)
             raise
-        run.failing_since = None
+        run.note_success(work)
         return result
 
     def _tell_race(self, key: RunKey) -> None:

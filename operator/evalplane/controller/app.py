@@ -20,6 +20,7 @@ from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
 from evalplane.collector.task_routes import TaskRoutes
 from evalplane.controller import names
+from evalplane.controller.admin_routes import AdminRoutes
 from evalplane.controller.built_ins import BuiltIns
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.certificates import Certificates
@@ -29,6 +30,7 @@ from evalplane.controller.leader import LeaderElection, LeadersObjects
 from evalplane.controller.ledger_upkeep import PRUNE_SECONDS, LedgerUpkeep
 from evalplane.controller.metrics import MetricsExporter, keep_reading
 from evalplane.controller.metrics.replica import ReplicaSeries
+from evalplane.controller.metrics.store import StoreSeries
 from evalplane.controller.namespace_routes import NamespaceAccess, NamespaceRoutes
 from evalplane.controller.observed import CachedBenchmark
 from evalplane.controller.rotation import StaleJobs
@@ -44,6 +46,7 @@ from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
 from evalplane.planning.retention import cutoff
+from evalplane.store.health import MonitoredObjects
 from evalplane.store.objects import open_objects
 from evalplane.store.owners import Owners
 from evalplane.store.runs import Store
@@ -61,11 +64,14 @@ class Operator:
         self.cluster = cluster
         self.election = LeaderElection(cluster, settings)
         cluster.before_write = self.election.require
-        self.all_objects = LeadersObjects(open_objects(settings.store), self.election)
+        monitored = MonitoredObjects(open_objects(settings.store))
+        self.all_objects = LeadersObjects(monitored, self.election)
         """With the folders of namespaces whose names have been used again, which `store` does not show."""
         self.owners = Owners(self.all_objects)
         self.store = Store(settings.store, check=False, objects=self.owners.objects)
         self.exporter = MetricsExporter(settings.max_score_series, settings.max_series, settings.namespace)
+        self._store_series = StoreSeries(monitored)
+        self.exporter.register(self._store_series)
         self.cache = ClusterCache(self.exporter.show)
         self.exporter.register(SloSeries(self.cache.slos))
         self.watches = Watches(cluster, self.cache, settings)
@@ -90,6 +96,8 @@ class Operator:
         planner = RunPlanner(self.cache, self.store, self.settings)
         app = store_routes.make_app(collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview)
         NamespaceRoutes(access, self.namespaces, self.cache, self.owners).add_to(app)
+        whole_store = self.all_objects, self.owners, self._store_series
+        AdminRoutes(self.settings, self.cache, self.watches, *whole_store).add_to(app, access)
         app.middlewares.append(audit.of_store(self._access))
         return app
 
@@ -242,6 +250,7 @@ class Operator:
             if fault.reason != Reason.STORE_FAILED:
                 raise
             log.warning("%s", fault.message)
+        await self._store_series.follow()
 
     async def _signing_key(self) -> bytes:
         """The key behind run tokens. It is kept in a Secret, since runners outlive the operator."""

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Container, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from evalplane.api.base import Record
+from evalplane.api.base import RESTORING_ANNOTATION, Record
 from evalplane.api.rubric import RubricSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.slo import EvalSLO
@@ -127,8 +127,10 @@ class ClusterCache:
     def __init__(self, on_run: Callable[[EvalRun], None]) -> None:
         """`on_run` sees each version of each valid run, finished ones included, before it is cut down."""
         self._on_run = on_run
+        self._restored: dict[RunKey, str] = {}
+        """The UID that each restored run has now."""
         self.runs: ObjectIndex[CachedRun] = ObjectIndex(self._read_run, lambda run: (run.key.namespace, run.name))
-        self.suites: ObjectIndex[CachedSuite] = ObjectIndex(CachedSuite.of, lambda suite: suite.namespace)
+        self.suites: ObjectIndex[CachedSuite] = ObjectIndex(self._read_suite, lambda suite: suite.namespace)
         self.slos: ObjectIndex[CachedSlo] = ObjectIndex(CachedSlo.of, lambda slo: slo.namespace)
         self.benchmarks: ObjectIndex[CachedBenchmark] = ObjectIndex(
             CachedBenchmark.of, lambda benchmark: benchmark.namespace
@@ -173,7 +175,7 @@ class ClusterCache:
 
     def run(self, key: RunKey) -> CachedRun | None:
         """The run, unless it is deleted. Anyone can label a Job with a UID, so the namespace must match too."""
-        run = self.runs.get(key.uid)
+        run = self.runs.get(self._restored.get(key, key.uid))
         return run if run and run.key == key and not run.deleting else None
 
     def rubrics_in(self, *namespaces: str | None) -> dict[str, RubricSpec | Failure]:
@@ -204,8 +206,15 @@ class ClusterCache:
     def last_warning(self, uid: str) -> WarningEvent | None:
         return max(self.complaints.group(uid).values(), key=lambda event: event.last, default=None)
 
-    def _read_run(self, body: Body) -> CachedRun:
-        run, invalid = read_run(body)
+    def _read_suite(self, body: Body) -> CachedSuite | None:
+        return None if _is_being_restored(body, self.suites) else CachedSuite.of(body)
+
+    def _read_run(self, body: Body) -> CachedRun | None:
+        if _is_being_restored(body, self.runs):
+            return None
+        found, invalid = read_run(body)
+        if (run := found.original()) is not found:
+            self._restored[RunKey.of(run)] = body["metadata"]["uid"]
         if invalid is None:
             self._on_run(run)
         return CachedRun.of(body, run, invalid)
@@ -218,3 +227,9 @@ class ClusterCache:
     def _read_pod(self, body: Body) -> CachedPod:
         pod, before = CachedPod.of(body), self.pods.get(body["metadata"]["uid"])
         return dataclasses.replace(pod, was_ready=True) if before and before.was_ready else pod
+
+
+def _is_being_restored(body: Body, table: ObjectIndex[Any]) -> bool:
+    """The annotation does nothing to an object that the operator has already taken up."""
+    metadata = body["metadata"]
+    return RESTORING_ANNOTATION in metadata.get("annotations", {}) and table.get(metadata["uid"]) is None

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from aiohttp import web
 from pydantic import ValidationError
 
+from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
 from evalplane.collector.access import AccessChecker
@@ -19,7 +20,7 @@ from evalplane.store.owners import Owners
 
 log = logging.getLogger(__name__)
 
-_Handler = Callable[[web.Request], Awaitable[list[StoredNamespace]]]
+_Handler = Callable[[web.Request], Awaitable[Sequence[Record]]]
 
 
 class NamespaceAccess(AccessChecker):
@@ -46,6 +47,21 @@ class NamespaceAccess(AccessChecker):
             await super().require(token, verb, self._home)
 
 
+def for_administrators(access: NamespaceAccess, handler: _Handler) -> Callable[[web.Request], Awaitable[web.Response]]:
+    async def handle(request: web.Request) -> web.Response:
+        await access.require_administrator(request.headers.get(store_api.TOKEN_HEADER, ""))
+        try:
+            lines = [each.encode() for each in await handler(request)]
+        except ValidationError as error:
+            raise web.HTTPBadRequest(text=f"The operator cannot read this {error.title}.") from None
+        except Fault as fault:
+            refusal = web.HTTPConflict if isinstance(fault, InputError) else web.HTTPServiceUnavailable
+            raise refusal(text=redact(fault.message)) from None
+        return web.Response(body=b"\n".join([*lines, store_api.END, b""]), content_type="application/jsonl")
+
+    return handle
+
+
 class NamespaceRoutes:
     def __init__(
         self, access: NamespaceAccess, namespaces: WatchedNamespaces, cache: ClusterCache, owners: Owners
@@ -64,19 +80,11 @@ class NamespaceRoutes:
         app.router.add_post(f"{folders}/remove", self._guarded(self._remove))
 
     def _guarded(self, handler: _Handler) -> Callable[[web.Request], Awaitable[web.Response]]:
-        async def handle(request: web.Request) -> web.Response:
-            await self._access.require_administrator(request.headers.get(store_api.TOKEN_HEADER, ""))
-            try:
-                async with self._one_at_a_time:
-                    lines = [each.encode() for each in await handler(request)]
-            except ValidationError as error:
-                raise web.HTTPBadRequest(text=f"The operator cannot read this {error.title}.") from None
-            except Fault as fault:
-                refusal = web.HTTPConflict if isinstance(fault, InputError) else web.HTTPServiceUnavailable
-                raise refusal(text=redact(fault.message)) from None
-            return web.Response(body=b"\n".join([*lines, store_api.END, b""]), content_type="application/jsonl")
+        async def alone(request: web.Request) -> Sequence[Record]:
+            async with self._one_at_a_time:
+                return await handler(request)
 
-        return handle
+        return for_administrators(self._access, alone)
 
     async def _list(self, _: web.Request | None = None) -> list[StoredNamespace]:
         handled = self._namespaces.handled

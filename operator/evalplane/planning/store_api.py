@@ -4,9 +4,11 @@ A reply is one JSON record a line, then END or else FAILED with a message, so th
 the whole.
 """
 
+import base64
 from datetime import datetime
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Base64Bytes, Field
 
 from evalplane.api.base import Record
 from evalplane.api.rubric import RubricSpec
@@ -61,6 +63,56 @@ class FolderRequest(Record):
     namespace: str = Field(pattern=NAMESPACE_PATTERN)
     folder: str | None = Field(None, pattern=FOLDER_PATTERN)
     dry_run: bool = False
+
+
+KEY_PATTERN = r"^[^./\x00][^/\x00]*(/[^./\x00][^/\x00]*)*$"
+"""No part starts with a dot, so no key leads out of the store."""
+MAX_OBJECTS_BYTES = 96 * 2**20
+"""Room for the largest file that a runner can send, in base64."""
+ObjectKey = Annotated[str, Field(pattern=KEY_PATTERN)]
+
+
+class StoredObject(Record):
+    key: ObjectKey
+    size: int
+    content: Base64Bytes | None = None
+
+    @classmethod
+    def of(cls, key: str, content: bytes) -> Self:
+        return cls(key=key, size=len(content), content=base64.b64encode(content))
+
+
+class ObjectKeys(Record):
+    keys: list[ObjectKey]
+
+
+class ObjectBatch(Record):
+    objects: list[StoredObject]
+
+
+class StoreHealth(Record):
+    problem: str | None = None
+    """Why a trial write failed."""
+    capacity: int | None = None
+    """In bytes, as is `free`. A bucket has neither."""
+    free: int = 0
+
+
+class OperatorReport(Record):
+    """What only the operator can tell `evalplane doctor`."""
+
+    version: str
+    store: StoreHealth
+    retention: str | None = None
+    namespaces: list[str]
+    """Those that it handles."""
+    refused: list[str]
+    """Those where it may not watch. An empty name is the whole cluster."""
+    lacked_runs: dict[str, int]
+    """By namespace, how many EvalRuns have succeeded of which the store has nothing."""
+    gpu_resource: str
+    data_claim: str | None = None
+    pull_secrets: list[str] = []
 
 
 class PlanRequest(Record):

@@ -1,12 +1,14 @@
 """Choosing among a run's samples."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from evalplane.api.errors import InputError, suggest
+from evalplane.api.errors import InputError, lacks_run, suggest
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
+from evalplane.planning.plan import Plan
 from evalplane.results.matrix.builder import natural
 from evalplane.results.reader import ResultsReader, result_of
 from evalplane.scoring.sample_stats import has_passes, is_pass
@@ -39,13 +41,23 @@ def select_benchmarks(run: EvalRun, wanted: str | None) -> list[str]:
     return names if wanted is None else [wanted]
 
 
+def require_stored(plan_of: Callable[[EvalRun], Plan | None], run: EvalRun) -> None:
+    """For a run of which nothing was found. An EvalRun can outlast what the store had of it."""
+    if run.status.results and run.status.provenance and plan_of(run) is None:
+        raise lacks_run(run.metadata.name)
+
+
 def _rows(reader: ResultsReader, run: EvalRun, benchmark: str, failed: bool, only: str | None) -> Iterator[SampleRow]:
     result = result_of(run, benchmark)
     primary = result.headline if result else None
     if failed and primary and not has_passes(primary):
         why = "is neutral" if primary.ratio else "is not a ratio from 0 to 1"
         log.warning("%s: %s %s, so no score is a miss. Only errors are listed.", benchmark, primary.name, why)
-    chosen = (sample for sample in reader.source.samples(run, benchmark) if only in (None, sample.id))
+    samples = iter(reader.source.samples(run, benchmark))
+    if (first := next(samples, None)) is None:
+        require_stored(reader.source.frozen_plan, run)
+        return
+    chosen = (sample for sample in chain([first], samples) if only in (None, sample.id))
     for sample in sorted(chosen, key=lambda each: (natural(each.id), each.repeat)):
         score = sample.scores.get(primary.key) if primary else next(iter(sample.scores.values()), None)
         missed = score is not None and (has_passes(primary) and not is_pass(primary, score) if primary else score < 1)

@@ -97,6 +97,11 @@ class Owners:
         """Say which namespace has a name now."""
         self._identities[namespace] = identity
 
+    def forget(self) -> None:
+        """Read the owners anew, since a restore has written them."""
+        with self._lock:
+            self._known = {}
+
     def folders(self) -> list[StoredNamespace]:
         """All that the store has, of namespaces that exist or once did."""
         runs, sizes = Counter[str](), Counter[str]()

@@ -146,6 +146,7 @@ class CachedModel:
             while self._unstored_bytes > BUFFER_BYTES:
                 self._room.clear()
                 await self._room.wait()
+            await self._link.wait_for_store()
             question = self._questions[self._waiting[key][0]]
             self._in_flight[id(question)] = key
             yield question

@@ -220,12 +220,14 @@ class Runner:
         self._url, self._token, self._benchmark = f"http://127.0.0.1:{port}/v1", token, benchmark
         self._sequence = 0
 
+    def send(self, method, path, body=None):
+        return HTTP.request(method, self._url + path, json=body, headers={"Authorization": f"Bearer {self._token}"})
+
     def call(self, method, path, body=None):
         """The reply, once the collector has opened the run."""
 
         def reply():
-            headers = {"Authorization": f"Bearer {self._token}"}
-            response = HTTP.request(method, self._url + path, json=body, headers=headers)
+            response = self.send(method, path, body)
             return response.status_code != 503 and response
 
         return wait_until(reply, "the collector", 30)

@@ -2,6 +2,7 @@
 
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -36,7 +37,8 @@ async def test_answers_that_arrive_during_a_write_wait_for_the_next_flush(monkey
             deliver(question, Answer())
 
     questions = [Question(Generate(str(number), 8), str(number)) for number in range(5)]
-    link, client = SimpleNamespace(look_up=look_up, store=store), SimpleNamespace(answer=answer)
+    link = SimpleNamespace(look_up=look_up, store=store, wait_for_store=AsyncMock())
+    client = SimpleNamespace(answer=answer)
     await cached_model.CachedModel(questions, link, client, emit=emitted.extend, on_miss=lambda: None).run()
     assert stored == [1, 4]
     assert [position for position, _ in emitted] == list(range(5))
@@ -66,7 +68,8 @@ async def test_stored_blank_answers_are_asked_again_where_they_look_like_an_outa
         async for question in questions:
             deliver(question, Answer(text="new"))
 
-    link, client = SimpleNamespace(look_up=look_up, store=store), SimpleNamespace(answer=answer)
+    link = SimpleNamespace(look_up=look_up, store=store, wait_for_store=AsyncMock())
+    client = SimpleNamespace(answer=answer)
     await cached_model.CachedModel(
         questions, link, client, emit=emitted.extend, on_miss=lambda: None, trust_blanks=trust_blanks
     ).run()

@@ -3497,6 +3497,20 @@ spec:
                     message:
                       type: string
                       description: Why it failed or waits, or what was left out.
+              restoredFrom:
+                type: object
+                description: On a finished run that was restored from a backup, the run that it stands for.
+                required:
+                - uid
+                - createdAt
+                properties:
+                  uid:
+                    type: string
+                    description: The UID that the run had, under which the store has it.
+                  createdAt:
+                    type: string
+                    format: date-time
+                    description: When the run was first created.
               url:
                 type: string
                 description: The run on the shared page, where a cluster has one.

@@ -3,9 +3,9 @@
 import asyncio
 from functools import partial
 
-from evalplane.api.errors import InputError, Reason
+from evalplane.api.errors import InputError, Reason, lacks_run
 from evalplane.api.run import EvalRun
-from evalplane.api.status import Failure
+from evalplane.api.status import Failure, Phase
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.observed import CachedRun
 from evalplane.controller.runs.baseline_runs import BaselineRuns, baseline_run_name
@@ -42,6 +42,13 @@ class RunPlanner:
             plan = await self._resolve(PlanRequest(run=run), preview=False)
             plan = await asyncio.to_thread(self._store.create_plan, plan)
         return plan
+
+    async def has_lost(self, run: EvalRun) -> bool:
+        """For a run that has had Jobs: whether the store lacks what they rely on, as another or an older one would."""
+        key, known = RunKey.of(run), run.status.provenance and run.status.provenance.model
+        if (plan := await asyncio.to_thread(self._store.plan, key)) is None:
+            return True
+        return bool(known and not plan.identity and await asyncio.to_thread(self._store.identity, key) is None)
 
     async def preview(self, request: PlanRequest) -> PlanReply:
         """What would become of a run that has not been created. Nothing is stored."""
@@ -81,16 +88,23 @@ class RunPlanner:
         history = self._store.ledger(key.namespace)
         if named is None or named.key == key:
             return history
+        self._require_stored(named)
         return [named.whole] if named.whole else [each for each in history if RunKey.of(each) == named.key]
+
+    def _require_stored(self, named: CachedRun) -> None:
+        """The plan tells, since the ledger is a moment behind a run that has just ended."""
+        if named.phase == Phase.SUCCEEDED and self._store.plan(named.key) is None:
+            raise lacks_run(named.name)
 
     def _referenced_run(self, key: RunKey, named: CachedRun | None, name: str) -> ReferencedRun | None:
         if named is None:
             recorded = self._store.latest(key.namespace, name)
             return self._store.referenced_run(RunKey.of(recorded)) if recorded else None
+        self._require_stored(named)
         earlier = self._store.referenced_run(named.key)
         if earlier is None and named.whole is None:
             raise InputError(
-                f"spec.model.run: the run {name!r} ended before it identified its model, or has been pruned.",
+                f"spec.model.run: the run {name!r} ended before it identified its model, or the store lacks it.",
                 Reason.RUN_NOT_FOUND,
             )
         return earlier

@@ -77,7 +77,8 @@ class SuiteRun:
         serial = metadata.get("annotations", {}).get(names.SERIAL, "")
         if owner is None or not serial.isdecimal():
             return None
-        identity = owner, metadata["uid"], metadata["name"], metadata.get("labels", {}).get(SUITE_MODEL_LABEL, "")
+        model = metadata.get("labels", {}).get(SUITE_MODEL_LABEL, "")
+        identity = owner, run.metadata.uid or "", metadata["name"], model
         if (ready := status.ready) is None:
             return cls(*identity, int(serial))
         message = ready.message[:MAX_MESSAGE]

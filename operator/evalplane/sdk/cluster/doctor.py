@@ -116,8 +116,8 @@ class Doctor:
 
     def _stored(self) -> _Found:
         health = self._report.store
-        room = f" {decimal(health.free or 0)} of {decimal(health.capacity)} are free." if health.capacity else ""
-        is_low = bool(health.capacity and (health.free or 0) < LOW_SPACE * health.capacity)
+        room = f" {decimal(health.free)} of {decimal(health.capacity)} are free." if health.capacity else ""
+        is_low = bool(health.capacity and health.free < LOW_SPACE * health.capacity)
         if health.problem:
             fix = _FREE_SPACE if is_low else "Check the volume, or store.s3 and its credentials."
             yield "failed", health.problem + room, fix
@@ -213,14 +213,18 @@ def _run(name: str, check: Callable[[], _Found]) -> Iterator[Finding]:
         code = getattr(fault, "code", None)
         is_beyond_us = fault.reason == Reason.NOT_ALLOWED and code != HTTPStatus.UNAUTHORIZED
         is_older = code == HTTPStatus.NOT_FOUND and name != "operator"
-        yield Finding(check=name, state="skipped" if is_beyond_us or is_older else "failed", message=redact(fault.message))
+        yield Finding(
+            check=name, state="skipped" if is_beyond_us or is_older else "failed", message=redact(fault.message)
+        )
 
 
 def _why_unready(pod: Document) -> str | None:
     conditions = pod["status"].get("conditions", ())
     if any(each["type"] == "Ready" and each["status"] == "True" for each in conditions):
         return None
-    waits = [each["state"]["waiting"] for each in pod["status"].get("containerStatuses", ()) if "waiting" in each["state"]]
+    waits = [
+        each["state"]["waiting"] for each in pod["status"].get("containerStatuses", ()) if "waiting" in each["state"]
+    ]
     causes = [*waits, *(each for each in conditions if each["status"] != "True")]
     told = (": ".join(filter(None, [each.get("reason"), each.get("message")])) for each in causes)
     return next(filter(None, told), "it is starting.")

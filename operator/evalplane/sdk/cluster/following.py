@@ -135,6 +135,6 @@ def _is_at_rest(run: EvalRun) -> bool:
 
 
 def _same(run: EvalRun, document: Document | None) -> EvalRun:
-    if document is None or document["metadata"]["uid"] != run.metadata.uid:
+    if document is None or (current := parse_run(document)).metadata.uid != run.metadata.uid:
         raise Fault(Reason.TERMINATED, f"The EvalRun {run.metadata.name} was deleted before it finished.")
-    return parse_run(document)
+    return current

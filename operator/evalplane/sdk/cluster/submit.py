@@ -80,6 +80,10 @@ def _has_spec(stored: Document, resource: Benchmark | Rubric) -> bool:
 
 
 def parse_run(document: Document) -> EvalRun:
+    return _as_on_the_cluster(document).original()
+
+
+def _as_on_the_cluster(document: Document) -> EvalRun:
     return validate(EvalRun, document, f"The EvalRun {document['metadata']['name']}", ignore_unknown=True)
 
 
@@ -108,7 +112,7 @@ class Submission(ResourceWriter):
     def send(self, plan: Plan) -> EvalRun:
         """The run as the cluster has it: new, or the unfinished one of its name."""
         found = self._api.find(self._path("EvalRun", self.run.metadata.name))
-        last = parse_run(found) if found else None
+        last = _as_on_the_cluster(found) if found else None
         if last:
             self._check_against(last, plan)
         self._send_definitions()
