@@ -65,6 +65,8 @@ nav:
       - operate/tls.md
       - operate/shared-page.md
       - operate/warm-server.md
+      - operate/backup.md
+      - operate/doctor.md
       - operate/troubleshooting.md
       - operate/alerts.md
       - operate/upgrading.md

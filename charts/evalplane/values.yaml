@@ -205,6 +205,8 @@ alerts:
     RunStuck: {enabled: true, severity: warning, after: 2h, queuedAfter: 12h}
     SeriesOmitted: {enabled: true, severity: warning}
     ReconcileErrors: {enabled: true, severity: warning, for: 15m}
+    StoreFilling: {enabled: true, severity: warning, for: 5m}
+    StoreFailing: {enabled: true, severity: critical, for: 2m}
     WatchRefused: {enabled: true, severity: warning, for: 5m}
     OperatorDown: {enabled: true, severity: critical, for: 5m}
 

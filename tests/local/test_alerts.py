@@ -18,6 +18,8 @@ RUNBOOKS = needs.ROOT / "docs/operate/alerts.md"
 MINUTES_PENDING = {
     "EvalplaneRunsFailing": 15,
     "EvalplaneReconcileErrors": 15,
+    "EvalplaneStoreFilling": 5,
+    "EvalplaneStoreFailing": 2,
     "EvalplaneWatchRefused": 5,
     "EvalplaneOperatorDown": 5,
 }

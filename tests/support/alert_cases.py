@@ -44,6 +44,10 @@ def budget(state, left=None, **named):
     return {series("slo_info", **SLO, **named): 1} | states | remaining
 
 
+def room(percent):
+    return {series("store_free_bytes"): percent, series("store_capacity_bytes"): 100}
+
+
 def margin(value, **labels):
     return {series("score_margin", **SCORE, **{"version": "v1"} | labels): value}
 
@@ -204,6 +208,17 @@ CASES = {
              "The operator's controller of runs gets an error each time that it looks at 2 of them.",
              WARNING | {"controller": "runs"}),
         Case("errors that passed", failing(0), failing(0) | {series("reconcile_errors_total", controller="runs"): 9}),
+    ],
+    "StoreFilling": [
+        Case("a tenth is free", room(50), room(10),
+             "Only 10% of the store's volume is free. When it is full, every team's runs fail.", WARNING),
+        Case("a fifth is free", room(50), room(20)),
+        Case("a bucket", {series("store_writable"): 1}, {series("store_writable"): 1}),
+    ],
+    "StoreFailing": [
+        Case("writes fail", {series("store_writable"): 1}, {series("store_writable"): 0},
+             "The operator cannot write to the store, so every team's runs wait and then fail.",
+             WARNING | {"severity": "critical"}),
     ],
     "WatchRefused": [
         Case("a deleted namespace", {series("watch_refused", watched_namespace="team"): 0},

@@ -214,6 +214,32 @@ groups:
           description: >-
             The operator's controller of {{ $labels.controller }} gets an error each time that it looks at {{ $value }} of them.
           runbook_url: "docs/operate/alerts.md#evalplanereconcileerrors"
+      - alert: EvalplaneStoreFilling
+        expr: |-
+          min by (namespace, job) (evalplane_store_free_bytes / evalplane_store_capacity_bytes) < 0.15
+        for: 5m
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "warning" }}'
+        annotations:
+          summary: The store's volume is nearly full.
+          description: >-
+            Only {{ humanizePercentage $value }} of the store's volume is free. When it is full, every team's runs fail.
+          runbook_url: "docs/operate/alerts.md#evalplanestorefilling"
+      - alert: EvalplaneStoreFailing
+        expr: |-
+          min by (namespace, job) (evalplane_store_writable) == 0
+        for: 2m
+        keep_firing_for: 15m
+        labels:
+          owner: '{{ or $labels.owner "evalplane" }}'
+          severity: '{{ or $labels.severity "critical" }}'
+        annotations:
+          summary: The store takes no writes.
+          description: >-
+            The operator cannot write to the store, so every team's runs wait and then fail.
+          runbook_url: "docs/operate/alerts.md#evalplanestorefailing"
       - alert: EvalplaneWatchRefused
         expr: |-
           max by (namespace, job, watched_namespace) (evalplane_watch_refused) == 1

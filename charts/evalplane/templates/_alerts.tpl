@@ -146,6 +146,18 @@ Each expression keeps only the labels that name its subject, so an alert is the 
   summary: The operator keeps failing at some objects.
   description: The operator's controller of [[ $labels.controller ]] gets an error each time that it looks at [[ $value ]] of them.
 
+- name: StoreFilling
+  expr: |-
+    min by (namespace, job) (evalplane_store_free_bytes{ {{- $operator -}} } / evalplane_store_capacity_bytes{ {{- $operator -}} }) < 0.15
+  summary: The store's volume is nearly full.
+  description: Only [[ humanizePercentage $value ]] of the store's volume is free. When it is full, every team's runs fail.
+
+- name: StoreFailing
+  expr: |-
+    min by (namespace, job) (evalplane_store_writable{ {{- $operator -}} }) == 0
+  summary: The store takes no writes.
+  description: The operator cannot write to the store, so every team's runs wait and then fail.
+
 - name: WatchRefused
   expr: |-
     max by (namespace, job, watched_namespace) (evalplane_watch_refused{ {{- $operator -}} }) == 1

@@ -45,6 +45,7 @@ RETRY_SECONDS = 5
 DEAF_SECONDS = 20
 LAST_WORDS_SECONDS = 5
 """How long a finished run's runners get to exit, so that their logs are whole."""
+_LOST = "The store lacks what the run had stored. It asks again once its pods have stopped."
 
 
 @dataclass
@@ -210,6 +211,8 @@ class RunReconciler:
         elif not run.spec.model.external:  # It runs nothing, so it takes no place.
             self._admission.line_up(key, entry.created, entry.name)
         try:
+            if notes.plan is None and await self._clear_if_lost(key, notes):
+                return Wait(Reason.STARTING, _LOST, active_since(run.status, time.time()))
             if notes.plan is None:
                 self._unplanned.add(key)
                 notes.plan = await self._planner.plan(run)
@@ -227,7 +230,19 @@ class RunReconciler:
             return Failure.of(fault)
         except Fault as fault:
             return notes.meet(fault.reason, Failure.of(fault).message, seconds(self._settings.store_patience))
+        if (live := self._collector.get(key)) and (trouble := live.store_trouble):
+            return Wait(Reason.STORE_FAILED, trouble, None)  # The collector keeps the time.
         return None
+
+    async def _clear_if_lost(self, key: RunKey, notes: _RunMemory) -> bool:
+        """Say whether the run has pods that worked for a store which this one is not. They would leave gaps in it."""
+        jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
+        has_work = jobs or any(pod.running_since for pod in self._cache.pods_of(key))
+        if not (has_work and await self._planner.has_lost(notes.run)):
+            return False
+        notes.recorded = False
+        await self._children.remove(jobs)
+        return True
 
     def _needs_no_place(self, key: RunKey) -> bool:
         """A race's runs wait for each other, so one that kept its place meanwhile could keep the others out for ever.
