@@ -1,8 +1,11 @@
 """Teams under one operator, beside a real API server. The test plays the kubelet and the runners."""
 
+import time
+
 import pytest
 
-from tests.cluster.test_namespaces import eventually, finish, operator_of, team  # noqa: F401
+from tests.cluster.test_command_line import one_error, token_of
+from tests.cluster.test_namespaces import eventually, finish, operator_of, read, reader_role, team  # noqa: F401
 from tests.cluster.test_quotas_and_queues import quota
 from tests.cluster.test_races import showing, take_round
 from tests.support.cluster.gitops import evalsuite
@@ -86,10 +89,12 @@ def test_runs_share_a_warm_servers_gpus_and_it_makes_room_once_it_is_idle(api, o
         operator.wait(name, "Succeeded")
     assert api.list("jobs", "app.kubernetes.io/component=server")
 
+    time.sleep(1)
     api.apply(evalrun("other", WEIGHTS))
     operator.runner("other").report("Asking")
     operator.pods("other", "server")
     assert api.get("pod", pod["metadata"]["name"]) is None
+    eventually(lambda: operator.store.monthly_usage(api.namespace)[-1].idle_gpu_seconds, "the idle time to be stored")
 
 
 @pytest.mark.slow
@@ -103,3 +108,22 @@ def test_a_race_ends_in_a_namespace_with_one_run_and_one_gpu(api, operator):
     showing(api, "Dropped", "Finishing")
     assert take_round(operator, good, 0.75, 400) is None
     operator.wait(good, "Succeeded")
+
+
+@pytest.mark.slow
+def test_usage_shows_a_user_only_the_namespaces_that_they_may_read(api, team, tmp_path, evalplane):  # noqa: F811
+    a, b = map(team, "ab")
+    with operator_of(api, tmp_path, watchNamespaces=[a.namespace, b.namespace]) as operator:
+        operator.start_in_pod()
+        finish(operator, a), finish(operator, b)
+        eventually(operator.served_ports)
+        token = token_of(a, "viewer", reader_role(a))
+        evalplane.env |= {"EVALPLANE_OPERATOR": f"{api.namespace}/evalplane", "EVALPLANE_TOKEN": token}
+        (own,) = evalplane.json("usage", "--cluster", "-A")
+        assert (own["namespace"], own["runs"]) == (a.namespace, 1)
+        assert "needs permission" in one_error(evalplane("usage", "--cluster", "-n", b.namespace, status=2))
+        assert read(operator, a, "", "all/usage").status_code == 401
+
+        evalplane("prune", "--cluster", "-n", a.namespace, "--older-than", "0s")
+        assert not operator.store.recorded(a.namespace)
+        assert evalplane.json("usage", "--cluster", "-n", a.namespace) == [own]

@@ -22,7 +22,7 @@ from tests.support import needs
 from tests.support.browser import page_data
 from tests.support.checkpoints import write_checkpoint
 from tests.support.command import SUPPORT
-from tests.support.in_process import invoke
+from tests.support.in_process import invoke, invoke_json
 from tests.support.judging import verdict
 
 COUNT = 600
@@ -92,6 +92,8 @@ def test_only_the_winner_is_scored_in_full_until_the_same_sweep_runs_without_a_r
     dropped = next(each for each in Client().list() if each.run.spec.model.name == "fair")
     assert (dropped.run.status.ready.reason, dropped.run.status.results[0].partial) == ("Dropped", True)
     assert len(list(dropped.samples("sums"))) == 100
+    (used,) = invoke_json("usage")
+    assert (used["skippedByRacing"], used["skippedByEarlyStopping"]) == (3 * COUNT - len(server.log), 0)
     with pytest.raises(InputError, match="cannot be a baseline"):
         run(pack, model="best", endpoint=server.url, baseline=dropped.run.metadata.name)
 

@@ -177,6 +177,8 @@ class BenchmarkResult(Record):
     """A hash of what version covers, but for the rows. Runs that share it are paired on the rows that they share."""
     passed_early: bool | None = None
     """Set when the result is partial because the gate's rules on this benchmark were surely met."""
+    spared: int | None = None
+    """When the gate stopped the benchmark early, the samples that the model never answered."""
     drift: Drift | None = None
     """With spec.drift, whether the evaluation set looks like these samples."""
     feedback: Feedback | None = None

@@ -36,6 +36,7 @@ from evalplane.cli import (
     slo,
     sweep,
     trigger,
+    usage,
     wait,
 )
 from evalplane.cli.streams import GuardedStream
@@ -73,6 +74,7 @@ for verb in (
     doctor.doctor,
     backup.backup,
     backup.restore,
+    usage.usage,
 ):
     app.command()(verb)
 for name, group in (("bench", bench), ("data", data), ("external", external), ("judge", judge)):

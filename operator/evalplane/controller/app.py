@@ -19,6 +19,7 @@ from evalplane.collector.access import AccessChecker
 from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
 from evalplane.collector.task_routes import TaskRoutes
+from evalplane.collector.usage_routes import add_usage_routes
 from evalplane.controller import names
 from evalplane.controller.admin_routes import AdminRoutes
 from evalplane.controller.built_ins import BuiltIns
@@ -98,6 +99,7 @@ class Operator:
         NamespaceRoutes(access, self.namespaces, self.cache, self.owners).add_to(app)
         whole_store = self.all_objects, self.owners, self._store_series
         AdminRoutes(self.settings, self.cache, self.watches, *whole_store).add_to(app, access)
+        add_usage_routes(app, self.store, access)
         app.middlewares.append(audit.of_store(self._access))
         return app
 

@@ -14,7 +14,7 @@ from evalplane.controller.settings import OperatorSettings
 from evalplane.planning.plan import RunKey
 from evalplane.planning.retention import cutoff
 from evalplane.planning.status import terminated
-from evalplane.store.runs import DamagedError, Store
+from evalplane.store.runs import Store
 
 log = logging.getLogger(__name__)
 
@@ -101,8 +101,8 @@ class LedgerUpkeep:
             before, keep, slos = cutoff(retention, now()), self._cache.in_use(), self._cache.valid_slos()
             try:
                 pruned = await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep, slos=slos)
-            except DamagedError as damage:
-                log.warning("The runs of %s are not pruned: %s", namespace, damage.message)
+            except Fault as fault:
+                log.warning("The runs of %s are not pruned: %s", namespace, fault.message)
             else:
                 if pruned:
                     log.info("Pruned %d runs of %s that ended before %s.", len(pruned), namespace, before.isoformat())

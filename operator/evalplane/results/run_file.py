@@ -98,6 +98,7 @@ class RunFile(Record):
         store.create_plan(self.plan)
         for name, outcome in self.outcomes.items():
             store.submit(self.plan.key, name, outcome, self.samples[name])
+        store.usage.disown(self.run)
         store.record(self.run)
 
     def _flaws(self) -> Iterator[str]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from evalplane.api.slo import EvalSLO
     from evalplane.api.suite import EvalSuite
     from evalplane.planning.plan import CatalogEntry, Plan
+    from evalplane.planning.usage import MonthlyUsage
     from evalplane.results.run_file import RunFile
 
 OnStop = Callable[[Callable[[], object]], AbstractContextManager[None]]
@@ -61,6 +62,9 @@ class Backend(Protocol):
 
     def budgets(self, slos: "Sequence[EvalSLO]") -> "list[EvalSLO]":
         """Each with the status that the ledger gives it now. Nothing is changed."""
+
+    def usage(self, *, everywhere: bool = False) -> "list[MonthlyUsage]":
+        """By namespace and then month. `everywhere` adds the other namespaces that the user may read."""
 
     def catalogue(self) -> "dict[str, CatalogEntry]":
         """The benchmarks that a run can name."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -33,6 +33,7 @@ from evalplane.planning.resolve import Catalog, built_in_benchmarks, resolve
 from evalplane.planning.state import RunState
 from evalplane.planning.status import PhaseReason, check_awaits_scores, compute_status
 from evalplane.planning.trust import was_redeployed, why_start_afresh
+from evalplane.planning.usage import MonthlyUsage
 from evalplane.results.exporters.destinations import check_destinations, export_run, pending_destinations
 from evalplane.results.reader import ResultsReader
 from evalplane.results.run_file import RunFile
@@ -69,6 +70,9 @@ class LocalBackend:
                 yield pool
             finally:
                 self._pool = None
+                if idle := round(pool.idle_gpu_seconds):
+                    with suppress(Fault):  # The runs have their scores, and must not fail for this.
+                        self.store.usage.add_idle(self._namespace or "default", idle)
 
     def runs(self) -> list[EvalRun]:
         return [self._as_it_stands(run) for run in self.store.ledger(self._namespace)]
@@ -103,6 +107,10 @@ class LocalBackend:
 
     def budgets(self, slos: Sequence[EvalSLO]) -> list[EvalSLO]:
         return measure(self.store, self._placed(slos))
+
+    def usage(self, *, everywhere: bool = False) -> list[MonthlyUsage]:
+        namespaces = [self._namespace] if self._namespace and not everywhere else self.store.namespaces()
+        return [month for namespace in namespaces for month in self.store.monthly_usage(namespace)]
 
     def _placed(self, slos: Sequence[EvalSLO]) -> list[EvalSLO]:
         return [slo.within(slo.metadata.namespace or self._namespace or "default") for slo in slos]

@@ -32,11 +32,13 @@ from evalplane.planning.protocol import RaceStanding, SubmittedBatch, WeightsFin
 from evalplane.planning.retention import expired
 from evalplane.planning.slo_events import EventCount, PruningRecord
 from evalplane.planning.spending import Spending
+from evalplane.planning.usage import MonthlyUsage
 from evalplane.store.answers import AnswerCache
 from evalplane.store.images import ImageStore
 from evalplane.store.leases import Leases
 from evalplane.store.name_index import created, index_ledger
 from evalplane.store.objects import ObjectStore, open_objects
+from evalplane.store.usage import UsageBook
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,7 @@ class Store:
         self.objects = objects or open_objects(location)
         self.leases = Leases(self.objects)
         self.images = ImageStore(self.objects)
+        self.usage = UsageBook(self.objects)
         self.listeners: list[Callable[[EvalRun], object]] = []
         """Told of each run that this process records, in the thread that recorded it."""
         self._writable = False
@@ -127,6 +130,13 @@ class Store:
         """The runs that the ledger has. None of them is read."""
         names = self.objects.sizes(f"ledger/{namespace}" if namespace else "ledger")
         return {RunKey(*name.removesuffix(".json").split("/")[-2:]) for name in names}
+
+    def namespaces(self) -> list[str]:
+        """Those that have runs, or have had."""
+        return sorted({key.namespace for key in self.recorded()} | self.usage.namespaces())
+
+    def monthly_usage(self, namespace: str) -> list[MonthlyUsage]:
+        return self.usage.by_month(namespace, self.entries(namespace))
 
     def latest(self, namespace: str | None, name: str, *, or_uid: bool = False) -> EvalRun | None:
         """The newest run with a name. Of the others, only those that the index of names lacks are read."""
@@ -311,12 +321,13 @@ class Store:
                 self.leases.remove_stale(place)
                 for key in gone:
                     self.objects.delete(self.objects.sizes(_file(key, "").rstrip("/")))
-                # The only write comes once there is room. The entries go last, so that a prune can be repeated.
+                # The only writes come once there is room. The entries go last, so that a prune can be repeated.
                 self.objects.put(f"pruned/{place}.json", self.pruned(place).including(gone.values()).encode())
                 left = {run.metadata.name for key, run in ledger.items() if key.namespace == place and key not in gone}
                 self.objects.delete(
                     _sweep(each) for each in self.sweeps(place) if left.isdisjoint(each.status.run_names)
                 )
+                self.usage.keep(gone.values())
                 self.objects.delete(map(_entry, gone))
         return list(old.values())
 

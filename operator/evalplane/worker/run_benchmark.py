@@ -133,6 +133,8 @@ def _measure(
         session.stop_asking()
         result = tally.partial_result(prices)
         result.passed_early = bool(stopper.passed) or None
+        if not recorded:
+            result.spared = max(0, about.total - max(len(session.answered), result.samples + result.errors))
         return outcome_of(result, [stopper.failure] if stopper.failure else stopper.passed)
     result = tally.result(evaluation.scores(), prices)
     production.complete(result)

@@ -49,6 +49,8 @@ class WorkerSession:
         self.attempt = uuid.uuid4().hex[:16]
         self.before_paying: Callable[[], Awaitable[None]] | None = None
         """A check to pass before the model is asked. A run whose answers are all stored does without it."""
+        self.answered: set[tuple[str, int]] = set()
+        """The samples, with their repeats, that have had a reply. Replies run ahead of scoring."""
         self._first_answers: FirstAnswers | None = None
         self._link = link
         self._benchmark = benchmark
@@ -136,6 +138,7 @@ class WorkerSession:
         hurry = threading.Event()
 
         def emit(replies: Replies) -> None:
+            self.answered.update((questions[index].sample, questions[index].repeat) for index, _ in replies)
             arrivals.put(replies)
             if any(isinstance(reply, Unanswered) for _, reply in replies):
                 hurry.set()  # An error may end the run, so it must be reached soon.
@@ -273,7 +276,9 @@ class WorkerSession:
         # The request outlives a caller that gives up, and the next to ask waits for it. So its hold must last too.
         asking = asyncio.create_task(self._singles.generate(question))
         asking.add_done_callback(lambda _: self._count_holds(-1))
-        return await asyncio.shield(asking)
+        reply = await asyncio.shield(asking)
+        self.answered.add((question.sample, question.repeat))
+        return reply
 
     async def _ask(self, questions: Sequence[Question], emit: Callable[[Replies], None], last: bool) -> None:
         self._holds += 1

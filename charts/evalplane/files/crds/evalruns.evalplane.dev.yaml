@@ -3084,6 +3084,9 @@ spec:
                     passedEarly:
                       type: boolean
                       description: Set when the result is partial because the gate's rules on this benchmark were surely met.
+                    spared:
+                      type: integer
+                      description: When the gate stopped the benchmark early, the samples that the model never answered.
                     drift:
                       type: object
                       description: With spec.drift, whether the evaluation set looks like these samples.

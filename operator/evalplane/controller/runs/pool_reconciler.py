@@ -1,10 +1,13 @@
 """One look at one warm server: tell its runs and replicas of each other, count its idle time, and stop it."""
 
+import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from evalplane.api.base import now
+from evalplane.api.errors import Fault
 from evalplane.api.status import EvalRunStatus
 from evalplane.collector.service import Collector
 from evalplane.controller.cache import ClusterCache
@@ -28,6 +31,7 @@ class _PoolMemory:
     last_used: float = field(default_factory=time.time)
     idle_meter: GpuMeter = field(default_factory=lambda: GpuMeter(EvalRunStatus(gpu_counted_at=now())))
     idle_counted: float = 0
+    idle_stored: int = 0
 
 
 class PoolReconciler:
@@ -62,7 +66,17 @@ class PoolReconciler:
 
     async def reconcile(self, key: RunKey) -> float | None:
         """Returns the seconds after which to look again."""
-        memory, seen, moment = self._pools.setdefault(key, _PoolMemory()), self.observe(key), time.time()
+        memory = self._pools.setdefault(key, _PoolMemory())
+        again = await self._look(key, memory)
+        unstored = int(memory.idle_counted) - memory.idle_stored
+        if unstored >= (1 if again is None else GPU_SECONDS):
+            with suppress(Fault):  # The next look adds them.
+                await asyncio.to_thread(self._collector.store.usage.add_idle, key.namespace, unstored)
+                memory.idle_stored += unstored
+        return again
+
+    async def _look(self, key: RunKey, memory: _PoolMemory) -> float | None:
+        seen, moment = self.observe(key), time.time()
         self._collector.pool(key)  # After a restart, an idle one's replicas must be heard too.
         idle = memory.idle_meter.read(seen.pods, moment, share=0 if memory.runs else 1)
         self._exporter.count_idle(key.namespace, idle - memory.idle_counted)

@@ -32,6 +32,7 @@ from evalplane.planning.store_api import (
     PruneRequest,
     SubmittedScores,
 )
+from evalplane.planning.usage import MonthlyUsage
 from evalplane.results.run_file import RunFile
 from evalplane.sdk.backend import OnStop, never_stop
 from evalplane.sdk.cluster import following, pods, uploads
@@ -105,6 +106,9 @@ class ClusterBackend:
             for slo in slos
             for measured in self.store.records(EvalSLO, slo.metadata.namespace or self._namespace, "budget", slo)
         ]
+
+    def usage(self, *, everywhere: bool = False) -> list[MonthlyUsage]:
+        return list(self.store.records(MonthlyUsage, self._namespace, "all/usage" if everywhere else "usage"))
 
     def catalogue(self) -> dict[str, CatalogEntry]:
         benchmarks = self._catalogue(self._namespace)
