@@ -162,7 +162,8 @@ class LeaderElection:
         """It is refused if the Lease has changed since it was read."""
         sent, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="microseconds")
         namespace, name = self._settings.namespace, self._settings.lease
-        spec = (lease["spec"] if lease else {}) | {"leaseDurationSeconds": int(self._period), "renewTime": now}
+        spec: Body = dict(lease["spec"]) if lease else {}
+        spec |= {"leaseDurationSeconds": int(self._period), "renewTime": now}
         if holder and holder != _holder(lease):
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         body = (lease or {"metadata": {"name": name}}) | {"spec": spec | {"holderIdentity": holder}}
