@@ -53,6 +53,7 @@ nav:
       - guides/exports.md
       - guides/sweeps.md
       - guides/gitops.md
+      - guides/signing.md
       - guides/slos.md
       - guides/governance.md
       - guides/align.md

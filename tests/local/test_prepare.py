@@ -18,6 +18,7 @@ from evalplane.serving.identity import identify
 from evalplane.serving.weights import s3
 from evalplane.store.runs import Store
 from tests.support.hub import TOKEN, hub  # noqa: F401
+from tests.support.in_process import invoke
 from tests.support.model_plans import plan_for, write_files
 
 # ruff: noqa: F811
@@ -78,6 +79,20 @@ async def test_a_replica_that_finds_other_weights_fails_the_run(pod, open_run):
     write_files(checkpoint, {"model.safetensors": "the later weights"})
     assert await prepare.main(pod) == prepare.EXIT_WOULD_RECUR
     assert run.state.failure.reason == Reason.WEIGHTS_CHANGED
+
+
+def test_a_revision_that_is_a_digest_is_checked_on_a_volume_and_in_s3(pod, upload):
+    checkpoint = write_files(pod.volumes / "models" / "sft", CHECKPOINT)
+    stated = {"revision": invoke("digest", checkpoint).strip(), "server": OTHER_SERVER}
+    prepared(pod, source="pvc://models/sft", **stated)
+    prepared(pod, source=upload("sft", CHECKPOINT), **stated)
+    with pytest.raises(InputError, match="the digest cannot be checked"):
+        prepared(pod, source=upload("sft", CHECKPOINT), revision=stated["revision"])
+
+    write_files(checkpoint, later := {"model.safetensors": "the later weights"})
+    for source in "pvc://models/sft", upload("sft", later):
+        with pytest.raises(Fault, match="and the revision says dirHash:"):
+            prepared(pod, source=source, **stated)
 
 
 async def test_a_wrong_path_fails_the_run_with_the_near_matches(pod, open_run, tmp_path):

@@ -16,6 +16,7 @@ from evalplane.api.errors import Fault, InputError
 from evalplane.api.redaction import redact
 from evalplane.cli import (
     align,
+    attest,
     backup,
     bench,
     compare,
@@ -70,6 +71,9 @@ for verb in (
     matrix.matrix,
     matrix.ui,
     matrix.report,
+    attest.digest,
+    attest.sign,
+    attest.verify,
     slo.slo,
     doctor.doctor,
     backup.backup,

@@ -83,6 +83,7 @@ def _provide(
     field = SOURCE if role == "model" else ADAPTER
     path = launch.local_path(source, role, site)
     if source.scheme == "pvc":
+        _check_digest(path, version, field)
         return folder.quick_fingerprint(path, field)
     if source.scheme == "folder":
         if (found := folder.fingerprint(path, field)) != version:
@@ -101,10 +102,21 @@ def _provide(
 
     objects = s3.S3Weights(source, field, env)
     if not remote:
-        _link(path, objects.fetch(site.cache / "s3", only))
+        _link(path, objects.fetch(site.cache / "s3", None if folder.stated_dir_hash(version) else only))
+        _check_digest(path, version, field)
+    elif folder.stated_dir_hash(version):
+        raise InputError(f"{field}: vLLM reads S3 itself, so the digest cannot be checked. Use a volume.")
     elif not any(name.endswith(".safetensors") for name in objects.names):
         raise InputError(f"{field}: vLLM reads only .safetensors from S3, and there are none.", Reason.MODEL_NOT_FOUND)
     return objects.fingerprint
+
+
+def _check_digest(path: Path, revision: str | None, field: str) -> None:
+    """Any other revision is taken on trust. This kind is what `evalplane sign` vouches for."""
+    stated = folder.stated_dir_hash(revision)
+    if stated is not None and (found := folder.dir_hash(folder.file_hashes(path, field))) != stated:
+        problem = f"{field}: the files are {folder.DIR_HASH}{found}, and the revision says {revision}."
+        raise Fault(Reason.WEIGHTS_CHANGED, f"{problem} State what `evalplane digest` prints for them.")
 
 
 def _link(path: Path, target: Path) -> None:

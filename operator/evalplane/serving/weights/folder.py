@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.user_folders import cache_folder
 from evalplane.serving.weights import model_files
 
+DIR_HASH = "dirHash:"
 _SAMPLES = 16
 _SAMPLE_BYTES = 16 * 1024
 # A file written again within one tick of its clock keeps its times, and the coarsest clocks tick every two seconds.
@@ -21,19 +22,36 @@ SETTLED_NS = 3 * 10**9
 
 def fingerprint(path: Path, field: str) -> str:
     """A hash of every byte. A file is read again only if it has been touched since it was last read."""
-    return _combine(path, field, _content)
+    return digest(_summaries(path, field, _content))
 
 
 def quick_fingerprint(path: Path, field: str) -> str:
     """A hash of sizes, times and a few blocks of each file, for when a GPU is waiting."""
-    return _combine(path, field, _sample)
+    return digest(_summaries(path, field, _sample))
 
 
-def _combine(path: Path, field: str, summarise: Callable[[Path], str]) -> str:
+def file_hashes(path: Path, field: str, *, afresh: bool = False) -> dict[str, str]:
+    """The SHA-256 of each file that `fingerprint` covers."""
+    return _summaries(path, field, _sha256 if afresh else _content)
+
+
+def dir_hash(hashes: Mapping[str, str]) -> str:
+    """in-toto's digest of a folder: the SHA-256 of what sha256sum prints for its files, in order."""
+    if odd := next((name for name in hashes if "\n" in name), None):
+        raise InputError(f"the file {odd!r} has a line break in its name. Rename it.")
+    return hashlib.sha256(os.fsencode("".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)))).hexdigest()
+
+
+def stated_dir_hash(revision: str | None) -> str | None:
+    """The digest in a revision that `evalplane digest` printed."""
+    return revision.removeprefix(DIR_HASH) if revision and revision.startswith(DIR_HASH) else None
+
+
+def _summaries(path: Path, field: str, summarise: Callable[[Path], str]) -> dict[str, str]:
     try:
         files = _files(path, field)
         with ThreadPoolExecutor(8) as pool:
-            return digest(dict(zip(files, pool.map(summarise, files.values()), strict=True)))
+            return dict(zip(files, pool.map(summarise, files.values()), strict=True))
     except OSError as error:
         raise InputError(f"{field}: cannot read {error.filename}: {error.strerror}.", Reason.MODEL_NOT_FOUND) from error
 
@@ -69,13 +87,17 @@ def _content(file: Path) -> str:
         if remembered_state == state and len(content) == 64:
             return content
     settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
-    with file.open("rb") as stream:
-        content = hashlib.file_digest(stream, "sha256").hexdigest()
+    content = _sha256(file)
     if settled:
         with contextlib.suppress(OSError):  # without a cache, files are only read more often
             memo.parent.mkdir(parents=True, exist_ok=True)
             memo.write_text(f"{state} {content}")
     return content
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _sample(file: Path) -> str:

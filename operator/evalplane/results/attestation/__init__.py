@@ -1,0 +1,1 @@
+"""Signed statements that some weights passed a gate."""
