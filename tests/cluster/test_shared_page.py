@@ -73,7 +73,7 @@ def test_two_users_of_two_teams_each_see_only_their_own_runs(api, start):
             assert site.get("page", samples_of(runs[user])).status_code == 401
             (page := new_page()).goto(runs[user]["status"]["url"])
             sign_in(page, user)
-            page.get_by_text(f"model-of-{user}").first.wait_for()
+            page.get_by_text(f"model-of-{user}").filter(visible=True).first.wait_for()
             assert page.url.startswith(runs[user]["status"]["url"])
 
             page.get_by_role("link", name=own, exact=True).click()
@@ -83,7 +83,7 @@ def test_two_users_of_two_teams_each_see_only_their_own_runs(api, start):
             assert page.goto(f"{site.page_url(True)}/namespaces/{theirs}/").status == 403
 
             page.goto(f"{site.page_url(True)}/namespaces/{own}")
-            page.get_by_text(f"model-of-{user}").first.wait_for()
+            page.get_by_text(f"model-of-{user}").filter(visible=True).first.wait_for()
             assert f"model-of-{other}" not in page.content()
             status, text = fetch(page, samples_of(runs[user]))
             assert status == 200 and f"private words of {user}" in text
@@ -106,7 +106,7 @@ def test_two_users_of_two_teams_each_see_only_their_own_runs(api, start):
 def every_route(run):
     class Parts(dict):
         def __missing__(self, name):
-            return {"benchmark": "sums", "page": "0"}.get(name, run["metadata"]["uid"])
+            return {"benchmark": "sums", "page": "0", "metric": "right"}.get(name, run["metadata"]["uid"])
 
     return [route.path.format_map(Parts()) for module in routes.modules() for route in module.ROUTES]
 
@@ -129,7 +129,7 @@ def test_a_capture_holds_tokens_and_sample_text_only_without_tls(api, team, star
         assert words in shown.stdout
         (page := new_page()).goto(f"{site.page_url(tls)}/namespaces/{team.namespace}/")
         sign_in(page, "ada")
-        page.get_by_text("model-of-run").first.wait_for()
+        page.get_by_text("model-of-run").filter(visible=True).first.wait_for()
         assert words in fetch(page, samples_of(run))[1]
         assert (
             "model-of-run"

@@ -1,19 +1,22 @@
 """TLS on the operator's ports, the login for /metrics, and what rotates."""
 
 import asyncio
+import base64
 import socket
 import ssl
 
+import httpx
 import pytest
 
 from evalplane.api.base import now
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.controller import authority
+from evalplane.net.tls import trusting
 from evalplane.sdk.cluster.backend import ClusterBackend
 from evalplane.testing import ScriptedServer
 from tests.support.cluster.capture import captured
-from tests.support.cluster.lab import secret
+from tests.support.cluster.lab import SUMS, ended, secret
 from tests.support.cluster.operator import evalrun
 from tests.support.cluster.site import Site
 from tests.support.cluster.waiting import wait_until
@@ -128,3 +131,29 @@ def test_planning_never_sends_the_users_own_token_in_plain_http(api, tmp_path, t
             ClusterBackend().plan(EvalRun.model_validate(evalrun(baseline={"run": "base"})), ManifestSet())
     assert bool(ports[site.ports["store"]]) == tls
     assert ("The operator gave no plan" in caplog.text) != tls
+
+
+def test_in_pods_an_upgrade_turns_on_tls_and_the_page_under_a_served_run(release, lab):
+    home, team = release.cluster, lab.cluster
+    home.apply(secret("oidc", **{"client-secret": "unused", "cookie-secret": "c" * 32}))
+    oidc = {"issuer": "https://login.test", "clientId": "evalplane", "secretName": "oidc"}
+    ui = {"enabled": True, "url": "https://evals.test", "oidc": oidc, "ingress": {"enabled": True}}
+    before = lab.start("before", hold=True)
+    lab.halfway("before")
+    (runner,) = lab.pods(before, gpu=False)
+
+    with release.configured({"tls": {"enabled": True}, "ui": ui}):
+        assert [pod["metadata"]["uid"] for pod in lab.pods(before, gpu=False)] == [runner["metadata"]["uid"]]
+        lab.release("before")
+        lab.start("after")
+        for name in "before", "after":
+            assert ended(team, name, timeout=240)["status"]["url"].startswith("https://evals.test/namespaces/")
+            assert len(lab.evalplane("samples", name)) == SUMS
+            assert set(lab.models[name].answered.values()) == {1}
+
+        home.kubectl("rollout", "status", "deployment/evalplane-ui", "--timeout=180s")
+        trusted = trusting(base64.b64decode(home.get("secret", "evalplane-tls")["data"]["ca.crt"]).decode())
+        address = home.get("service", "evalplane-ui")["spec"]["clusterIP"]
+        with httpx.Client(trust_env=False, transport=httpx.HTTPTransport(trusted, retries=5)) as client:
+            name = {"sni_hostname": f"evalplane-ui.{home.namespace}.svc"}
+            assert client.get(f"https://{address}/", extensions=name).status_code == 401

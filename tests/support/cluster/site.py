@@ -123,7 +123,7 @@ class Site:
             self._follow_pods(team)
             status = (run := team.get("evalrun", name)).get("status", {})
             assert status.get("phase") != "Failed", status
-            return status and condition(status) and run
+            return "phase" in status and condition(status) and run
 
         return wait_until(met, f"the run {name}", 120, interval=0.3)
 
