@@ -42,13 +42,16 @@ async def _loopback_only(request: web.Request, handler: Handler) -> web.StreamRe
     return await handler(request)
 
 
+def status_of(fault: Fault) -> int:
+    return 404 if fault.reason == Reason.RUN_NOT_FOUND else 400 if isinstance(fault, InputError) else 503
+
+
 @web.middleware
 async def _reply(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         reply = await handler(request)
     except Fault as fault:
-        status = 404 if fault.reason == Reason.RUN_NOT_FOUND else 400 if isinstance(fault, InputError) else 503
-        reply = web.Response(status=status, text=redact(fault.message))
+        reply = web.Response(status=status_of(fault), text=redact(fault.message))
     reply.headers.update(_HEADERS)
     return reply
 

@@ -9,10 +9,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
+from evalplane.api.errors import Fault
 from evalplane.collector import audit
 from evalplane.results.index import ResultsIndex
 from evalplane.results.reader import ResultsSource
-from evalplane.web.server import Access, LiveResults, page_app
+from evalplane.web.server import Access, LiveResults, page_app, status_of
 from evalplane.web.shared import front_pages
 from evalplane.web.shared.permissions import Permissions
 from evalplane.web.shared.settings import PageSettings
@@ -70,6 +71,9 @@ class SharedPage:
             return reply
         except web.HTTPException as refusal:
             status = refusal.status
+            raise
+        except Fault as fault:
+            status = status_of(fault)
             raise
         finally:
             # A route with no part of its own is a list of runs or scores, which an open page asks for again and again.
