@@ -19,7 +19,9 @@ from evalplane.web.shared.permissions import Permissions
 from evalplane.web.shared.settings import PageSettings
 from evalplane.web.shared.sign_in import SignIn, Viewer
 
-_NAMESPACE = "/namespaces/{namespace:[a-z0-9][-a-z0-9]{0,62}}"
+_NAMESPACE = "/namespaces/{shown_namespace:[a-z0-9][-a-z0-9]{0,62}}"
+_NO_SAMPLES = ("{shown_namespace}", "/", "/api/matrix", "/api/runs", "/api/runs/{uid}", "/{namespace}/{name}")
+"""The ends of the routes that are not recorded, most of which an open page polls. A new one is, until it is listed."""
 _MOST_KEPT, _KEPT_SECONDS = 8, 300
 """Of namespaces whose results stay in memory. Samples that were pruned meanwhile go with them."""
 _TO_READ, _TO_LABEL = "get", "create"
@@ -56,7 +58,7 @@ class SharedPage:
         reads = request.method in ("GET", "HEAD")
         if not reads and request.headers.get("Origin") != str(self._origin):
             raise web.HTTPForbidden(text=f"Only the page at {self._origin} may send this.")
-        if (namespace := request.match_info.pop("namespace", None)) is None:
+        if (namespace := request.match_info.pop("shown_namespace", None)) is None:
             return await handler(request)
         if (viewer := self._sign_in.viewer(request)) is None:
             if "/api/" in request.path:
@@ -76,8 +78,7 @@ class SharedPage:
             status = status_of(fault)
             raise
         finally:
-            # A route with no part of its own is a list of runs or scores, which an open page asks for again and again.
-            if request.match_info or not reads:
+            if not (reads and (route := request.match_info.route.resource) and route.canonical.endswith(_NO_SAMPLES)):
                 audit.record(viewer.name, request, status, {**request.match_info, "namespace": namespace})
 
     async def _require(self, viewer: Viewer, verb: str, namespace: str) -> None:
