@@ -33,6 +33,8 @@ class CheckpointFinder:
         self._env = env
         self._volumes = volumes or {}
         self._examined: dict[str, tuple[dict[str, FileInfo], Checkpoint]] = {}
+        self._settled: set[tuple[str, str | None]] = set()
+        """Each source and version that was found whole. A file that no server reads may be added later."""
         self.unmatched: list[str] = []
         """The sources that matched nothing at the last look."""
 
@@ -62,8 +64,11 @@ class CheckpointFinder:
             found = self._examined[place][1]
             # Only a checkpoint that is whole, and whose trainer's state can be read, need not wait.
             finished = found.state == CheckpointState.WAITING and found.step is not None and files.state_came_last
+            finished = finished or (place, found.version) in self._settled
             if watching and not finished and (not infos or files.changed > quiet_since):
                 found = found.model_copy(update={"state": CheckpointState.WRITING, "message": None})
+            elif found.state == CheckpointState.WAITING:
+                self._settled.add((place, found.version))
             yield found
 
     def _examine(self, source: str, infos: Mapping[str, FileInfo], files: CheckpointFiles) -> Checkpoint:

@@ -1,6 +1,7 @@
 """Finding checkpoints, and the run that each gets."""
 
 import io
+import time
 import zipfile
 
 import pytest
@@ -110,6 +111,17 @@ def test_while_watching_a_fresh_checkpoint_waits_for_the_trainers_last_file(tmp_
     assert state() == ["Waiting", "Writing", "Writing"]
     monkeypatch.setattr("time.time", lambda: 2**33)
     assert state() == ["Waiting", "Waiting", "Damaged"]
+
+
+def test_a_whole_checkpoint_stays_whole_when_its_results_are_written_into_it(tmp_path):
+    looking, folder = finder(tmp_path / "*", settleTime="1h"), write_checkpoint(tmp_path / "checkpoint-1", step=1)
+    [whole] = looking.find(watching=True)
+    time.sleep(0.02)  # A file's times are only as fine as the kernel's tick.
+    (folder / ".eval_results").mkdir()
+    (folder / ".eval_results/evalplane-gsm8k.yaml").write_text("[]")
+    assert looking.find(watching=True) == [whole] and whole.state == "Waiting"
+    (folder / "model.safetensors").write_bytes(weights(1))
+    assert looking.find(watching=True)[0].state == "Writing"
 
 
 def test_a_run_keeps_its_name_until_the_weights_change(tmp_path):
