@@ -75,6 +75,21 @@ def test_whole_weights_take_turns_at_the_gpu_across_a_kill_and_a_dropped_one_ret
 
 
 @pytest.mark.slow
+def test_the_command_follows_a_race_to_its_pick(api, operator, evalplane):
+    operator.start()
+    models = ("-m", "team/step-1", "-m", "team/step-2")
+    with evalplane.start("sweep", "gsm8k", *models, "--race", "--cluster", "--name", "sft") as process:
+        wait_until(lambda: api.list("evalsuites"), "the suite to be submitted", 60)
+        poor, good = showing(api, "Racing", "Racing")
+        assert take_round(operator, poor, 0.25) == take_round(operator, good, 0.75) == 400
+        showing(api, "Dropped", "Finishing")
+        assert take_round(operator, good, 0.75, 400) is None
+        shown, notices = process.communicate(timeout=60)
+    assert process.returncode == 0, notices
+    assert "dropped at 400" in shown and "2,400 of 4,000 answers" in shown and "The best is team/step-2" in shown
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_a_race_of_real_pods_asks_nothing_twice_across_a_restart_of_the_operator(lab, release):
     cluster, usual, total = lab.cluster, lab.manifest("base")["spec"], 1000
