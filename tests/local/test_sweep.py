@@ -12,6 +12,7 @@ import yaml
 from evalplane import Client, InputError, run, sweep
 from evalplane.api.suite import EvalSuite
 from evalplane.cli.main import app
+from evalplane.results.exporters.curves import TrackerRun
 from evalplane.testing import ScriptedServer
 from tests.support.checkpoints import weights, write_checkpoint
 from tests.support.command import SCRIPTED, SUPPORT
@@ -111,7 +112,29 @@ def test_a_bad_checkpoint_does_not_end_the_sweep_and_none_is_scored_twice(pack, 
     Path("suite.yaml").write_text(yaml.safe_dump(result.suite.as_written()))
     again = run(file=["suite.yaml", pack])
     assert set(states(again).values()) == {"Scored"} and len(Client().list()) == 3
-    assert again.best.model == "checkpoint-2" and "checkpoint-1: It has been deleted since" in repr(again)
+    assert again.best.model == "checkpoint-2" and "checkpoint-1: It has been deleted or changed" in repr(again)
+
+
+@pytest.mark.parametrize("race", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_checkpoint_that_is_deleted_or_overwritten_during_the_sweep_is_not_the_pick(pack, race):
+    folders = [write_checkpoint(Path(f"out/checkpoint-{step}"), step=step, seed=step) for step in (1, 2, 3)]
+
+    def train(seen):
+        if seen.status.finished and seen.spec.model.step == 1:
+            shutil.rmtree(folders[0], ignore_errors=True)
+        elif seen.status.finished and seen.spec.model.step == 2:
+            write_checkpoint(folders[1], step=2, seed=9)
+
+    result = sweep(pack, model="out/*", race=race, set=SERVER, on_status=train)
+    assert (result.best.model, result.best.ties, result.exit_status) == ("checkpoint-3", [], 0)
+    assert repr(result).count("It has been deleted or changed since") == 2
+
+
+def test_each_sweep_has_its_own_curve_and_says_what_a_destination_left_out(pack, server):
+    served = {"model": "step-100", "endpoint": server.url, "log_to": "hf-eval-results"}
+    monday, tuesday = (sweep(pack, **served, name=name) for name in ("monday", "tuesday"))
+    assert TrackerRun.of(monday.runs[0]).key != TrackerRun.of(tuesday.runs[0]).key
+    assert "Nothing went to hf-eval-results. sums is left out" in repr(monday)
 
 
 def test_watching_waits_for_whole_checkpoints_skips_when_behind_and_ends_with_the_training(pack, caplog):
@@ -189,6 +212,8 @@ def test_brackets_in_the_current_folders_name_are_no_wildcard(pack, monkeypatch)
         ({"model": "out"}, "No checkpoint can be scored"),
         ({"model": "pvc://runs/checkpoint-*"}, "a laptop has no volumes"),
         ({"model": "sft-*", "endpoint": "http://llm.invalid/v1"}, "name each served model"),
+        ({"model": "out/*", "log_to": "run-file:best.json"}, r"each checkpoint would overwrite .*best\.json"),
+        ({"model": "out/*", "log_to": "hf-eval-results:hub"}, r"Put \{run\} in the path"),
         ({"model": "run:old"}, "A sweep asks its models"),
         ({"model": "out/*", "baseline": "old", "baseline_model": "org/name"}, "Give one of them"),
         ({"model": "out/*", "set": {"model.name": "one"}}, "checkpoints cannot share name"),

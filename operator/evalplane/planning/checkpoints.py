@@ -13,6 +13,7 @@ from evalplane.api.suite import EvalSuiteSpec
 from evalplane.planning.race_entry import was_dropped
 
 MAX_MESSAGE = 500
+GONE = "It has been deleted or changed since, so it cannot be the pick."
 _WILDCARD = re.compile(r"[*?[]")
 _STEP = re.compile(r"(?:checkpoint|ckpt|step|iter(?:ation)?)s?[-_=]?([0-9]{1,15})(?![0-9])", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)[-_]?([0-9]{1,15})(?:\.gguf)?")

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from evalplane.api.base import GROUP, digest
+from evalplane.api.base import SWEEP_LABEL, digest
 from evalplane.api.checkpoints import Checkpoint, CheckpointState
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason
@@ -23,7 +23,7 @@ from evalplane.local.inputs import gather
 from evalplane.planning import checkpoints as rules
 from evalplane.planning.plan import Plan
 from evalplane.planning.race_entry import was_dropped
-from evalplane.results.exporters.destinations import pending_destinations
+from evalplane.results.exporters.destinations import check_a_file_each, pending_destinations
 from evalplane.results.exporters.reports import write_reports
 from evalplane.results.reader import ResultsReader
 from evalplane.scoring.pick import pick
@@ -39,8 +39,6 @@ from evalplane.serving.weights.folder import quick_fingerprint
 
 log = logging.getLogger(__name__)
 
-SWEEP_LABEL = f"{GROUP}/sweep"
-"""On the runs of a laptop's sweep: a hash of the sweep's name and of all that its scores depend on."""
 ADAPTERS_AT_ONCE = 4
 LOOK_SECONDS = 1
 BUCKET_LOOK_SECONDS = 10
@@ -58,6 +56,12 @@ def stand_in_run(suite: EvalSuite, origin: str) -> EvalRun:
     return validate(EvalRun, {"metadata": metadata, "spec": spec}, origin or "the command line")
 
 
+def _unchanged(before: list[Checkpoint], now: list[Checkpoint]) -> list[Checkpoint]:
+    """A sweep that does not watch takes on nothing new, but a trainer may still delete or overwrite what it found."""
+    there = {(each.source, each.version) for each in now}
+    return [each for each in before if (each.source, each.version) in there or each.state == CheckpointState.DAMAGED]
+
+
 class LocalSweep:
     """It is carried out as a RunBatch is. Its only state is its runs, so the same sweep goes on after any crash."""
 
@@ -73,6 +77,7 @@ class LocalSweep:
         self._revision = ""
         self.first = stand_in_run(suite, origin)
         plan = backend.plan(compared_with(self.first, None), given)
+        check_a_file_each(self.first)
         self._finder = CheckpointFinder(self._spec, {**os.environ, **gather(plan, given).server_env})
         self._found = self._first_look()
         self._looked_at = time.monotonic()
@@ -209,8 +214,7 @@ class LocalSweep:
             name = self._running.pop(done)
             self._ended[name] = done.result()
             on_end(self._ended[name])
-        if self._spec.watch:
-            self._look()
+        self._look()
 
     def _record_progress(self) -> None:
         """For the page. Picking reads every run's samples, so it waits until nothing runs."""
@@ -236,7 +240,8 @@ class LocalSweep:
     def _look(self) -> None:
         before = self._due(self._checkpoints())
         try:
-            self._found = self._finder.find(watching=True)
+            found = self._finder.find(watching=bool(self._spec.watch))
+            self._found = found if self._spec.watch else _unchanged(self._found, found)
         except InputError:
             raise
         except Fault as fault:  # A training job outlasts a bucket's bad minute.
@@ -244,7 +249,7 @@ class LocalSweep:
         self._looked_at = time.monotonic()
         self._warn(self._found)
         for source in sorted({each.source for each in before} - {each.source for each in self._found}):
-            self._say_once(f"Evaluation is falling behind training: {source} was deleted before its turn came.")
+            self._say_once(f"Evaluation is falling behind training: {source} was deleted or changed before its turn.")
 
     def _checkpoints(self) -> list[Checkpoint]:
         """Those that are there now, each as far as it has come."""
@@ -303,10 +308,11 @@ class LocalSweep:
         patterns = [source for source in self._spec.sources if rules.has_wildcard(source)]
         for source in latest.keys() - {each.source for each in present}:
             model = latest[source].spec.model
-            if model.step is not None and model.step < newest and any(fnmatchcase(source, each) for each in patterns):
+            is_older = model.step is not None and model.step < newest
+            if source in self._backlog or (is_older and any(fnmatchcase(source, each) for each in patterns)):
                 found = Checkpoint(name=model.display_name, source=source, series=model.series, step=model.step)
                 removed = rules.with_run(found, latest[source])
-                removed.message = removed.message or "It has been deleted since, so it cannot be the pick."
+                removed.message = removed.message or rules.GONE
                 yield removed
 
     def _warn(self, found: list[Checkpoint]) -> None:

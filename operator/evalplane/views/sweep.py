@@ -15,8 +15,10 @@ from evalplane.results.sweep import answers_of, baseline_score, is_unfinished, n
 from evalplane.scoring.pick import ranking_gate
 from evalplane.scoring.verdicts import find
 from evalplane.views.console import err, out, plain, table
+from evalplane.views.runs import show_exports
 
 _WIDTH, _HEIGHT = 60, 9
+_SENT_OR_SKIPPED = ("Exported", "Skipped")
 
 
 def show_ending(run: EvalRun) -> None:
@@ -55,9 +57,10 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
     for each in checkpoints:
         for note in notes_of(each, its_run.get(each.name), is_best=role_of(each, best) == "best"):
             out.print(plain(f"{each.name}: {note}", "yellow"))
-    exports = (each for run in runs for each in run.status.destinations or () if each.state == "Exported")
-    for name, location in {each.name: each.location for each in exports}.items():
-        out.print(plain(f"Exported to {name}: {location or ''}"), soft_wrap=True)
+    # One line for each destination, which is about the pick if there is one. Failures were shown as they came.
+    in_order = sorted(runs, key=lambda run: best is not None and run.metadata.name == best.run)
+    exports = (each for run in in_order for each in run.status.destinations or () if each.state in _SENT_OR_SKIPPED)
+    show_exports({each.name: each for each in exports}.values())
     if suite.spec.race and (race := suite.status.race) and race.problems:
         out.print(plain(_race_summary(race, suite.spec.race.tolerance)))
     out.print(plain(_conclusion(suite, ranked), "bold"))

@@ -62,7 +62,7 @@ def why_not_early(gate: Gate, benchmark: PlannedBenchmark, watches: Sequence[Rul
         return concerns(ref, benchmark.name) and bool(meant)
 
     if any(map(is_here, gate.optimize)):
-        return "optimize needs its whole score"
+        return "runs are ranked by its whole score"
     for index, rule in enumerate(gate.required):
         if index not in watched and is_here(rule):
             return f"required[{index}] can only be judged on all its problems"

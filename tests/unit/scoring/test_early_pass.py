@@ -126,7 +126,7 @@ def test_what_is_no_evidence_passes_nothing_early(marks, base, fields):
     [
         ([{"metric": "latency_p95", "threshold": "1s"}], {}, "required[1] can only be judged on all"),
         ([MARGIN], {}, "required[1] can only be judged on all"),
-        ([], {"optimize": [{}]}, "optimize needs its whole score"),
+        ([], {"optimize": [{}]}, "ranked by its whole score"),
     ],
 )
 def test_a_benchmark_that_is_needed_whole_says_why(rules, gate, why):

@@ -111,7 +111,7 @@ class SweepDecisionBuilder(SuiteDecisionBuilder):
         versions = {new.source: new.version for new in found}
         for each in self._having(CheckpointState.RUNNING, CheckpointState.SCORED, CheckpointState.DROPPED):
             is_there = each.source in versions and versions[each.source] == each.version
-            each.message = None if is_there else "It has been deleted or changed since, so it cannot be the pick."
+            each.message = None if is_there else checkpoints.GONE
         gone = [each for each in known.values() if any(_matches(each, source) for source in self._sweep.sources)]
         for each in (each for each in gone if each.state == CheckpointState.WAITING):
             each.state, each.message = CheckpointState.SKIPPED, "It was removed before its turn came."

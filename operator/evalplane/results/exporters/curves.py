@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from evalplane.api.base import SUITE_LABEL, digest, resource_name
+from evalplane.api.base import SUITE_LABEL, SWEEP_LABEL, digest, resource_name
 from evalplane.api.run import EvalRun
 from evalplane.planning.plan import RunKey
 from evalplane.results.formatting import in_view
@@ -21,7 +21,8 @@ class TrackerRun(NamedTuple):
         key, series = RunKey.of(run), run.spec.model.series
         if series and run.spec.model.step is not None:
             # Many a training job writes to a folder named `out`, so each sweep has its own curve.
-            sweep = (run.metadata.labels or {}).get(SUITE_LABEL)
+            labels = run.metadata.labels or {}
+            sweep = labels.get(SWEEP_LABEL) or labels.get(SUITE_LABEL)
             return cls(digest(["series", key.namespace, sweep, series], 16), series)
         return cls(digest(["run", key.uid], 16), run.metadata.name)
 

@@ -10,6 +10,7 @@ from evalplane.api.redaction import redact, register_secret
 from evalplane.api.run import EvalRun
 from evalplane.results.confidential import SharedSource
 from evalplane.results.exporters.contract import Exporter
+from evalplane.results.exporters.files import FileExporter
 from evalplane.results.exporters.registry import checked_exporter
 from evalplane.results.reader import ResultsSource
 
@@ -30,6 +31,19 @@ def check_destinations(run: EvalRun, credential_of: CredentialOf) -> None:
             make_exporter(destination, credential_of)
         except InputError as error:
             raise InputError(f"spec.destinations[{index}]: {error.message}", error.reason) from None
+
+
+def check_a_file_each(run: EvalRun) -> None:
+    """For a run that stands for all of a sweep's. A file that they shared would hold the last to end, not the best."""
+    for destination in run.spec.destinations or ():
+        kind = checked_exporter(destination)
+        if issubclass(kind, FileExporter) and kind.overwrites:
+            path = (destination.options or {}).get("path", kind.default_path)
+            if "{run}" not in path:
+                raise InputError(
+                    f"{destination.label}: each checkpoint would overwrite {path}. Put {{run}} in the path, or export "
+                    "the pick afterwards. --summary and --junit write one report of all."
+                )
 
 
 def pending_destinations(run: EvalRun) -> list[Destination]:

@@ -26,6 +26,7 @@ _CHOICES = {
 class EveryEvalEverExporter(FileExporter):
     option_names = ("path", "organization", *_CHOICES, "model")
     default_path = "every-eval-ever"
+    overwrites = False
 
     def __init__(self, options: Mapping[str, str], credential: str | None = None) -> None:
         super().__init__({name: choices[0] for name, choices in _CHOICES.items()} | dict(options), credential)

@@ -16,6 +16,8 @@ class FileExporter(Exporter):
     option_names: ClassVar[Sequence[str]] = ("path",)
     writes_files = True
     default_path: ClassVar[str]
+    overwrites: ClassVar[bool] = True
+    """Whether a later export to the same path replaces this one."""
 
     def path_for(self, run: EvalRun) -> Path:
         """`{run}` in the path stands for the run's name."""
