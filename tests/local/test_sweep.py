@@ -55,7 +55,7 @@ def test_a_sweep_takes_the_flags_of_run_and_each_is_a_keyword():
         {max(each.opts, key=len).lstrip("-").replace("-", "_") for each in commands[name].params}
         for name in ("run", "sweep")
     )
-    assert of_run - of_sweep == {"recorded", "save"}
+    assert of_run - of_sweep == {"recorded", "save", "check"}
     assert set(inspect.signature(sweep).parameters) - {"progress", "on_status"} == of_sweep
     with pytest.raises(TypeError, match="modle"):
         sweep("gsm8k", modle="out/*")
