@@ -48,6 +48,7 @@ nav:
       - guides/low-scores.md
       - guides/matrix.md
       - guides/run-pages.md
+      - guides/samples.md
       - guides/gates.md
       - guides/ci.md
       - guides/exports.md

@@ -68,7 +68,7 @@ def from_matrix_to_sample(page, expect):
     before, after = page.locator(".answer").all()
     expect(before).to_contain_text(re.compile("Refunded.*excellent.*It is within policy."))
     expect(after).to_contain_text(f"It promises too much. {MARKUP}")
-    expect(after).to_contain_text('"name": "refund"')
+    expect(after.locator(".call")).to_contain_text("refund")
     assert before.bounding_box()["y"] == after.bounding_box()["y"]
     assert page.locator("img, b").count() == 0
 

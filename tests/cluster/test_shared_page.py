@@ -104,6 +104,25 @@ def test_two_users_of_two_teams_each_see_only_their_own_runs(api, start):
         assert fetch(page, samples_of(runs["bo"]))[0] == 401
 
 
+def test_a_label_is_stored_in_the_name_of_whoever_signed_in_and_a_viewer_gives_none(start, team):
+    site, model, new_page = start([team], tls=False)
+    team.kubectl("create", "rolebinding", "readers", "--clusterrole=view", "--group=oidc:staff")
+    team.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", "--user=oidc:bo@example.test")
+    site.apply_run(team, "run", model.url)
+    metadata = site.finished(team, "run")["metadata"]
+    address = f"{site.page_url(False)}/namespaces/{metadata['namespace']}/#benchmark=sums&run={metadata['uid']}"
+    for user, reply in ("bo", "Saved as oidc:bo@example.test."), ("ada", "may not create evalruns"):
+        (page := new_page()).goto(address)
+        sign_in(page, user)
+        page.get_by_role("button", name="Wrong").last.click()
+        page.get_by_text(reply).wait_for()
+    assert page.locator(".given").all_inner_texts()[0].split()[:2] == ["Wrong", "oidc:bo@example.test"]
+
+    route = f"/v1/namespaces/{metadata['namespace']}/runs/{metadata['uid']}/benchmarks/sums/labels"
+    writes = [line for line in site.audit("evalplane") if line["method"] == "POST" and line["path"] == route]
+    assert [(line["user"].rpartition(":")[2], line["status"]) for line in writes] == [("evalplane-ui", 200)]
+
+
 def every_route(run):
     class Parts(dict):
         def __missing__(self, name):

@@ -24,7 +24,7 @@ class Shelf:
 
     def __init__(self, folder):
         self.backend = LocalBackend(str(folder))
-        self.store, self.runs = self.backend.store, {}
+        self.store, self.runs, self.rubrics = self.backend.store, {}, {}
         self._catalogue = self.backend.catalogue()
 
     def publish(self, name, **fields):
@@ -42,7 +42,7 @@ class Shelf:
         for each in benchmarks.keys() - self._catalogue.keys():
             self.publish(each)
         plan = self.store.create_plan(
-            make_plan(run, self._catalogue, engine="engine", baseline=self.runs.get(baseline))
+            make_plan(run, self._catalogue, engine="engine", baseline=self.runs.get(baseline), rubrics=self.rubrics)
         )
         for each, given in benchmarks.items():
             self._score(plan, each, **(given if isinstance(given, dict) else {"marks": given}))

@@ -1,6 +1,7 @@
 {{- /* The page reads with its own account, once the API server has said that the viewer may. It impersonates nobody. */}}
 {{- define "evalplane.uiReadRules" -}}
 - {apiGroups: [evalplane.dev], resources: [evalruns, evalsuites, evalslos, benchmarks, rubrics], verbs: [get, list]}
+- {apiGroups: [evalplane.dev], resources: [evalruns], verbs: [label]}
 {{- end }}
 
 {{- define "evalplane.uiReviewRules" -}}

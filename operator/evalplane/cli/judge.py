@@ -1,14 +1,17 @@
 """`evalplane judge`: measuring a judge."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
-from evalplane.api.errors import InputError
+from evalplane.api.base import resource_name
+from evalplane.api.errors import InputError, Reason
+from evalplane.api.run import EvalRun
 from evalplane.cli import options
 from evalplane.cli.run import execute_runs
-from evalplane.sdk.backend import open_backend
+from evalplane.sdk.backend import Backend, open_backend
 from evalplane.views.console import OutputFormat
 
 app = typer.Typer(no_args_is_help=True, help="Measure a judge against people's labels.")
@@ -16,7 +19,10 @@ app = typer.Typer(no_args_is_help=True, help="Measure a judge against people's l
 
 @app.command()
 def calibrate(
-    labels: Annotated[Path, typer.Argument(help="A file of labelled answers or pairs, or a calibration's pack.")],
+    labels: Annotated[
+        Path,
+        typer.Argument(help="A file of labelled answers or pairs, a calibration's pack, or a run that was labelled."),
+    ],
     model: Annotated[
         str | None, typer.Option("--model", "-m", help="The judge's model. On a cluster, by default the operator's.")
     ] = None,
@@ -50,29 +56,54 @@ def calibrate(
             help="The judge's API: openai, openai-responses, azure, anthropic, gemini, bedrock or ollama.",
         ),
     ] = None,
+    labelled_benchmark: Annotated[
+        str | None, typer.Option("--benchmark", "-b", help="Of a run that was labelled, the benchmark to take.")
+    ] = None,
 ) -> None:
     """Score a judge against labels: agreement, kappa, Spearman, consistency, position bias and discrimination."""
-    from evalplane.authoring.calibration import add_calibration
+    from evalplane.authoring.calibration import add_calibration, add_labelled_set
+    from evalplane.authoring.labelled_run import labelled_set
     from evalplane.sdk.compose import RunArguments, compose
 
     if not (model or cluster or assignments):
         raise InputError("Name the judge with -m, and --endpoint or --provider.")
     flags = [*(word for each in columns or () for word in ("--column", each)), *["--refusals"] * refusals]
-    given, benchmark = add_calibration(labels, rubric, flags, encoding)
-    arguments = RunArguments(
-        benchmarks=[benchmark],
-        cluster=cluster,
-        name=name,
-        namespace=namespace,
-        judge=model,
-        judge_endpoint=endpoint,
-        judge_credentials=credentials,
-        judge_provider=provider,
-        limit=limit,
-        sample=sample,
-        baseline=baseline,
-        gate=gate,
-        assignments=["model.judge=true", *(assignments or ())],
-    )
     backend = open_backend(store, cluster, namespace)
-    execute_runs(backend, *compose(arguments, given), cluster=cluster, dry_run=dry_run, output=output)
+    with TemporaryDirectory(prefix="evalplane-labels-") as folder:
+        if labelled := _labelled_run(backend, labels):
+            if flags or encoding:
+                raise InputError("--column, --refusals and --encoding describe a file, and not a run's labels.")
+            chosen = labelled_set(backend, labelled, labelled_benchmark, rubric and resource_name(rubric))
+            given, benchmark = add_labelled_set(chosen, labelled.metadata.name, Path(folder))
+        else:
+            given, benchmark = add_calibration(labels, rubric, flags, encoding)
+            if labelled_benchmark:
+                raise InputError(f"--benchmark chooses among a run's labels, and {labels} is no run.")
+        arguments = RunArguments(
+            benchmarks=[benchmark],
+            cluster=cluster,
+            name=name,
+            namespace=namespace,
+            judge=model,
+            judge_endpoint=endpoint,
+            judge_credentials=credentials,
+            judge_provider=provider,
+            limit=limit,
+            sample=sample,
+            baseline=baseline,
+            gate=gate,
+            assignments=["model.judge=true", *(assignments or ())],
+        )
+        execute_runs(backend, *compose(arguments, given), cluster=cluster, dry_run=dry_run, output=output)
+
+
+def _labelled_run(backend: Backend, labels: Path) -> EvalRun | None:
+    """A file comes before a run of its name."""
+    if labels.exists() or len(labels.parts) > 1:
+        return None
+    try:
+        return backend.get(str(labels))
+    except InputError as error:
+        if error.reason != Reason.RUN_NOT_FOUND:
+            raise
+        return None

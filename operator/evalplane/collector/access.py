@@ -28,9 +28,13 @@ class AccessChecker:
         self._tls = tls
 
     async def require(self, token: str, verb: str, namespace: str) -> None:
-        attributes = {"group": GROUP, "resource": "evalruns", "verb": verb, "namespace": namespace}
-        if not (await self._review(token, _REVIEWS, {"spec": {"resourceAttributes": attributes}}))["allowed"]:
-            raise web.HTTPForbidden(text=f"This needs permission to {verb} evalruns in the namespace {namespace}.")
+        """Whoever may create runs may label them. The shared page's account has the verb `label` without that."""
+        verbs = ("label", "create") if verb == "label" else (verb,)
+        for each in verbs:
+            attributes = {"group": GROUP, "resource": "evalruns", "verb": each, "namespace": namespace}
+            if (await self._review(token, _REVIEWS, {"spec": {"resourceAttributes": attributes}}))["allowed"]:
+                return
+        raise web.HTTPForbidden(text=f"This needs permission to {verbs[-1]} evalruns in the namespace {namespace}.")
 
     async def require_url(self, token: str, path: str) -> None:
         attributes = {"verb": "get", "path": path}

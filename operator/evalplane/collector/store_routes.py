@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.images import NAME_PATTERN
+from evalplane.api.labels import Label
 from evalplane.api.redaction import redact
 from evalplane.api.samples import Outcome
 from evalplane.api.slo import EvalSLO
@@ -84,6 +85,14 @@ def _submit(call: StoreRequest) -> Iterable[Record]:
     return []
 
 
+def _label(call: StoreRequest) -> Iterable[Record]:
+    label, name = Label.decode(call.body), call.path["benchmark"]
+    if not call.store.outcome(call.key, name):
+        raise InputError(f"The run has no result of {name} to label.")
+    call.store.labels.put(call.key, name, label)
+    return []
+
+
 _ROUTES: list[tuple[str, str, str, Handler]] = [
     ("GET", "/runs", "get", lambda call: call.store.ledger(call.namespace)),
     ("GET", f"{_RUN}/plan", "get", lambda call: [call.store.plan(call.key)]),
@@ -91,6 +100,8 @@ _ROUTES: list[tuple[str, str, str, Handler]] = [
     ("GET", f"{_BENCHMARK}/samples", "get", lambda call: call.store.samples(call.key, call.path["benchmark"])),
     ("GET", f"{_BENCHMARK}/outcome", "get", lambda call: [call.store.outcome(call.key, call.path["benchmark"])]),
     ("GET", f"{_RUN}/images/{{name:{NAME_PATTERN}}}", "get", lambda c: [c.store.images.get(c.key, c.path["name"])]),
+    ("GET", f"{_BENCHMARK}/labels", "get", lambda call: call.store.labels.of(call.key, call.path["benchmark"])),
+    ("POST", f"{_BENCHMARK}/labels", "label", _label),
     ("POST", f"{_BENCHMARK}/scores", "create", _submit),
     ("POST", "/budget", "get", _budget),
     ("POST", "/prune", "delete", _prune),

@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from evalplane.api.base import digest
+from evalplane.api.images import Image
+from evalplane.api.labels import Label
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import NO_MATCH, Outcome, Sample, SampleError
 from evalplane.planning.plan import CatalogEntry, Plan, PlannedBenchmark
-from evalplane.results.reader import ResultsSource
+from evalplane.results.labels import LabelSource
+from evalplane.results.reader import ImageSource, ResultsSource
 
 WITHHELD = "[withheld]"
 _KEPT = {
@@ -53,6 +56,16 @@ class SharedSource:
     def samples(self, run: EvalRun, benchmark: str) -> Iterator[Sample]:
         samples = self._source.samples(run, benchmark)
         return map(withheld, samples) if self.withholds(run, benchmark) else samples
+
+    def image(self, run: EvalRun, name: str) -> Image | None:
+        """A sample whose text is withheld names none."""
+        return self._source.image(run, name) if isinstance(self._source, ImageSource) else None
+
+    def labels(self, run: EvalRun, benchmark: str) -> list[Label]:
+        """A note may well quote the question."""
+        if isinstance(self._source, LabelSource) and not self.withholds(run, benchmark):
+            return self._source.labels(run, benchmark)
+        return []
 
     def frozen_plan(self, run: EvalRun) -> Plan | None:
         plan = self._source.frozen_plan(run)

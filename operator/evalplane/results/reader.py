@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from evalplane.api.errors import InputError, Reason
+from evalplane.api.images import Image
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.status import BenchmarkResult
@@ -30,6 +31,11 @@ class ResultsSource(Protocol):
         """The benchmarks that a run can name."""
 
     def frozen_plan(self, run: EvalRun) -> Plan | None: ...
+
+
+@runtime_checkable
+class ImageSource(Protocol):
+    def image(self, run: EvalRun, name: str) -> Image | None: ...
 
 
 class ResultsReader:

@@ -9,6 +9,7 @@ from evalplane.api.errors import InputError, lacks_run, suggest
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Sample
 from evalplane.planning.plan import Plan
+from evalplane.results.labels import LabelIndex
 from evalplane.results.matrix.builder import natural
 from evalplane.results.reader import ResultsReader, result_of
 from evalplane.scoring.sample_stats import has_passes, is_pass
@@ -26,7 +27,7 @@ class SampleRow(NamedTuple):
 def select_samples(
     reader: ResultsReader, run: EvalRun, benchmark: str | None = None, *, failed: bool = False, only: str | None = None
 ) -> Iterator[SampleRow]:
-    """A run's samples, one benchmark after another, in the order of their ids.
+    """A run's samples, one benchmark after another, in the order of their ids, with their labels as columns.
 
     `failed` keeps the errors and the misses on the primary metric, and `only` the samples with that id. A benchmark
     that the run does not have raises InputError at once.
@@ -57,7 +58,8 @@ def _rows(reader: ResultsReader, run: EvalRun, benchmark: str, failed: bool, onl
     if (first := next(samples, None)) is None:
         require_stored(reader.source.frozen_plan, run)
         return
-    chosen = (sample for sample in chain([first], samples) if only in (None, sample.id))
+    labels = LabelIndex(reader.source, run, benchmark)
+    chosen = (labels.added_to(sample) for sample in chain([first], samples) if only in (None, sample.id))
     for sample in sorted(chosen, key=lambda each: (natural(each.id), each.repeat)):
         score = sample.scores.get(primary.key) if primary else next(iter(sample.scores.values()), None)
         missed = score is not None and (has_passes(primary) and not is_pass(primary, score) if primary else score < 1)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from evalplane.api.benchmark import Benchmark
     from evalplane.api.destination import DestinationStatus
     from evalplane.api.images import Image
+    from evalplane.api.labels import Label
     from evalplane.api.manifests import ManifestSet
     from evalplane.api.run import EvalRun
     from evalplane.api.samples import Outcome, Sample
@@ -45,6 +46,11 @@ class Backend(Protocol):
 
     def image(self, run: "EvalRun", name: str) -> "Image | None":
         """One that a sample of the run shows as `sha256:NAME`."""
+
+    def labels(self, run: "EvalRun", benchmark: str) -> "list[Label]": ...
+
+    def put_label(self, run: "EvalRun", benchmark: str, label: "Label") -> None:
+        """It replaces that person's label of that sample. One with no verdict removes it."""
 
     def outcome(self, run: "EvalRun", benchmark: str) -> "Outcome | None": ...
 

@@ -16,6 +16,7 @@ from evalplane.api.benchmark import Benchmark
 from evalplane.api.destination import DestinationStatus, merged
 from evalplane.api.errors import Fault, InputError, Reason, suggest
 from evalplane.api.images import Image
+from evalplane.api.labels import Label
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
@@ -88,6 +89,12 @@ class LocalBackend:
 
     def image(self, run: EvalRun, name: str) -> Image | None:
         return self.store.images.get(RunKey.of(run), name)
+
+    def labels(self, run: EvalRun, benchmark: str) -> list[Label]:
+        return list(self.store.labels.of(RunKey.of(run), benchmark))
+
+    def put_label(self, run: EvalRun, benchmark: str, label: Label) -> None:
+        self.store.labels.put(RunKey.of(run), benchmark, label)
 
     def outcome(self, run: EvalRun, benchmark: str) -> Outcome | None:
         return self.store.outcome(RunKey.of(run), benchmark)

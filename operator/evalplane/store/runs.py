@@ -35,6 +35,7 @@ from evalplane.planning.spending import Spending
 from evalplane.planning.usage import MonthlyUsage
 from evalplane.store.answers import AnswerCache
 from evalplane.store.images import ImageStore
+from evalplane.store.labels import LabelStore
 from evalplane.store.leases import Leases
 from evalplane.store.name_index import created, index_ledger
 from evalplane.store.objects import ObjectStore, open_objects
@@ -73,6 +74,7 @@ class Store:
         self.leases = Leases(self.objects)
         self.images = ImageStore(self.objects)
         self.usage = UsageBook(self.objects)
+        self.labels = LabelStore(self.objects)
         self.listeners: list[Callable[[EvalRun], object]] = []
         """Told of each run that this process records, in the thread that recorded it."""
         self._writable = False

@@ -20,6 +20,7 @@ _MARKS: dict[Mark, tuple[str, str]] = {
     "judge-based": ("J", "judge-based"),
     "other-version": ("V", "another version of the benchmark"),
     "errors": ("!", "some samples ended in errors"),
+    "truncated": ("T", "some answers were cut off at the token limit"),
     "doubtful": ("?", "decided by truncated, empty or unparsed answers"),
 }
 _SIGNS = {"better": "▲△", "worse": "▼▽", "moved": "◆◇"}

@@ -1,9 +1,7 @@
 """The page as one HTML document. Served, it asks for its data; as a report, it carries it."""
 
 import base64
-import gzip
 import hashlib
-import html
 import json
 from collections.abc import Collection, Iterable
 from importlib.resources import files
@@ -14,10 +12,11 @@ from evalplane.results.confidential import WITHHELD
 from evalplane.results.index import ResultsIndex
 from evalplane.results.report_contents import judge_addresses
 from evalplane.web import routes
+from evalplane.web.blocks import data_block
 from evalplane.web.route import Report, Visit
 
+_LIBRARIES = ("marked", "temml", "diff")
 _SHELL = ("text", "dom", "source", "router", "scores", "charts")
-_LONGEST_PLAIN = 2**16
 
 
 def render(
@@ -27,12 +26,13 @@ def render(
 
     The `withheld` texts are taken out of them, wherever they stand.
     """
-    script = "\n".join([*(_static(f"shell/{name}.js") for name in _SHELL), *_views(".js"), _static("shell/main.js")])
-    style = "\n".join([_static("shell/base.css"), *_views(".css")])
+    shell = [_static(f"shell/{name}.js") for name in _SHELL]
+    script = "\n".join([*map(_library, _LIBRARIES), *shell, *_views(".js"), _static("shell/main.js")])
+    style = "\n".join([_static("vendor/temml.css"), _static("shell/base.css"), *_views(".css")])
     # Should a model's text ever be taken for markup, it could still run nothing and send nothing.
     policy = f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; base-uri 'none'"
-    blocks = [_block("settings", json.dumps(settings | {"served": documents is None}).encode())]
-    blocks += [_block(route, _without(withheld, record.encode())) for route, record in documents or ()]
+    blocks = [data_block("settings", json.dumps(settings | {"served": documents is None}).encode())]
+    blocks += [data_block(route, _without(withheld, record.encode())) for route, record in documents or ()]
     return Template(_static("page.html")).substitute(
         policy=policy + "; connect-src 'self'" * (documents is None), style=style, script=script, data="\n".join(blocks)
     )
@@ -51,16 +51,14 @@ def plain_page(body: str, style: str, script: str = "") -> str:
     return Template(_static("plain.html")).substitute(policy=policy, style=style, script=script, body=body)
 
 
-def _block(route: str, content: bytes) -> str:
-    if len(content) > _LONGEST_PLAIN:
-        kind, text = "application/gzip", base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
-    else:
-        kind, text = "application/json", content.decode().replace("<", "\\u003c")
-    return f'<script type="{kind}" data-route="{html.escape(route)}">{text}</script>'
-
-
 def _static(name: str) -> str:
     return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+
+def _library(name: str) -> str:
+    """With its licence, since a report is a copy of it. Inside a script, HTML takes `<!--` for more than text."""
+    code = _static(f"vendor/{name}.js").replace("<!--", r"\x3c!--")
+    return f"/*! {name}\n{_static(f'vendor/{name}.LICENSE')}*/\n{code}\n;"
 
 
 def _views(suffix: str) -> list[str]:

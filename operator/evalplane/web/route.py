@@ -16,6 +16,7 @@ class Visit:
     viewer: str | None = None
     """Who asks. Nobody does for a report."""
     query: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,15 @@ class Route:
     """Takes the Visit, and each part of the path by its name, as text."""
     live: bool = False
     """Whether the runs are listed again first. Otherwise they are only when one is not found."""
+    writes: bool = False
+    """Whether it is a POST, whose body is JSON."""
+
+    def address(self, **parts: object) -> str:
+        return self.path.format_map({name: quote(str(part), safe="") for name, part in parts.items()})
 
     def filled(self, visit: Visit, **parts: object) -> tuple[str, Record]:
         """A document for a report, under the address at which the server would give it."""
-        texts = {name: str(part) for name, part in parts.items()}
-        address = self.path.format_map({name: quote(text, safe="") for name, text in texts.items()})
-        return address, self.read(visit, **texts)
+        return self.address(**parts), self.read(visit, **{name: str(part) for name, part in parts.items()})
 
 
 @dataclass(frozen=True)

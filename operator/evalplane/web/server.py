@@ -39,6 +39,10 @@ async def _loopback_only(request: web.Request, handler: Handler) -> web.StreamRe
     """A site that points its own name at loopback could otherwise read the samples. A tunnel may change the port."""
     if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
         raise web.HTTPForbidden(text=f"Open this page as localhost or {ADDRESS}.")
+    # A browser names the site that sends a POST. A program names none, and could as well write to the store.
+    own = f"http://{request.headers['Host']}"
+    if request.method == "POST" and request.headers.get("Origin", own) != own:
+        raise web.HTTPForbidden(text="Only this page may send that.")
     return await handler(request)
 
 
@@ -110,10 +114,14 @@ def page_app(
     """`access_of` alone decides what a request reads, and in whose name. Every address starts with `prefix`."""
 
     async def answer(route: Route, request: web.Request) -> web.Response:
+        # No form has this type, and a script of another site would need a permission that is never given.
+        if route.writes and request.content_type != "application/json":
+            raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         results, viewer = await access_of(request)
+        body = await request.read()
 
         def read(index: ResultsIndex) -> bytes:
-            return route.read(Visit(index, viewer, request.query), **request.match_info).encode()
+            return route.read(Visit(index, viewer, request.query, body), **request.match_info).encode()
 
         return web.Response(body=await results.read(read, live=route.live), content_type="application/json")
 
@@ -124,7 +132,8 @@ def page_app(
     app = web.Application(middlewares=[_reply])
     app.router.add_get(f"{prefix}/", page)
     for route in (route for module in routes.modules() for route in module.ROUTES):
-        app.router.add_get(f"{prefix}/api/{route.path}", partial(answer, route))
+        add = app.router.add_post if route.writes else app.router.add_get
+        add(f"{prefix}/api/{route.path}", partial(answer, route))
     return app
 
 

@@ -12,7 +12,16 @@ from evalplane.api.verdict import Delta, Verdict
 Translations = dict[str, str]
 """Display text by language."""
 Mark = Literal[
-    "external", "limited", "sampled", "judge-based", "other-version", "errors", "doubtful", "skipped", "partial"
+    "external",
+    "limited",
+    "sampled",
+    "judge-based",
+    "other-version",
+    "errors",
+    "truncated",
+    "doubtful",
+    "skipped",
+    "partial",
 ]
 
 
@@ -44,6 +53,7 @@ class CellScore(Record):
     version: str
     samples: int
     errors: int | None = None
+    truncated: int | None = None
     limit: int | None = None
     sample: int | None = None
     marks: list[Mark] = []

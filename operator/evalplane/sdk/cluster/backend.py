@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from http import HTTPStatus
 
 from evalplane.api.base import BUILT_IN_LABEL, Record, now
 from evalplane.api.benchmark import Benchmark
@@ -13,6 +14,7 @@ from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason, suggest
 from evalplane.api.images import NAME_PATTERN, Image
 from evalplane.api.judged import rubric_names
+from evalplane.api.labels import Label
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.rubric import Rubric, RubricSpec
 from evalplane.api.run import EvalRun
@@ -20,7 +22,7 @@ from evalplane.api.samples import Outcome, Sample
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import Failure
 from evalplane.api.suite import EvalSuite
-from evalplane.kube.client import Document, KubeClient, is_name, path_of
+from evalplane.kube.client import Document, KubeClient, KubeRequestError, is_name, path_of
 from evalplane.planning.plan import CatalogEntry, Plan, ReferencedRun, RunKey
 from evalplane.planning.resolve import Benchmarks, Catalog, built_in_benchmarks, origin_on_cluster, resolve, valid
 from evalplane.planning.status import terminated
@@ -63,6 +65,17 @@ class ClusterBackend:
     def image(self, run: EvalRun, name: str) -> Image | None:
         found = list(self._stored(Image, run, f"images/{name}")) if re.fullmatch(NAME_PATTERN, name) else []
         return next(iter(found), None)
+
+    def labels(self, run: EvalRun, benchmark: str) -> list[Label]:
+        try:
+            return list(self._stored(Label, run, f"benchmarks/{benchmark}/labels"))
+        except KubeRequestError as refusal:
+            if refusal.code != HTTPStatus.NOT_FOUND:  # The operator of 0.2.0 has no such route.
+                raise
+            return []
+
+    def put_label(self, run: EvalRun, benchmark: str, label: Label) -> None:
+        list(self._stored(Label, run, f"benchmarks/{benchmark}/labels", label))
 
     def outcome(self, run: EvalRun, benchmark: str) -> Outcome | None:
         return next(iter(list(self._stored(Outcome, run, f"benchmarks/{benchmark}/outcome"))), None)

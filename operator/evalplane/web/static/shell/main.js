@@ -131,7 +131,11 @@ function refreshLater() {
   }, 1000 * currentView().seconds);
 }
 
-addEventListener("hashchange", () => ((view = new URLSearchParams(location.hash.slice(1))), draw()));
+addEventListener("hashchange", async () => {
+  view = new URLSearchParams(location.hash.slice(1));
+  await draw();
+  if (sheet.querySelector(".browser")) showSamples();
+});
 addEventListener("keydown", (event) => {
   const search = (sheet.open ? sheet : document).querySelector("input[type=search]");
   if (event.key !== "/" || !search || event.target.matches("input, textarea")) return;

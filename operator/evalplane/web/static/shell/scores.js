@@ -7,6 +7,7 @@ const LETTERS = {
   "judge-based": "J",
   "other-version": "V",
   errors: "!",
+  truncated: "T",
   doubtful: "?",
 };
 
@@ -40,6 +41,7 @@ const signOf = (change) => (change.significant ? SIGNS[change.significant][chang
 
 function markText(score, mark) {
   if (mark === "limited" || mark === "sampled") return subsetOf(score);
+  if (mark === "truncated") return t("truncatedCount", count(score.truncated));
   return mark === "errors" ? t("errorCount", count(score.errors)) : t(`mark.${mark}`);
 }
 

@@ -136,7 +136,7 @@ const barRow = (label, shares, ...rest) =>
   h(
     "div.row",
     {},
-    h("span.label", { title: label }, label),
+    typeof label === "string" ? h("span.label", { title: label }, label) : label,
     h(
       "span.pair",
       {},
@@ -165,7 +165,7 @@ function slicesPanel(column, own, base, comparison) {
   const [low, high] = [Math.min(0, ...every), ratio ? 1 : Math.max(0, ...every)];
   const rows = slices.map(({ category, samples }) =>
     barRow(
-      category,
+      h("button.label.link", { title: category, onclick: () => showSlice(category) }, category),
       [values, before].map((its) => (its.get(category) == null ? null : (its.get(category) - low) / (high - low || 1))),
       h("span.hint", {}, `n = ${count(samples)}`),
       h("span.number", {}, amount(values.get(category), ratio)),

@@ -1,273 +1,342 @@
-// The samples of an opened cell: a list of problems, and one problem with each run's answer side by side.
+// The samples of an opened result: lists of problems, narrowed by slice and by search, beside the chosen one.
 addTexts({
   "tab.worse": ["Got worse", "变差的题"],
   "tab.better": ["Got better", "变好的题"],
   "tab.down": ["Went down", "下降的题"],
   "tab.up": ["Went up", "上升的题"],
   "tab.missed": ["Missed", "失分的题"],
+  "tab.truncated": ["Truncated", "被截断"],
+  "tab.empty": ["Empty", "空回答"],
+  "tab.unparsed": ["Unparsed", "无法解析"],
   "tab.errors": ["Errors", "出错的题"],
+  "tab.labelled": ["Labelled", "已标注"],
   "tab.all": ["All", "全部"],
-  find: ["Find by id or category", "按编号或分类查找"],
+  find: ["Search questions and answers", "搜索问题和回答"],
   more: ["Show more", "显示更多"],
   nothing: ["No samples here.", "这里没有样本。"],
   noSamples: ["This run stored no samples.", "该运行没有保存样本。"],
-  lacksSample: ["This run has no such sample.", "该运行没有这个样本。"],
-  prompt: ["Prompt", "提示词"],
-  choices: ["Choices", "选项"],
-  contexts: ["Contexts", "参考段落"],
-  expected: ["Reference", "参考答案"],
-  answer: ["Answer", "回答"],
-  reasoning: ["The model's reasoning", "模型的推理过程"],
-  extracted: ["Extracted", "提取结果"],
-  trace: ["Trace", "调用轨迹"],
-  log: ["Check's output", "检查输出"],
-  truncated: ["truncated", "被截断"],
-  repeat: ["Repeat {0}", "第 {0} 次"],
-  judgments: ["The judge's reasoning", "裁判的理由"],
+  noSuchSample: ["These results have no sample {0}.", "这些结果中没有样本 {0}。"],
+  sampleSlice: ["Slice", "分类切片"],
+  everySlice: ["All slices", "全部切片"],
+  showDifferences: ["Differences", "高亮差异"],
+  showPlain: ["Plain text", "纯文本"],
+  keysToMove: ["`j` `k` next and previous", "`j` `k` 下一题、上一题"],
+  keysToLabel: ["`1` `2` … label · `n` note", "`1` `2` … 标注 · `n` 备注"],
+  partlyHeld: [
+    "To stay small, this file has the text of {0} of the {1} problems of {2}: first those that changed or went wrong. " +
+      "It has the scores of all, and a search reads only the ids and slices of the rest. `evalplane ui` shows everything.",
+    "为控制大小，本文件只含 {2} 的 {1} 道题中 {0} 道的文本，有变化或出错的题优先。" +
+      "所有题的分数都在，其余题目只能按编号和切片搜索。`evalplane ui` 可查看全部内容。",
+  ],
+  labelsUnread: ["The labels cannot be read. {0}", "无法读取标注。{0}"],
 });
 
 const LISTED_AT_ONCE = 100;
+const SEARCH_DELAY_MILLISECONDS = 200;
+const FLAW_LISTS = ["truncated", "empty", "unparsed"];
+
+// Draws the open panel again, after its keys in the address have changed.
+let showSamples = async () => {};
 
 function samplesPanel(column, own, base, comparison) {
   const { problems } = own.detail;
   if (!problems.length) return panel("samples", t("samples"), null, notice(t("noSamples")));
   const sides = [base, own].filter((side) => side?.detail?.problems.length).map((side) => sampleReader(column, side));
-  const tabs = tabsOf(problems, comparison, column.metric.direction, own.score.ratio, (id) =>
-    Math.abs(sides.at(-1).scoreOf(id) - sides[0].scoreOf(id)),
-  );
-  const [strip, list, pane] = [h("div.tabs"), h("div.problems", { onkeydown: moveInList }), h("div.pane")];
-  const search = h("input", { type: "search", placeholder: t("find"), "aria-label": t("find"), oninput: () => show() });
-  let tab = tabs.has(view.get("tab")) ? view.get("tab") : [...tabs].find(([, its]) => its.length)[0];
+  const lists = problemLists(column, sides, comparison);
+  const flaws = FLAW_LISTS.filter((name) => lists.has(name)).map((name) => [name, new Set(lists.get(name))]);
+  const [strip, list, pane] = [h("div.tabs"), h("div.problems"), h("div.pane")];
+  const [remarks, troubles] = [h("div.remarks"), h("div.remarks", { role: "alert" })];
+  const complain = (text) => troubles.append(notice(text, "bad"));
+  const current = () => list.querySelector("[aria-current]");
+  let labeller;
+  let searched = { query: "", ids: null };
+  let [found, tab, turn, typing] = [[], null, 0, null];
+  // Keys that label wait for this, so that they never land on the sample before.
+  let showing = Promise.resolve();
 
-  function show(most = LISTED_AT_ONCE, wanted = view.get("sample")) {
-    const text = search.value.trim().toLowerCase();
-    const found = tabs.get(tab).filter(([id, category]) => `${id} ${category ?? ""}`.toLowerCase().includes(text));
-    const chosen = Math.max(
-      0,
-      found.findIndex(([id]) => id === wanted),
+  const search = h("input", {
+    type: "search",
+    maxlength: 500,
+    placeholder: t("find"),
+    "aria-label": t("find"),
+    oninput() {
+      clearTimeout(typing);
+      // A new search looks everywhere, and the other lists count what they have of it.
+      const changes = { search: search.value.trim() ? search.value : null, sample: null };
+      pin(view.has("search") ? changes : { ...changes, tab: "all" });
+      typing = setTimeout(show, SEARCH_DELAY_MILLISECONDS);
+    },
+    onkeydown: (event) =>
+      event.key === "Enter" && !event.isComposing && (event.preventDefault(), show().then(() => current()?.focus())),
+  });
+  const categories = [...new Set(problems.map(([, category]) => category))].filter(Boolean).sort();
+  const slice = h(
+    "select",
+    { "aria-label": t("sampleSlice"), onchange: () => change({ category: slice.value || null, sample: null }) },
+    h("option", { value: "" }, t("everySlice")),
+    categories.map((each) => h("option", { value: each }, each)),
+  );
+  const change = (keys) => (pin(keys), show());
+  const toggle = (text, key, whenSet) =>
+    h(
+      "label.toggle",
+      {},
+      h("input", {
+        type: "checkbox",
+        checked: view.has(key) === whenSet,
+        onchange: ({ target }) => change({ [key]: target.checked === whenSet ? "" : null }),
+      }),
+      t(text),
     );
-    const listed = found.slice(0, Math.max(most, chosen + 1));
-    const buttons = listed.map(([id, category]) =>
-      h(
-        "button",
-        {
-          tabindex: -1,
-          "data-key": `problem/${id}`,
-          onclick: ({ currentTarget }) => (go({ tab, sample: id }), choose(currentTarget, id)),
-        },
-        h("span.who", {}, h("span.title", {}, id), category && h("span.hint", {}, category)),
-        h("span.number", {}, sides.map((side) => side.summary(id)).join(" → ")),
-      ),
-    );
-    const more = () => (
-      show(listed.length + 5 * LISTED_AT_ONCE, found[listed.length][0]),
-      list.children[listed.length].focus()
-    );
+
+  async function matching(query) {
+    if (query === searched.query) return searched;
+    return { query, ids: query ? new Set((await Promise.all(sides.map((side) => side.search(query)))).flat()) : null };
+  }
+
+  // Every list, with only what the slice and the search let through.
+  function narrowed() {
+    const labelled = labeller?.ids();
+    const every = [...lists];
+    if (labelled?.size) every.splice(-1, 0, ["labelled", problems.filter(([id]) => labelled.has(id))]);
+    const passes = ([id, category]) => (!slice.value || category === slice.value) && (searched.ids?.has(id) ?? true);
+    return new Map(every.map(([name, its]) => [name, its.filter(passes)]));
+  }
+
+  const showTabs = (tabs = narrowed()) =>
     redraw(
       strip,
-      [...tabs].map(([name, its]) => tabButton(name, its.length)),
+      [...tabs].map(([name, its]) =>
+        h(
+          "button",
+          {
+            "aria-pressed": String(name === tab),
+            "data-key": `tab/${name}`,
+            onclick: () => change({ tab: name, sample: null }),
+          },
+          t(`tab.${name}`),
+          h("span.number", {}, count(its.length)),
+        ),
+      ),
     );
-    redraw(list, buttons, found.length > listed.length && h("button.link", { onclick: more }, t("more")));
-    found.length ? choose(buttons[chosen], found[chosen][0]) : put(pane, notice(t("nothing")));
+
+  async function show() {
+    clearTimeout(typing);
+    const mine = ++turn;
+    const [query, category, wanted] = ["search", "category", "sample"].map((key) => view.get(key) ?? "");
+    if (search.value.trim() !== query.trim()) search.value = query;
+    slice.value =
+      categories.find((each) => each === category) ??
+      categories.find((each) => sliceKey(each) === sliceKey(category)) ??
+      "";
+    list.ariaBusy = "true";
+    const matched = await ready.then(() => matching(query.trim())).catch((error) => error);
+    if (mine !== turn) return;
+    list.ariaBusy = null;
+    pane.inert = false;
+    if (matched instanceof Error) return (put(list), put(pane, notice(matched.message, "bad")));
+    searched = matched;
+    const tabs = narrowed();
+    const fits = (name) => tabs.has(name) && (!wanted || tabs.get(name).some(([id]) => id === wanted));
+    const filled = [...tabs.keys()].filter((name) => tabs.get(name).length);
+    tab = [view.get("tab"), query && "all", ...filled].find(fits) ?? "all";
+    found = tabs.get(tab);
+    showTabs(tabs);
+    const place = wanted ? found.findIndex(([id]) => id === wanted) : 0;
+    showList(place, Math.max(0, place - (place % LISTED_AT_ONCE)));
+    if (!found[place]) put(pane, wanted ? notice(t("noSuchSample", wanted), "bad") : notice(t("nothing")));
   }
 
-  const tabButton = (name, size) =>
-    h(
+  // A link may name a problem far down a long list, so the list can grow at either end.
+  function showList(place, from, to = from + LISTED_AT_ONCE) {
+    const more = (next, ...range) =>
+      h(
+        "button.link",
+        { onclick: () => (pin({ tab, sample: found[next][0] }), showList(next, ...range), current().focus()) },
+        t("more"),
+      );
+    const buttons = found.slice(from, to).map(problemButton);
+    redraw(
+      list,
+      from > 0 && more(from - 1, Math.max(0, from - LISTED_AT_ONCE), to),
+      buttons,
+      to < found.length && more(to, from, to + LISTED_AT_ONCE),
+    );
+    if (found[place]) choose(buttons[place - from], found[place][0]);
+    else buttons[0]?.setAttribute("tabindex", 0);
+  }
+
+  function problemButton(problem) {
+    const [id, category] = problem;
+    const cut = id.lastIndexOf("/") + 1;
+    return h(
       "button",
       {
-        "aria-pressed": String(name === tab),
-        "data-key": `tab/${name}`,
-        onclick: () => ((tab = name), go({ tab, sample: null }), show()),
+        tabindex: -1,
+        "data-key": `problem/${id}`,
+        onclick: ({ currentTarget }) => (pin({ tab, sample: id }), choose(currentTarget, id)),
       },
-      t(`tab.${name}`),
-      h("span.number", {}, count(size)),
-    );
-
-  async function choose(button, id) {
-    list.querySelector("[aria-current]")?.removeAttribute("aria-current");
-    button.setAttribute("aria-current", "true");
-    makeTabStop(list, button);
-    const content = await Promise.all(sides.map((side) => side.read(id))).then(
-      (repeats) => problemView(id, sides, repeats),
-      (error) => notice(error.message, "bad"),
-    );
-    if (!button.isConnected || !button.hasAttribute("aria-current")) return;
-    put(pane, content);
-    list.scrollTop = Math.min(
-      button.offsetTop,
-      Math.max(list.scrollTop, button.offsetTop + button.offsetHeight - list.clientHeight),
-    );
-    // Solved examples come first, and the question last.
-    pane.querySelectorAll(".prompt").forEach((each) => (each.scrollTop = each.scrollHeight));
-  }
-
-  show();
-  return panel("samples", t("samples"), null, h("div.tools", {}, strip, search), h("div.browser", {}, list, pane));
-}
-
-// Of the problems that changed, those that moved furthest come first.
-function tabsOf(problems, comparison, direction, ratio, distance) {
-  const among = (ids, wanted = new Set(ids)) =>
-    problems.filter(([id]) => wanted.has(id)).sort(([one], [other]) => distance(other) - distance(one));
-  const tabs = new Map();
-  if (comparison?.metrics.find((each) => each.name === comparison.focus)?.delta.pairs) {
-    tabs.set(direction === "neutral" ? "down" : "worse", among(comparison.regressed));
-    tabs.set(direction === "neutral" ? "up" : "better", among(comparison.improved));
-  }
-  if (ratio && direction !== "neutral") {
-    tabs.set(
-      "missed",
-      problems.filter(([, , score]) => score != null && score !== (direction === "lower" ? 0 : 1)),
-    );
-  }
-  const errors = problems.filter(([, , , errored]) => errored);
-  if (errors.length) tabs.set("errors", errors);
-  return tabs.set("all", problems);
-}
-
-// Fetches only the page of samples that holds a problem.
-function sampleReader(column, side) {
-  const { problems, pageSize } = side.detail;
-  const places = new Map(problems.map(([id], index) => [id, index]));
-  let kept = {};
-  return {
-    ...side,
-    scoreOf: (id) => problems[places.get(id)]?.[2],
-    summary(id) {
-      const [, , score, errored] = problems[places.get(id)] ?? [];
-      return score != null ? figure(score) : errored ? t("error") : "–";
-    },
-    async read(id) {
-      if (!places.has(id)) return [];
-      const route = `${resultRoute(column, side.score)}/samples/${Math.floor(places.get(id) / pageSize)}`;
-      if (kept.route !== route) kept = { route, page: await load(route) };
-      return kept.page.samples.filter((sample) => sample.id === id);
-    },
-  };
-}
-
-function moveInList(event) {
-  const next = { ArrowDown: event.target.nextElementSibling, ArrowUp: event.target.previousElementSibling }[event.key];
-  if (!next) return;
-  event.preventDefault();
-  next.focus();
-  if (next.dataset.key) next.click();
-}
-
-const field = (name, ...content) => h("div.field", {}, h("h5", {}, t(name)), content);
-const passage = (text, kind = "") => h(`div.passage.${kind}`, { dir: "auto" }, text);
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-const messageList = (messages) =>
-  messages.map(({ role, content, ...rest }) =>
-    h(
-      "div.message",
-      {},
-      h("span.role", {}, asText(role)),
       h(
-        "span",
-        {},
-        [content, Object.keys(rest).length ? rest : null]
-          .filter((each) => each != null)
-          .map(asText)
-          .join("\n"),
-      ),
-    ),
-  );
-
-// What was asked. Each part is shown once if the runs agree on it, and otherwise on each side.
-const QUESTION = {
-  prompt: (prompt) => field("prompt", passage(typeof prompt === "string" ? prompt : messageList(prompt), "prompt")),
-  contexts: (contexts) =>
-    field(
-      "contexts",
-      h(
-        "ol",
-        {},
-        contexts.map((each) => h("li", {}, passage(each))),
-      ),
-    ),
-  choices: (choices) =>
-    field(
-      "choices",
-      h(
-        "ol",
-        { start: 0 },
-        choices.map((each) => h("li", {}, passage(each))),
-      ),
-    ),
-  target: (target) => field("expected", passage(target)),
-};
-
-function problemView(id, sides, repeats) {
-  const firsts = repeats.map((its) => its[0]).filter(Boolean);
-  const agreed = (part) => new Set(firsts.map((sample) => JSON.stringify(sample[part]))).size === 1;
-  const question = (sample, shared) =>
-    Object.entries(QUESTION).map(
-      ([part, show]) => sample?.[part]?.length > 0 && agreed(part) === shared && show(sample[part]),
-    );
-  const answers = sides.map((side, index) =>
-    h(
-      `article.answer.${index === sides.length - 1 ? "own" : "other"}`,
-      {},
-      h(
-        "header",
+        "span.problem",
         {},
         h(
-          "span.who",
+          "span.id",
           {},
-          h("span.title", {}, side.row.name),
-          side.score.run !== side.row.name && h("span.hint", {}, side.score.run),
+          id
+            .slice(0, cut)
+            .split(/(?<=\/)/)
+            .map((part) => [part, h("wbr")]),
+          h("span.title", {}, id.slice(cut)),
         ),
-        h("span.value", {}, side.summary(id)),
-      ),
-      question(repeats[index][0], false),
-      repeats[index].length
-        ? repeats[index].map((sample) => answerView(sample, repeats[index].length > 1))
-        : notice(t("lacksSample")),
-    ),
-  );
-  return [h("h4", {}, id), question(firsts[0], true), h("div.sides", {}, answers)];
-}
-
-function answerView(sample, numbered) {
-  const scores = Object.entries(sample.scores);
-  const folded = (name, content) => h("details.field", {}, h("summary", {}, t(name)), passage(content));
-  const flags = [
-    numbered && h("span.pill.accent", {}, t("repeat", sample.repeat + 1)),
-    (numbered || scores.length > 1) && scores.map(([key, value]) => h("span.pill", {}, `${key} ${figure(value)}`)),
-    [sample.failure, sample.truncated && t("truncated")].filter(Boolean).map((text) => h("span.pill.worse", {}, text)),
-  ];
-  return [
-    h("div.flags", {}, flags),
-    sample.error && h("p.notice.bad", {}, `${sample.error.reason}: ${sample.error.message}`),
-    sample.reasoning && folded("reasoning", sample.reasoning),
-    sample.trace && field("trace", passage(messageList(sample.trace))),
-    sample.answer != null && field("answer", passage(sample.answer)),
-    sample.extracted &&
-      field(
-        "extracted",
-        passage(
-          Object.entries(sample.extracted)
-            .map((each) => each.join(": "))
-            .join("\n"),
+        h(
+          "span.flags",
+          {},
+          category && h("span.hint", {}, category),
+          flaws.map(([name, its]) => its.has(problem) && h("span.pill.worse", {}, t(`tab.${name}`))),
+          h("span.flags.labels", {}, labelPills(id)),
         ),
       ),
-    sample.log && field("log", passage(sample.log)),
-    sample.judgments?.length > 0 && field("judgments", sample.judgments.map(judgmentView)),
-  ];
-}
+      h("span.number", {}, sides.map((side) => side.summary(id)).join(" → ")),
+    );
+  }
 
-const judgmentView = (judgment) =>
-  h(
-    "div.judgment",
-    {},
+  const labelPills = (id) =>
+    [...new Set(labeller?.of(id).map(verdictName))].map((name) => h("span.pill.accent", {}, name));
+
+  function choose(button, id) {
+    current()?.removeAttribute("aria-current");
+    button.setAttribute("aria-current", "true");
+    makeTabStop(list, button);
+    pane.inert = true;
+    showing = Promise.all(sides.map((side) => side.read(id)))
+      .then((repeats) => problemView(id, sides, repeats, labeller?.bar))
+      .catch((error) => notice(error.message, "bad"))
+      .then((content) => {
+        if (button !== current()) return;
+        put(pane, content).inert = false;
+        list.scrollTop = Math.min(
+          button.offsetTop,
+          Math.max(list.scrollTop, button.offsetTop + button.offsetHeight - list.clientHeight),
+        );
+        settlePassages(pane, searchTerms(searched.query));
+      });
+  }
+
+  function onKey(event) {
+    const { key, target } = event;
+    if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input:not([type=checkbox]), select")) return;
+    const step = { j: 1, k: -1, ...(list.contains(target) && { ArrowDown: 1, ArrowUp: -1 }) }[key];
+    if (step) {
+      const next = current()?.[step > 0 ? "nextElementSibling" : "previousElementSibling"];
+      next?.focus({ preventScroll: true });
+      next?.click();
+    } else if (labeller && /^[1-9n]$/.test(key) && !event.repeat) {
+      const [chosen, bar] = [current(), target.closest(".labeller")];
+      showing.then(() => {
+        const control = (bar ?? pane.querySelector(".labeller"))?.querySelector(`[aria-keyshortcuts="${key}"]`);
+        if (chosen === current()) key === "n" ? control?.focus() : control?.click();
+      });
+    } else return;
+    event.preventDefault();
+  }
+
+  function onLabelled() {
+    showTabs();
+    for (const button of list.querySelectorAll("[data-key]"))
+      put(button.querySelector(".labels"), labelPills(button.dataset.key.slice("problem/".length)));
+  }
+
+  async function prepare() {
+    if (settings.served) {
+      const events = {
+        onChange: onLabelled,
+        onTrouble: complain,
+        leave: () => current()?.focus({ preventScroll: true }),
+      };
+      labeller = await sampleLabeller(sides.at(-1), events).catch((error) =>
+        complain(t("labelsUnread", error.message)),
+      );
+    }
+    for (const side of sides) {
+      const [held, total] = [await side.heldCount(), side.detail.problems.length];
+      if (held < total) put(remarks, notice(t("partlyHeld", count(held), count(total), side.score.run), "warning"));
+    }
+  }
+
+  const ready = prepare();
+  pane.addEventListener("toggle", () => makeScrollersReachable(pane), true);
+  showSamples = show;
+  show();
+  const keys = [t("keysToMove"), settings.served && t("keysToLabel")].filter(Boolean).join(" · ");
+  const section = panel(
+    "samples",
+    t("samples"),
+    translated(column.metric.label),
+    remarks,
+    h("div.tools", {}, strip, h("div.filters", {}, categories.length > 0 && slice, search)),
     h(
-      "div.flags",
+      "div.tools.reading",
       {},
-      h("span.pill.accent", {}, judgment.verdict),
-      h("span.hint", {}, `${judgment.metric} · ${judgment.judge}`),
+      h("span.hint.shortcuts", {}, withCode(keys)),
+      h(
+        "div.filters",
+        {},
+        sides.length > 1 && toggle("showDifferences", "nodiff", false),
+        toggle("showPlain", "plain", true),
+      ),
     ),
-    judgment.subject && h("p.prose.subject", { dir: "auto" }, judgment.subject),
-    judgment.reasoning && h("p.prose", { dir: "auto" }, judgment.reasoning),
-    judgment.evidence && h("blockquote.prose", { dir: "auto" }, judgment.evidence),
+    troubles,
+    h("div.browser", {}, list, pane),
   );
+  section.addEventListener("keydown", onKey);
+  return section;
+}
+
+function showSlice(category) {
+  pin({ category, sample: null });
+  showSamples().then(toSamples);
+}
+
+// A gate may spell a category otherwise than its samples do.
+const sliceKey = (name) => foldedForSearch(name).replace(/[.。]+$/, "");
+
+// Of the problems that changed, those that moved furthest come first.
+function problemLists(column, sides, comparison) {
+  const [own, lists] = [sides.at(-1), new Map()];
+  const { problems } = own.detail;
+  const among = (ids) =>
+    ids
+      .filter((id) => own.places.has(id))
+      .map((id) => [own.places.get(id), Math.abs(own.scoreOf(id) - sides[0].scoreOf(id)) || 0])
+      .sort(([one, near], [other, far]) => far - near || one - other)
+      .map(([place]) => problems[place]);
+  if (comparison?.metrics.find((each) => each.name === comparison.focus)?.delta.pairs) {
+    const isNeutral = column.metric.direction === "neutral";
+    lists.set(isNeutral ? "down" : "worse", among(comparison.regressed));
+    lists.set(isNeutral ? "up" : "better", among(comparison.improved));
+  }
+  for (const [name, places] of Object.entries(own.detail.lists))
+    lists.set(
+      name,
+      places.map((place) => problems[place]),
+    );
+  return lists.set("all", problems);
+}
+
+function settlePassages(pane, terms) {
+  // Solved examples come first, and the question last.
+  pane.querySelectorAll(".prompt").forEach((each) => (each.scrollTop = each.scrollHeight));
+  pane.querySelectorAll(".passage, .prose").forEach((each) => highlightTerms(each, terms));
+  for (const match of [...pane.querySelectorAll("mark")].reverse()) {
+    match.closest("details")?.setAttribute("open", "");
+    const box = match.closest(".prompt") ?? match.closest(".passage");
+    if (box)
+      box.scrollTop += match.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2;
+  }
+  makeScrollersReachable(pane);
+}
+
+function makeScrollersReachable(pane) {
+  for (const each of pane.querySelectorAll(".passage, .prompt"))
+    if (each.scrollHeight > each.clientHeight || each.scrollWidth > each.clientWidth) each.tabIndex = 0;
+}

@@ -128,7 +128,7 @@ async function drawSheet(known) {
       metricsPanel(column, own, comparison),
     ],
   );
-  if (view.has("sample") || view.has("tab")) sheet.querySelector("#samples")?.scrollIntoView();
+  if (["sample", "tab", "category", "search"].some((key) => view.has(key))) sheet.querySelector("#samples")?.scrollIntoView();
 }
 
 // The column and the result, as if this metric headed them.
