@@ -96,6 +96,14 @@ def test_two_users_of_two_teams_each_see_only_their_own_runs(api, start):
             assert {(name, samples_of(runs[user]), 200), (name, samples_of(runs[other]), 403)} <= reads
             assert {status for _, _, status in reads} <= {200, 400, 403, 404}
 
+            labels = samples_of(runs[user]).replace("samples/0", "labels")
+            label = {"body": json.dumps({"id": "sums/0", "verdict": "wrong"}), "method": "POST"}
+            status, text = fetch(page, labels, headers={"Content-Type": "application/json"}, **label)
+            assert status == {"ada": 403, "bo": 200}[user], text  # Only `edit` may label.
+            assert status == 403 or json.loads(text)["by"] == name
+            (line,) = (each for each in site.audit("evalplane-ui") if (each["user"], each["method"]) == (name, "POST"))
+            assert (line["path"], line["status"]) == (labels, status)
+
         beta.delete("rolebinding", "team")
         assert fetch(page, samples_of(runs["bo"]))[0] == 403
         page.goto(site.page_url(True))

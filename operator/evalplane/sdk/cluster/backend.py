@@ -12,10 +12,12 @@ from evalplane.api.benchmark import Benchmark
 from evalplane.api.destination import DestinationStatus
 from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason, suggest
+from evalplane.api.gate import Baseline
 from evalplane.api.images import NAME_PATTERN, Image
 from evalplane.api.judged import rubric_names
 from evalplane.api.labels import Label
 from evalplane.api.manifests import ManifestSet
+from evalplane.api.production import DriftSpec
 from evalplane.api.rubric import Rubric, RubricSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
@@ -209,19 +211,20 @@ class ClusterBackend:
         catalog = Catalog(
             benchmarks=benchmarks,
             rubrics=(self._rubrics(namespace) if judged else {}) | submission.rubrics,
-            history=lambda: self._history(namespace, run.spec.baseline and run.spec.baseline.run),
+            history=lambda: self._history(namespace, run.spec.baseline),
             frozen_plan=lambda _: None,  # It only adds warnings, and is in the operator's store.
             referenced_run=lambda name: self._earlier(namespace, name),
-            drift_history=lambda: self._history(namespace, run.spec.drift and run.spec.drift.run),
+            drift_history=lambda: self._history(namespace, run.spec.drift),
         )
         return resolve(run, catalog, launch.image, preview=True)
 
-    def _history(self, namespace: str, named: str | None) -> list[EvalRun]:
+    def _history(self, namespace: str, wanted: Baseline | DriftSpec | None) -> list[EvalRun]:
         """Deleted runs are in the store. They are not worth a login in plain HTTP, unless the run names one."""
         with suppress(InputError):
             if not self.store.exposes_own_token:
                 return self._runs(namespace)
         present = self._runs(namespace, deleted=False)
+        named = wanted.run if wanted else None
         is_there = named is None or any(named in (run.metadata.name, run.metadata.uid) for run in present)
         return present if is_there else self._runs(namespace)
 
