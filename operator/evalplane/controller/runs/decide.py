@@ -46,8 +46,6 @@ class RunObservation:
     obstacle: Wait | Failure | None = None
     """What keeps the run from being planned, or its Jobs from being made."""
     admitted: bool = True
-    namespace_cap: int | None = None
-    """The namespace's own cap on runs, if that is reached."""
     deaf_until: float = 0
     """After a restart, the time by which runners that were already at work will have been heard from."""
     gpu_seconds: float | None = None
@@ -59,6 +57,8 @@ class RunObservation:
     """As the last decision left it."""
     behind_for_quota: bool = False
     """Whether this run and an older one of its namespace were both found `short_of_quota`."""
+    namespace_cap: int | None = None
+    """The namespace's own cap on runs, if that is reached."""
 
     @property
     def joined(self) -> PoolObservation | None:
