@@ -14,6 +14,7 @@ from tests.support.showcase import Shelf
 VIEWS = {
     "view=run&id=u1": "#cost",
     "view=run&id=u-broken": "#logs pre",
+    "view=run&id=u-waiting": "progress",
     "view=runs": "#budgets",
     "view=grid&id=team/prompts": ".reply",
     "view=sweep&id=team/sft": "#race",
@@ -48,7 +49,7 @@ def tab_to(page, element):
     pytest.fail("Tab does not reach it.")
 
 
-@pytest.mark.parametrize("where", ["url", "file"])
+@pytest.mark.parametrize("where", [pytest.param("url", marks=pytest.mark.slow), "file"])
 def test_two_clicks_lead_from_a_failed_gate_to_a_sample_that_broke(page, expect, request, where):
     page.goto(request.getfixturevalue(where))
     page.get_by_role("link", name="Gate Failed").click()
@@ -61,8 +62,13 @@ def test_two_clicks_lead_from_a_failed_gate_to_a_sample_that_broke(page, expect,
     assert reach["x"] + reach["width"] < limit["x"]
     first.get_by_role("link", name="See the samples that got worse (30)").click()
     expect(page.locator("#samples .pane")).to_contain_text(re.compile(r"130 \+ 130 =.*260.*261", re.DOTALL))
+    page.keyboard.press("Escape")
+    tab_to(page, page.get_by_role("link", name="See the samples that got worse (15)"))
+    page.keyboard.press("Enter")
+    expect(page.locator("#samples .pane")).to_contain_text("131 + 131 =")
 
 
+@pytest.mark.slow
 def test_a_failed_run_shows_its_cause_and_log_as_text(page, expect, url, file):
     for address, endpoint in (url, release_story.ENDPOINT), (file, "[withheld]"):
         page.goto(f"{address}#view=run&id=u-broken")
@@ -87,7 +93,7 @@ def test_the_list_follows_the_store_and_is_filtered_by_keyboard(page, expect, sh
     expect(page.locator("#verdict")).to_contain_text(re.compile("is suspended.*150 of 200 samples"))
 
 
-@pytest.mark.parametrize("where", ["url", "file"])
+@pytest.mark.parametrize("where", [pytest.param("url", marks=pytest.mark.slow), "file"])
 def test_a_grids_answers_stand_side_by_side_and_lead_to_their_samples(page, expect, request, where):
     page.goto(f"{request.getfixturevalue(where)}#view=grid&id=team/prompts")
     expect(page.locator(".reply .said")).to_have_text(["121", "120", "120", MARKUP])
@@ -118,7 +124,9 @@ def test_a_sweep_shows_its_pick_its_curve_and_its_race(page, expect, url):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("width", "choices"), [(1280, "lang=en&theme=light"), (390, "lang=zh&theme=dark")])
+@pytest.mark.parametrize(
+    ("width", "choices"), [(1280, "lang=en&theme=light"), (390, "lang=zh&theme=dark"), (390, "lang=en&theme=light")]
+)
 def test_each_view_fits_and_axe_finds_nothing_serious(page, expect, url, width, choices):
     page.set_viewport_size({"width": width, "height": 800})
     for address, last in VIEWS.items():

@@ -165,7 +165,11 @@ def test_with_early_passing_the_pick_rests_on_a_whole_score(evalplane, pack, ser
 def test_while_watching_each_new_checkpoint_races_the_best_so_far(evalplane, pack, server):
     to_come, server.answer = [(1, 3), (2, 100), (3, 2)], lambda *_: "go"
 
+    on_page = set()
+
     def train(run=None):
+        for suite in open_backend(None, False, None).suites():
+            on_page.add((tuple(each.state for each in suite.status.checkpoints), bool(suite.status.best)))
         if to_come and (run is None or (run.status.finished and run.spec.model.step == to_come[0][0] - 1)):
             step, wrong_every = to_come.pop(0)
             Path("new").mkdir()
@@ -179,6 +183,7 @@ def test_while_watching_each_new_checkpoint_races_the_best_so_far(evalplane, pac
     assert [each.state for each in result.suite.status.checkpoints] == ["Scored", "Scored", "Dropped"]
     assert result.best.model == result.suite.status.race.winner == "checkpoint-2"
     assert len(server.log) == len(asked(server)) == 2 * COUNT + 400
+    assert (("Running",), False) in on_page
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from evalplane.results.reader import ResultsReader
 from evalplane.results.report_contents import choose_contents
 from evalplane.scoring.frontier import frontier
 from evalplane.web.route import Report, Visit
+from evalplane.web.routes import matrix
 from evalplane.web.routes import runs as routes
 from tests.support import release_story
 from tests.support.release_story import MARKUP, SLO
@@ -184,3 +185,21 @@ def test_a_report_has_no_log_of_a_confidential_benchmark(tmp_path):
     shelf.store.put_log(RunKey.of(run), "runner-secret", "The question was 1 + 1.")
     assert in_report(shelf, "run")["runs/u0/logs"] == {"logs": []}
     assert read(shelf, routes.LOGS, uid="u0").logs[0].text == "The question was 1 + 1."
+
+
+def test_a_report_holds_the_first_answers_that_fit(shelf, monkeypatch):
+    monkeypatch.setattr(routes, "ANSWER_BYTES", 2000)
+    held = in_report(shelf, *(f"prompts-{place}" for place in (1, 2, 3, 4)))
+    questions = held[route := "groups/grid/team/prompts/questions/quiz"]
+    assert (questions["ids"], questions["total"]) == (["quiz/60", "quiz/61", "quiz/62", "quiz/63"], 100)
+    assert [held[each]["id"] for each in held if each.startswith(f"{route}/")] == questions["ids"]
+
+
+def test_a_report_has_the_samples_of_a_rule_on_a_second_metric_that_barely_moved(tmp_path):
+    (shelf := Shelf(tmp_path)).publish("a", metrics=[{"key": "right"}, {"key": "polite"}])
+    shelf.add("base", {"a": marks(80)})
+    rule = {"metric": "polite", "maxRegression": "1%"}
+    shelf.add("new", {"a": marks(78)}, baseline="base", gate={"required": [rule]})
+    assert page_of(shelf, "new").rules[0].samples == {"tab": "worse", "metric": "polite"}
+    index, uids, _ = choose_contents(shelf.backend, ["new"], None, everything=False)
+    assert "results/a/u1/against/u0/polite" in dict(matrix.in_report(Report(Visit(index), uids)))

@@ -46,7 +46,9 @@ def in_report(report: Report) -> Iterator[tuple[str, Record]]:
             address, found = COMPARISON.filled(report.visit, **parts)
             yield address, found
             assert isinstance(found, MarkedComparison)
-            for metric in (name for name, change in found.changes.items() if change.significant):
+            gate = report.visit.results.run(uid).status.gate
+            ruled = {rule.metric for rule in gate.rules if rule.benchmark == benchmark} if gate else set()
+            for metric in (name for name, change in found.changes.items() if change.significant or name in ruled):
                 if metric != found.focus:
                     yield COMPARISON_ON.filled(report.visit, **parts, metric=metric)
 

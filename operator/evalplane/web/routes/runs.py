@@ -1,6 +1,8 @@
 """Runs, suites, sweeps and grids."""
 
+from bisect import bisect
 from collections.abc import Iterator
+from itertools import accumulate
 
 from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
@@ -14,6 +16,9 @@ from evalplane.results.overview.listing import list_runs
 from evalplane.results.overview.run_page import run_logs, run_page
 from evalplane.results.overview.source import kept, source_of
 from evalplane.web.route import Report, Route, Visit
+
+ANSWER_BYTES = 2_000_000
+"""What a report gives to grids' answers, beside the samples of their runs."""
 
 
 def _groups(visit: Visit) -> list[RunGroup]:
@@ -57,21 +62,31 @@ def in_report(report: Report) -> Iterator[tuple[str, Record]]:
     addresses = address_pattern(report.visit.results.runs)
     for route, record in _statuses(report, groups):
         yield route, without_addresses(record, addresses)
-    for group in groups:
-        if group.is_compared and all(RunKey.of(run).uid in report.uids for run in group.latest):
-            for benchmark in dict.fromkeys(each.benchmark for run in group.latest for each in run.status.results):
-                parts = {"kind": group.kind, "namespace": group.namespace, "name": group.name, "benchmark": benchmark}
-                yield QUESTIONS.filled(report.visit, **parts)
-                for number in range(len(_side_by_side(report.visit, group, benchmark).questions)):
-                    yield ANSWERS.filled(report.visit, **parts, number=number)
+    answered = [
+        (group, benchmark)
+        for group in groups
+        if group.is_compared and all(RunKey.of(run).uid in report.uids for run in group.latest)
+        for benchmark in dict.fromkeys(each.benchmark for run in group.latest for each in run.status.results)
+    ]
+    for group, benchmark in answered:
+        listing, questions = _side_by_side(report.visit, group, benchmark)
+        held = bisect(list(accumulate(len(each.encode()) for each in questions)), ANSWER_BYTES // len(answered))
+        parts = _parts(group) | {"benchmark": benchmark}
+        yield QUESTIONS.address(**parts), listing.model_copy(update={"ids": listing.ids[:held]})
+        yield from ((ANSWERS.address(**parts, number=number), questions[number]) for number in range(held))
 
 
 def _statuses(report: Report, groups: list[RunGroup]) -> Iterator[tuple[str, Record]]:
+    results = report.visit.results
     yield LISTING.filled(report.visit)
-    for run in report.visit.results.runs:
+    for run in results.runs:
         uid = RunKey.of(run).uid
-        yield RUN.filled(report.visit, uid=uid)
+        yield RUN.address(uid=uid), run_page(results, uid, groups)
         if uid in report.uids and run.status.phase == Phase.FAILED:
             yield LOGS.filled(report.visit, uid=uid)
     for group in groups:
-        yield GROUP.filled(report.visit, kind=group.kind, namespace=group.namespace, name=group.name)
+        yield GROUP.address(**_parts(group)), group_page(results, group)
+
+
+def _parts(group: RunGroup) -> dict[str, str]:
+    return {"kind": group.kind, "namespace": group.namespace, "name": group.name}
