@@ -92,6 +92,25 @@ def test_a_grids_runs_ask_at_the_same_time_and_json_lists_them():
     }
 
 
+def test_a_grid_that_is_resumed_pays_again_for_none_of_its_runs():
+    with ScriptedServer(lambda *_: "2", model="small") as server:
+        command = ("run", "sums.csv", "-m", "small", "-m", "large", "--endpoint", server.url, "--name", "try")
+
+        def models_asked(status=0):
+            before = len(server.log)
+            runs = json.loads(invoke(*command, "-o", "json", status=status))
+            return runs, sorted(each["body"]["model"] for each in server.log[before:] if each["status"] == 200)
+
+        assert models_asked(status=3)[1] == ["small"] * 2
+        server.set(model="small,large")
+        Path("sums.csv").write_text(Path("sums.csv").read_text().replace(",4,", ",2,"))
+        assert "2 calls to the model, 0 missing" in invoke(*command, "--dry-run")
+        runs, models = models_asked()
+        assert models == ["large"] * 2 and [values(run)["exact_match"] for run in runs] == [1, 1]
+        # Once all have finished, the same command is a new measurement.
+        assert "0 missing" not in invoke(*command, "--dry-run")
+
+
 def test_another_scorer_or_rubric_asks_the_model_nothing():
     Path("mine.py").write_text("def of_ops(answer, row):\n    return row['Team'] == 'ops'\n")
     with ScriptedServer(support_agent) as server:

@@ -42,6 +42,8 @@ class RowTable:
     rows: list[Row] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
     separator: str | None = None
+    sheet: str | None = None
+    """Which of a workbook's, if it has several."""
     respelt: dict[str, str] = field(default_factory=dict)
     """The file's own name of each column that `respell` gave another."""
     header: list[str] = field(default_factory=list)

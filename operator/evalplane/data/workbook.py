@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterator
 from datetime import datetime, time
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -17,7 +18,8 @@ MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_ROWS = 2**20
 """Excel's own limit."""
 
-_PERCENT = re.compile(r"[#0,.]+ ?%")
+_PERCENT = re.compile(r"""[#0] ?(?P<literal>[\\"] ?)?%""")
+"""A bare sign multiplies the value by 100, and a quoted one is only shown."""
 _PADDED = re.compile(r"00+")
 _SAVE_AGAIN = "Save it as an Excel workbook with no password, or as CSV."
 
@@ -90,7 +92,8 @@ def _choose(book: _Workbook, origin: str, expected: Collection[str], named: str 
 
 
 def _table(book: _Workbook, sheet: str, origin: str, expected: Collection[str]) -> RowTable:
-    table = RowTable(f"{origin}, sheet {sheet}" if len(book.sheets) > 1 else origin, "row", untyped=True)
+    chosen = sheet if len(book.sheets) > 1 else None
+    table = RowTable(f"{origin}, sheet {chosen}" if chosen else origin, "row", untyped=True, sheet=chosen)
     start = find_header(list(islice(book.records(sheet), HEADER_WITHIN)), expected).line
     records = (record for record in book.records(sheet) if record[0] >= start)
     _, header = next(records, (0, []))
@@ -143,7 +146,12 @@ def _unescaped(text: str) -> str:
 
 def _number(value: float, shown_as: str) -> str:
     """A format is followed where it changes what the cell says: 0.25 as 25%, and 501 as the postcode 00501."""
-    if _PERCENT.fullmatch(shown_as):
-        return f"{value * 100:.15g}%"
+    if percent := _PERCENT.search(shown_as):
+        return f"{_digits(value if percent['literal'] else value * 100)}%"
+    return _digits(value).zfill(len(shown_as) if _PADDED.fullmatch(shown_as) else 0)
+
+
+def _digits(value: float) -> str:
+    """Python takes to an exponent sooner than a spreadsheet, which shows 0.00001 as it was typed."""
     text = str(value) if isinstance(value, int) else f"{value:.15g}"
-    return text.zfill(len(shown_as)) if _PADDED.fullmatch(shown_as) else text
+    return f"{Decimal(text):f}" if 1e-9 <= abs(value) < 1e-4 else text

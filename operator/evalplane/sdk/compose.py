@@ -227,9 +227,9 @@ def _model(arguments: RunArguments) -> Document | None:
         return {"recorded": {"path": str(arguments.recorded)}} | ({"name": text} if text else {})
     if text is None:
         return None
-    if text.startswith("python:"):
-        file, function = split_function(text.removeprefix("python:"))
-        if not (file.startswith(IN_MEMORY) or user_path(file).is_file()):
+    file, function = split_function(text.removeprefix("python:"))
+    if text.startswith("python:") or (file.endswith(".py") and not (arguments.endpoint or arguments.provider)):
+        if not (text.startswith("python:") and (file.startswith(IN_MEMORY) or user_path(file).is_file())):
             raise InputError(f"-m {text}: write python:FILE.py:FUNCTION, with a file that exists.")
         return {"python": {"path": file, "function": function}}
     if arguments.endpoint or arguments.provider:

@@ -79,7 +79,7 @@ def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> s
     """Add the Benchmark that scores these rows, and return its name."""
     if isinstance(data, str):
         path, table = user_path(data), _read(data, options)
-        source = {"path": str(path.resolve()), "encoding": options.encoding, "sheet": options.sheet}
+        source = {"path": str(path.resolve()), "encoding": options.encoding, "sheet": options.sheet or table.sheet}
         name, files = _name_of(path), dict[str, str]()
     else:
         table, path, name = _table_of(data), Path("the rows"), SUITE
@@ -181,6 +181,8 @@ def _columns(table: RowTable, options: FileOptions, expect_names: Sequence[Seque
     templates = [PromptTemplate(text) for text in options.templates or ()]
     for template in templates:
         template.check(present, table.origin)
+    if options.input and options.expect and plain(options.input) == plain(options.expect):
+        raise InputError("--input and --expect name the same column. Give the questions' and the expected answers'.")
     expect = find_column("--expect", options.expect, expect_names, [c for c in present if c != options.input], table)
     rest = [name for name in present if name != expect]
     # Templates may put several columns together, and then none of them is the question.

@@ -22,7 +22,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.samples import Outcome, Sample
 from evalplane.api.scratch import temporary_folder
 from evalplane.api.slo import EvalSLO
-from evalplane.api.status import EvalRunStatus, Phase
+from evalplane.api.status import EvalRunStatus, ModelIdentity, Phase
 from evalplane.api.suite import EvalSuite
 from evalplane.local import locks, resume
 from evalplane.local.inputs import LocalInputs, destination_credential, gather
@@ -33,7 +33,7 @@ from evalplane.planning.race_entry import was_dropped
 from evalplane.planning.resolve import Catalog, built_in_benchmarks, resolve
 from evalplane.planning.state import RunState
 from evalplane.planning.status import PhaseReason, check_awaits_scores, compute_status
-from evalplane.planning.trust import was_redeployed, why_start_afresh
+from evalplane.planning.trust import has_only_an_address, was_redeployed, why_start_afresh
 from evalplane.planning.usage import MonthlyUsage
 from evalplane.results.exporters.destinations import check_destinations, export_run, pending_destinations
 from evalplane.results.reader import ResultsReader
@@ -59,6 +59,8 @@ class LocalBackend:
         self._data_dir = data_dir
         self._offered: dict[str, RunFile] = {}
         self._pool: ServerPool | None = None
+        self._answered_by: dict[str, RunKey] = {}
+        """The finished runs of a grid that is resumed, by name."""
 
     @contextmanager
     def sharing_servers(self) -> Iterator["ServerPool"]:
@@ -144,6 +146,12 @@ class LocalBackend:
     def offer_baseline(self, file: RunFile) -> None:
         self._offered[file.plan.uid] = file
 
+    def resume_grid(self, runs: Sequence[EvalRun]) -> None:
+        """If one of a grid's runs is unfinished, those that have finished keep their answers too."""
+        earlier = [last for run in runs if (last := self.store.latest(RunKey.of(run).namespace, run.metadata.name))]
+        finished = {run.metadata.name: RunKey.of(run) for run in earlier if run.status.phase == Phase.SUCCEEDED}
+        self._answered_by = finished if len(finished) < len(earlier) else {}
+
     def record_exports(self, run: EvalRun, statuses: Sequence[DestinationStatus]) -> None:
         if stored := self.store.run(RunKey.of(run)):
             stored.status.destinations = merged(stored.status.destinations, statuses)
@@ -196,7 +204,7 @@ class LocalBackend:
             if resumes and before and not (resume.differences(before, plan) or self._changed_weights(before, given)):
                 identity = self.store.identity(before.key)
             else:
-                identity = None
+                identity = self._kept_identity(plan)
             identity = identity or identify(plan, gather(plan, given).credential if plan.model.source else None)
         except Fault as fault:
             log.info("The cache cannot be read. %s", fault.message)
@@ -310,7 +318,15 @@ class LocalBackend:
         from evalplane.serving.identity import identify
 
         if self.store.identity(plan.key) is None:
-            self.store.put_identity(plan.key, identify(plan, credential))
+            self.store.put_identity(plan.key, self._kept_identity(plan) or identify(plan, credential))
+        self._answered_by.pop(plan.name, None)  # A run that starts afresh after a redeploy must not take them again.
+
+    def _kept_identity(self, plan: Plan) -> ModelIdentity | None:
+        """That of the finished run which this one repeats in a resumed grid. Other models' answers are found anyway."""
+        key = self._answered_by.get(plan.name)
+        before = key and self.store.plan(key)
+        is_same = before and has_only_an_address(plan) and not resume.differences(before, plan)
+        return self.store.identity(key) if key and is_same else None
 
     def _as_it_stands(self, run: EvalRun) -> EvalRun:
         if run.status.phase != Phase.RUNNING or locks.is_held(self.store, run):

@@ -58,13 +58,16 @@ def prepare_manifests(
     sweep: SweepArguments | None = None,
 ) -> Work:
     """An EvalSuite with checkpoints is a sweep, unless a model is named in their place."""
+    from evalplane.sdk.laptop import LocalBackend
+
     own = own or GridArguments()
     suites = filter(None, [arguments.suite, *(suite for suite, _ in given.suites)])
     if not sweep and (own.models or arguments.recorded or not any(each.spec.checkpoints for each in suites)):
-        return RunBatch(backend, *compose_grid(arguments, own, given))
+        batch = RunBatch(backend, *compose_grid(arguments, own, given))
+        if isinstance(backend, LocalBackend):
+            backend.resume_grid([run for run, _ in batch.runs if batch.grid])
+        return batch
     suite, origin = compose_sweep(for_one_variant(arguments, own, given), sweep or SweepArguments(), given)
-    from evalplane.sdk.laptop import LocalBackend
-
     if isinstance(backend, LocalBackend):
         from evalplane.sdk.race import RacingSweep
         from evalplane.sdk.sweep import LocalSweep

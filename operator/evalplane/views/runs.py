@@ -171,7 +171,8 @@ def show_plan(plan: Plan, notes: Iterable[str] = ()) -> None:
     rows = table("Benchmark", "From", "Runner", "Suites", "Few-shot", "Limit", "Generation")
     for benchmark in plan.benchmarks:
         spec = benchmark.spec
-        generation = " ".join(f"{k}={v}" for k, v in (spec.generation.document() if spec.generation else {}).items())
+        settings = spec.generation.document() if spec.generation else {}
+        generation = " ".join(f"{name}={_brief(str(value), 80)}" for name, value in settings.items())
         subset = f"sample {spec.sample}" if spec.sample else spec.limit
         cells = (benchmark.name, benchmark.origin, spec.runner, ", ".join(spec.suites), spec.num_fewshot, subset)
         rows.add_row(*cells, generation)

@@ -111,6 +111,10 @@ def test_prompts_share_a_version_and_a_changed_cell_or_scorer_does_not():
         (CSV, {"rubric": "Is kind"}, "with --judge"),
         (CSV, {"prompt": "{{Teem}}"}, "no column 'Teem'"),
         (CSV, {"system": "@absent.txt"}, "--system: absent.txt: cannot read it"),
+        (CSV, {"system": "support.csv"}, "--system support.csv: .*write @support.csv"),
+        (CSV, {"rubric": "./support.csv", "judge": "large"}, "--rubric ./support.csv: .*write @./support.csv"),
+        (CSV, {"input": "Question", "expect": "question"}, "--input and --expect name the same column"),
+        (CSV, {"model": "app.py:chat", "endpoint": None}, "-m app.py:chat: write python:FILE.py:FUNCTION"),
         (CSV, {"model": ["a", "a"]}, "named twice"),
         (CSV, {"score": len, "save": "out"}, "len lives in this process"),
         ("absent.xlsx", {}, "absent.xlsx: cannot read it"),
@@ -125,6 +129,24 @@ def test_what_cannot_be_scored_is_refused_before_a_model_is_asked(rows, keywords
 
 def test_a_column_named_like_one_of_the_runners_may_hold_anything():
     assert ids("question,schema,tools,answer\nHow many?,CREATE TABLE t (a),hammer,SELECT 1\n")
+
+
+@pytest.mark.parametrize(
+    ("rows", "keywords"),
+    [
+        ("Question,Expected,Turns\nWhy?,So,3\n", {}),
+        ("Frage,Expected,Turns\nWhy?,So,single\n", {"input": "Frage"}),
+        ([{"request": {"messages": [{"role": "user", "content": "Why?"}]}, "response": "So", "turns": 1}], {}),
+    ],
+)
+def test_a_count_of_turns_is_not_asked_in_place_of_the_question(rows, keywords):
+    [item] = read_items(workspace_of(planned(rows, score="json", **keywords)[0]))
+    assert item.prompt == "Why?" and "turns" in item.rows.content(0)
+
+
+def test_the_runner_reads_the_sheet_that_the_command_found():
+    sheets = {"Topics": [["ID", "Category"], [1, "returns"]], "Tests ": [["Question", "Expected"], ["Why?", "So"]]}
+    assert list(ids(write_workbook(Path("support.xlsx"), **sheets))) == [("Why?", "So")]
 
 
 def test_a_pattern_may_hold_commas_and_each_scorer_gets_a_key():

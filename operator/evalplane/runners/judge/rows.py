@@ -123,6 +123,8 @@ class JudgeRows:
                 raise bad_data(self.origin, f"it has no column {theirs!r}.{suggest(theirs, present, 20)}")
         if "images" in spellings and "images" not in self.options.columns:
             spellings["images"] = tuple(name for name in spellings["images"] if holds_images(self._table, name))
+        if "turns" in spellings and "turns" not in self.options.columns and self._turns_are_a_note(spellings):
+            spellings["turns"] = ()
         folders = (locate(source, workspace).parent, workspace.files, workspace.data_dir, Path())
         self.images = RowImages([folder for folder in folders if folder])
         self._spellings = spellings
@@ -134,6 +136,12 @@ class JudgeRows:
             self._read.update(("error", "finish_reason"))
         for theirs in spellings.get("id", ()):
             restore_whole_ids(self._table, theirs)
+
+    def _turns_are_a_note(self, spellings: Columns) -> bool:
+        """Beside the questions, a column named turns that holds no list may as well say how many there were."""
+        questions = {*spellings["prompt"], *spellings.get("messages", ())}
+        has_lists = any(as_text(as_json(row.get("turns", ""))).lstrip().startswith("[") for row in self._table.rows)
+        return not has_lists and bool(self.template or questions.intersection(self._present))
 
     @property
     def present(self) -> Sequence[str]:
