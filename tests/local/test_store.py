@@ -15,6 +15,8 @@ from evalplane.api.samples import Sample
 from evalplane.api.status import ModelIdentity
 from evalplane.planning.plan import RunKey
 from evalplane.planning.protocol import WeightsFingerprint
+from evalplane.store.copying import copyable
+from evalplane.store.health import MonitoredObjects
 from evalplane.store.runs import Store
 from evalplane.testing import ScriptedServer
 from tests.support.builders import NOON, a_plan, a_run, scored
@@ -196,3 +198,10 @@ def test_a_single_writer_can_use_such_a_bucket_and_other_weights_are_still_refus
     store.confirm_weights(plan, identity, WeightsFingerprint(fingerprint="one"))
     with pytest.raises(Fault, match="not those that gave the stored answers"):
         store.confirm_weights(plan, identity, WeightsFingerprint(fingerprint="two"))
+
+
+def test_a_trial_write_leaves_nothing_to_back_up_and_only_a_volume_has_a_size(store):
+    store.prepare_to_write()
+    health = MonitoredObjects(store.objects).check()
+    assert health.problem is None and bool(health.capacity) != store.location.startswith("s3://")
+    assert list(store.objects.sizes("")) == list(copyable(store.objects)) == ["format.json"]
