@@ -307,8 +307,8 @@ def _paths(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _as_benchmarks(value: Any) -> list[Any]:
-    """A DataFrame, or a list of dicts, is one benchmark."""
-    if hasattr(value, "columns"):
+    """A DataFrame, one of its columns, or a list of dicts, is one benchmark."""
+    if hasattr(value, "columns") or hasattr(value, "to_frame"):
         return [value]
     listed = as_list(value)
     return [listed] if listed and isinstance(listed[0], Mapping) else listed

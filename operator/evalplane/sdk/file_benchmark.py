@@ -20,6 +20,7 @@ from evalplane.api.rubric import Rubric
 from evalplane.api.service import as_text
 from evalplane.api.user_folders import cache_folder
 from evalplane.data.cells import as_json
+from evalplane.data.delimited import column_names
 from evalplane.data.logs.conversations import LOG_COLUMNS, conversations, has_failed
 from evalplane.data.rows import OTHER_WORKBOOKS, SUFFIXES, read_table
 from evalplane.data.table import Row, RowTable, bad_data, plain
@@ -240,7 +241,10 @@ def read_rubric(text: str, name: str) -> Rubric:
 
 def _table_of(data: Any) -> RowTable:
     """pandas has to_dict, polars to_dicts, and a list or a data set of the hub gives its rows one by one."""
+    data = data.to_frame() if hasattr(type(data), "to_frame") else data
     if hasattr(data, "isna"):
+        column_names(list(map(str, data.columns)), "the rows")
+        data = data.reset_index([name for name in data.index.names if name and name not in data.columns])
         rows = data.astype(object).where(data.notna(), None).to_dict("records")
     else:
         rows = data.to_dicts() if hasattr(data, "to_dicts") else list(data)

@@ -24,7 +24,7 @@ def read_text(value: str | os.PathLike[str], flag: str) -> FlagText:
     if isinstance(value, str) and (not value.startswith("@") or value.startswith("@@")):
         if re.search(r"[\ud800-\udfff]", value):
             raise InputError(f"{flag}: the text has bytes that are no text. Give it as UTF-8.")
-        if os.path.splitext(value)[1] and os.path.isfile(value):
+        if Path(value).suffix and os.path.isfile(value):  # noqa: PTH113  Path's own raises for a long text.
             raise InputError(f"{flag} {value}: this would send the file's name. For its text, write @{value}.")
         found = FlagText(first_words(value), value.removeprefix("@"))
     else:

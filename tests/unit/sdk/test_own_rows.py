@@ -24,6 +24,7 @@ from evalplane.sdk.functions import reference_to
 from tests.support.workbooks import write_workbook
 
 URL = "http://127.0.0.1:9/v1"
+REPLY = {"choices": [{"message": {"role": "assistant", "content": "So"}}]}
 CSV = "Question,Expected Answer,Team\nWhen?,2026-03-01,ops\nHow many?,47,sales\n"
 
 
@@ -72,6 +73,14 @@ def test_every_format_gives_the_same_benchmark():
 def test_a_dataframes_gaps_dates_and_whole_numbers_are_read_as_they_were_meant():
     frame = pd.DataFrame({"input": ["a", "b"], "expected": [47, None], "day": pd.to_datetime(["2026-03-01", None])})
     assert list(ids(frame, score="json")) == [("a", 47, "2026-03-01"), ("b", None, None)]
+
+
+def test_a_named_index_is_a_column_and_so_is_a_series():
+    frame = pd.DataFrame({"id": ["t1"], "question": ["Why?"], "expected": ["So"]})
+    assert ids(frame.set_index("id")) == ids(frame.set_index("id", drop=False)) == {("t1", "Why?", "So"): "rows/t1"}
+    assert list(ids(frame["question"], score="json")) == [("Why?",)]
+    with pytest.raises(InputError, match="two columns are named 'expected'"):
+        planned(pd.concat([frame, frame["expected"]], axis=1))
 
 
 @pytest.mark.parametrize("keywords", [{}, {"prompt": "{{Question}} in {{Team}}"}])
@@ -136,7 +145,8 @@ def test_a_column_named_like_one_of_the_runners_may_hold_anything():
     [
         ("Question,Expected,Turns\nWhy?,So,3\n", {}),
         ("Frage,Expected,Turns\nWhy?,So,single\n", {"input": "Frage"}),
-        ([{"request": {"messages": [{"role": "user", "content": "Why?"}]}, "response": "So", "turns": 1}], {}),
+        ([{"messages": [{"role": "user", "content": "Why?"}], "turns": 1}], {}),
+        ([{"request": {"messages": [{"role": "user", "content": "Why?"}]}, "response": REPLY, "turns": 1}], {}),
     ],
 )
 def test_a_count_of_turns_is_not_asked_in_place_of_the_question(rows, keywords):
@@ -178,6 +188,7 @@ def test_variants_have_names_of_their_own_also_across_commands():
     alike = (planned(system=f"You are a support agent who is {how}.")[0].model.name for how in ("kind", "rude"))
     assert len(set(alike)) == 2
     assert [plan.model.name for plan in planned(system=["", "Hi"])] == ["small (none)", "small (Hi)"]
+    assert planned(system="Be brief. " * 3000 + "See policy.txt")
 
 
 def test_a_saved_grid_is_a_suite_that_plans_the_same_runs():
