@@ -1,6 +1,6 @@
 """What these views read beside results, and keeping what took reading samples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Protocol, TypeVar, cast
 
@@ -31,7 +31,8 @@ def source_of(index: ResultsIndex) -> OverviewSource:
 
 def kept(read: Callable[..., T], index: ResultsIndex, runs: Sequence[EvalRun], *arguments: str) -> T:
     """`read(reader, whole copies of the runs, *arguments)`. It is called again only once a run has changed."""
-    return cast(T, _read_once(read, index.source, tuple(run.encode() for run in runs), arguments))
+    source = cast(Hashable, index.source)
+    return cast(T, _read_once(read, source, tuple(run.encode() for run in runs), arguments))
 
 
 @lru_cache(16)
