@@ -85,6 +85,26 @@ def test_a_failed_call_is_an_error_unless_its_session_tried_again():
     assert "no reply" in read([call(ORDER), failed | {"response": None}])[1]["error"]
 
 
+@pytest.mark.parametrize("as_cell", [lambda body: body, json.dumps], ids=["jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("response", "error"),
+    [
+        ({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}, "Overloaded"),
+        ({"object": "response", "status": "failed", "error": {"message": "Broke"}, "output": [SAID]}, "Broke"),
+        ({"object": "response", "status": "cancelled", "error": None, "output": [SAID]}, "the response is cancelled"),
+        ({"object": "response", "status": "completed", "error": None, "output": [SAID]}, None),
+    ],
+)
+def test_a_services_error_is_never_the_answer(response, error, as_cell):
+    row = {"request": {"messages": chat("Refund?")}, "response": as_cell(response)}
+    assert read([call(ORDER), row])[1].get("error") == error
+
+
+def test_a_model_may_answer_with_an_error_of_its_own():
+    said = '{"error": "no such order"}'
+    assert read([{"messages": chat("Order 7?"), "response": said}], is_log=True) == [{"trace": chat("Order 7?", said)}]
+
+
 def test_plain_messages_are_a_log_only_when_said_to_be():
     rows = [{"messages": chat("Hi", "Hello")}, {"messages": chat("Hi", "Hello", "Refund?", "No", "Thanks")}]
     assert read(rows) == rows

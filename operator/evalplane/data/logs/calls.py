@@ -58,7 +58,9 @@ def call_of(row: Row, number: int) -> Call:
     given = [row[name] for name in RESPONSE_COLUMNS if name in row]
     said = next((each for each in given if each not in (None, "")), None)
     body = _body(said)
-    if (reply := _reply(body)) is not None:
+    if failure := _failure(body):
+        columns["error"] = error_in(row) or failure
+    elif (reply := _reply(body)) is not None:
         messages += chat_messages(reply)
         call.response_id = str(body.get("id") or "")
         columns["finish_reason"] = _finish_reason(body)
@@ -113,6 +115,16 @@ def _reply(body: Row) -> list[Any] | None:
             return [body]
         case {"output": list() as items, "object": "response"} | {"output": [{"type": _}, *_] as items}:
             return list(items)
+    return None
+
+
+def _failure(body: Row) -> str | None:
+    """An error in the services' own form, which CSV holds as text. Part of an answer may have come with it."""
+    match body:
+        case {"error": {"message": _}}:
+            return error_in(body)
+        case {"object": "response", "status": "failed" | "cancelled" | "in_progress" | "queued" as status}:
+            return f"the response is {status}"
     return None
 
 
