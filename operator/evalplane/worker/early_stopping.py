@@ -69,9 +69,13 @@ class EarlyStopper:
                 else:
                     self._early_pass = EarlyPass(gate, self._watches, tally, about, base)
 
+    @property
+    def may_stop(self) -> bool:
+        return bool(self._watches)
+
     def samples(self, evaluation: Evaluation, model: Model) -> Iterator[Sample]:
         """Every sample, or those up to the one with which a rule has surely failed, or all are surely met."""
-        if not self._watches:
+        if not self.may_stop:
             yield from samples_of(evaluation, model)
             return
         # Recorded answers cost nothing, and may be matched by their order.

@@ -97,6 +97,7 @@ def _measure(
     comparable = base if base and base.result.version == tally.version else None
     stopper = EarlyStopper(plan, benchmark, about, comparable, tally)
     session.warn(stopper.warnings)
+    session.may_stop_early = stopper.may_stop
     production = ProductionChecks(plan, session)
     prioritize_io_thread()
 

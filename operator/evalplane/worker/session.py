@@ -51,6 +51,8 @@ class WorkerSession:
         """A check to pass before the model is asked. A run whose answers are all stored does without it."""
         self.answered: set[tuple[str, int]] = set()
         """The samples, with their repeats, that have had a reply. Replies run ahead of scoring."""
+        self.may_stop_early = False
+        """Scoring then never gives way to the network, since each answer that it lags by may be one too many."""
         self._first_answers: FirstAnswers | None = None
         self._link = link
         self._benchmark = benchmark
@@ -148,7 +150,8 @@ class WorkerSession:
         asking.add_done_callback(lambda _: arrivals.put(None))
         while (replies := arrivals.get()) is not None:
             for reply in replies:
-                self._headroom.give_way(hurry)
+                if not self.may_stop_early:
+                    self._headroom.give_way(hurry)
                 yield reply
         asking.result()
 

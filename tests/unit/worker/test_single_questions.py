@@ -130,6 +130,18 @@ def test_a_hold_keeps_the_model_between_turns_and_starts_none(held, cached, stag
     session._loop.call_soon_threadsafe(session._loop.stop)
 
 
+@pytest.mark.parametrize(("may_stop_early", "pauses"), [(False, 3), (True, 0)])
+def test_scoring_gives_way_to_the_network_unless_a_gate_waits_for_it(may_stop_early, pauses):
+    session, questions, paused = WorkerSession(Backend(), "sums", lambda: None), list(map(question, range(3))), []
+
+    async def answer_all(_questions, emit, _last):
+        emit([(index, Answer(text="new")) for index in range(3)])
+
+    session._ask, session._headroom.give_way, session.may_stop_early = answer_all, paused.append, may_stop_early
+    assert (len(list(session.ask(questions))), len(paused)) == (3, pauses)
+    session._loop.call_soon_threadsafe(session._loop.stop)
+
+
 def test_a_question_that_is_asked_again_after_a_timeout_still_wants_the_model():
     backend = Backend()
     session = WorkerSession(backend, "sums", lambda: None)
