@@ -34,6 +34,14 @@ metrics:
     i18n:
       zh:
         label: 准确率（实测题）
+  - key: accuracy_strict
+    name: accuracy_strict
+    label: Accuracy, where no reply is no refusal
+    direction: higher
+    ratio: true
+    i18n:
+      zh:
+        label: 准确率（空回答或截断不算拒绝调用）
 
 i18n:
   zh:

@@ -63,6 +63,12 @@ def replay(turns, messages):
     return {"tool_calls": as_calls(step["tool_calls"]), "finish_reason": "tool_calls"} if "tool_calls" in step else step
 
 
+def cut_off(rows):
+    """How many passed a problem that wants no call with their reasoning still open."""
+    said = (row.get("content") or "" for row in rows if "irrelevance" in row["id"] and not row["error_type"])
+    return sum("<think>" in text and "</think>" not in text for text in said)
+
+
 def categories_of(command, name):
     samples = [sample for sample in command.json("samples", name) if "error" not in sample]
     return samples, Counter(sample["category"] for sample in samples if sample["scores"]["accuracy"])
@@ -92,7 +98,9 @@ def test_qwen3_gets_the_authors_verdict_on_every_problem(command, tmp_path):
         "live_relevance": 12,
     }
     assert (result["samples"], result["errors"]) == (3639, 2)
-    assert [metric["value"] for metric in result["metrics"]] == pytest.approx([3010 / 3639, 0.888125, 1088 / 1351])
+    *published, strict = (metric["value"] for metric in result["metrics"])
+    assert published == pytest.approx([3010 / 3639, 0.888125, 1088 / 1351])
+    assert strict == pytest.approx((3010 - cut_off(rows)) / 3639)
 
 
 @pytest.mark.slow
@@ -117,7 +125,8 @@ def test_recorded_calls_get_the_authors_verdicts_in_each_language(place, tmp_pat
     )
 
     assert {s.id: s.failure for s in samples} == {f"single_turn/{row['id']}": row["error_type"] for row in rows}
-    assert scores == {"accuracy": (63 + 35 + 13 + 12 + 200) / len(rows)}
+    right = 63 + 35 + 13 + 12 + 200
+    assert scores == {"accuracy": right / len(rows), "accuracy_strict": (right - cut_off(rows)) / len(rows)}
     assert evaluation.description.skipped.keys() == {"live", "non_live"}
 
 
@@ -146,6 +155,21 @@ def test_tools_are_offered_as_json_schema_and_only_a_real_call_counts(place, rep
     assert tool["description"].endswith("Note that the provided function is in Python 3 syntax.")
     assert model.requests[1].prompt[0] == {"role": "system", "content": "Hi"}
     assert (samples[1].failure, samples[1].scores["accuracy"]) == (failure, failure is None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "strict"),
+    [
+        (Answer(text="No tool fits."), 1),
+        (Answer(text=" "), 0),
+        (Answer(text="<think>Hm.</think>"), 0),
+        (Answer(text='<tool_call>{"name', finish_reason="length"), 0),
+        (calling("f", "{"), 0),
+    ],
+)
+def test_only_a_finished_reply_strictly_declines_to_call(place, reply, strict):
+    _, scores = run(load(place("single_turn", "irrelevance", limit=1)), FunctionModel(lambda _: reply))
+    assert scores == {"accuracy": 1, "accuracy_strict": strict}
 
 
 def test_no_reply_is_not_taken_for_a_refusal_to_call(place):

@@ -18,7 +18,7 @@ from evalplane.runners.contract import Model, Score, Workspace
 from evalplane.runners.judge.traces import TracedCall, tool_calls
 from evalplane.scoring.intervals import mean_interval
 
-NON_LIVE, LIVE = "non_live", "live"
+NON_LIVE, LIVE, STRICT = "non_live", "live", "accuracy_strict"
 _NON_LIVE_WEIGHTS = {
     **dict.fromkeys(("simple_python", "simple_java", "simple_javascript"), 1 / 12),
     **dict.fromkeys(("multiple", "parallel", "parallel_multiple"), 1 / 4),
@@ -37,10 +37,11 @@ class SingleTurn:
         self._selection = Selection(workspace, _CATEGORIES)
         self._values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         """By category and problem."""
+        self._strict: list[float] = []
         self._skipped = _lacking({problem.category for problem in self._selection.problems})
         self.description = replace(
             self._selection.description,
-            metric_keys=[ACCURACY, *_PARTS],
+            metric_keys=[ACCURACY, *_PARTS, STRICT],
             skipped=self._skipped,
             takes_rounds=True,
         )
@@ -52,6 +53,7 @@ class SingleTurn:
             sample = _sample(problem, question, reply)
             if sample.scores:
                 self._values[problem.category][problem.id].append(sample.scores[ACCURACY])
+                self._strict.append(sample.scores[STRICT])
                 if problem.category in _LIVE and LIVE not in self._skipped:
                     sample.scores[LIVE] = sample.scores[ACCURACY]
             yield sample
@@ -63,7 +65,7 @@ class SingleTurn:
             scores[LIVE] = Score(self._mean(_LIVE))
         if NON_LIVE not in self._skipped:
             scores[NON_LIVE] = self._non_live()
-        return scores
+        return scores | {STRICT: Score(fmean(self._strict))}
 
     def _mean(self, categories: Sequence[str]) -> float:
         return fmean(value for name in categories for repeats in self._values[name].values() for value in repeats)
@@ -112,7 +114,9 @@ def _sample(problem: BfclProblem, question: Question, reply: Reply) -> Sample:
     sample.extracted = {"calls": json.dumps(decoded, ensure_ascii=False) if calls else ""}
     failure = _failure(problem, calls)
     sample.failure, sample.log = failure or (None, None)
-    sample.scores = {ACCURACY: float(failure is None)}
+    # The authors take any reply with no readable call for a decision to make none.
+    by_default = "irrelevance" in problem.category and bool(calls or sample.truncated or sample.unanswered)
+    sample.scores = {ACCURACY: float(failure is None), STRICT: float(failure is None and not by_default)}
     return sample
 
 
