@@ -128,6 +128,8 @@ def benchmark_name(text: str, given: ManifestSet) -> str:
         return add_task_file(text, given)
     if is_task(text):
         return text
+    if text.endswith(".py") and path.is_file():
+        raise InputError(f"{text}: write inspect:{text} for an Inspect task, or name it with --tools or --score.")
     if text.endswith((".yaml", ".yml")):
         raise InputError(f"{text}: give a manifest with -f, or a pack by its folder.")
     if _looks_like_path(text) or ("/" in text and path.exists()):

@@ -1,5 +1,6 @@
 """From a file of rows, a DataFrame or a list, and the flags that say how to score them, to a Benchmark."""
 
+import base64
 import json
 import logging
 import math
@@ -10,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from evalplane.api.base import API_VERSION, digest, user_path
-from evalplane.api.benchmark import MAX_FILE_BYTES, Benchmark
-from evalplane.api.documents import dump_yaml, read_yaml, validate
+from evalplane.api.benchmark import FILE_PATTERN, MAX_FILE_BYTES, MAX_FILES, Benchmark
+from evalplane.api.documents import dump_yaml, read_bytes, read_yaml, validate
 from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.grid import slug
 from evalplane.api.manifests import ManifestSet
@@ -25,7 +26,7 @@ from evalplane.data.logs.conversations import LOG_COLUMNS, conversations, has_fa
 from evalplane.data.rows import OTHER_WORKBOOKS, SUFFIXES, read_table
 from evalplane.data.table import Row, RowTable, bad_data, plain
 from evalplane.planning.rubrics import OWN_FILE
-from evalplane.runners.judge.row_images import IMAGE_COLUMNS, holds_images
+from evalplane.runners.judge.row_images import IMAGE_COLUMNS, holds_images, image_files
 from evalplane.runners.judge.templates import PromptTemplate
 from evalplane.sdk.score_flags import OwnMetrics
 from evalplane.sdk.texts import read_text
@@ -64,6 +65,8 @@ class FileOptions:
     templates: Sequence[str] | None = ()
     """None where the run may take one from elsewhere."""
     tools: Any = ()
+    travels: bool = False
+    """Whether the Benchmark is saved or sent to a cluster."""
 
 
 def is_data(benchmark: object) -> bool:
@@ -87,6 +90,7 @@ def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> s
         source, files = _kept(table.rows)
     rows = conversations(table)
     spec = _spec(rows, name, options, given, files, is_log=rows is not table)
+    spec |= _images_to_carry(rows, path.parent, spec) if options.travels else {}
     return _add(name, spec | {"data": {field: value for field, value in source.items() if value}}, path, given)
 
 
@@ -95,7 +99,26 @@ def add_log_benchmark(path: Path, options: FileOptions, given: ManifestSet, *, a
     table, name = _read(str(path), options), _name_of(path)
     rows = table if as_it_is else conversations(table, is_log=not options.input)
     spec = _spec(rows, name, options, given, {}, is_log=rows is not table, are_answers=True)
+    spec |= _images_to_carry(rows, path.parent, spec) if options.travels else {}
     return _add(name, spec, path, given), len(rows.rows), sum(map(has_failed, rows.rows))
+
+
+def _images_to_carry(table: RowTable, folder: Path, spec: Mapping[str, Any]) -> dict[str, Any]:
+    """The field for the image files that the rows name on this machine."""
+    images = image_files(table, (folder, Path()))
+    if outside := next((name for name in images if not re.match(FILE_PATTERN, name)), None):
+        problem = f"its image {outside!r} cannot travel with it. Write a path below its folder, with no hidden part."
+        raise bad_data(table.origin, problem)
+    room = (MAX_FILE_BYTES - sum(map(len, spec.get("files", {}).values()))) * 3 // 4 - 2 * len(images)
+    if (size := sum(path.stat().st_size for path in images.values())) > room or len(images) > MAX_FILES:
+        raise bad_data(
+            table.origin,
+            f"it names {len(images):,} image files of {size:,} bytes, and --save and --cluster carry at most "
+            f"{MAX_FILES} of {room:,} in all. Put the images in the rows, as data: URLs or in Parquet, or put their "
+            "folder on a volume, and name the rows there with a pack's data.pvc.",
+        )
+    encoded = {name: base64.b64encode(read_bytes(path, room)).decode() for name, path in images.items()}
+    return {"binaryFiles": encoded} if encoded else {}
 
 
 def _read(file: str, options: FileOptions) -> RowTable:

@@ -150,6 +150,7 @@ def _with_benchmarks(
         own.sheet,
         templates or (None if inherits else ()),
         own.tools,
+        travels=bool(arguments.cluster or own.save),
     )
     if log:
         arguments = _with_log(arguments, log, options, given)

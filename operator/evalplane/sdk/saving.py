@@ -1,5 +1,6 @@
 """`--save`: the pack and the manifest that do what a command did."""
 
+import base64
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -78,12 +79,14 @@ def _make_relative(model: Document, folder: Path) -> None:
 def _pack(benchmark: Benchmark, folder: Path) -> Iterator[tuple[Path, bytes]]:
     """Rows that are too many for a pack lie beside it."""
     name, spec = benchmark.metadata.name, benchmark.spec
-    fields = spec.model_dump(mode="json", by_alias=False, exclude_unset=True, exclude={"files"})
+    fields = spec.model_dump(mode="json", by_alias=False, exclude_unset=True, exclude={"files", "binary_files"})
     files = {file: text.encode() for file, text in (spec.files or {}).items()}
+    size = sum(map(len, [*files.values(), *(spec.binary_files or {}).values()]))
+    files |= {file: base64.b64decode(text) for file, text in (spec.binary_files or {}).items()}
     if spec.data and spec.data.path and spec.data.path not in files:
         source = Path(spec.data.path)
         content = read_bytes(source, MAX_BYTES)
-        fits = len(content) * 4 / 3 + sum(map(len, files.values())) < MAX_FILE_BYTES  # as base64
+        fits = len(content) * 4 / 3 + size < MAX_FILE_BYTES  # as base64
         fields["data"]["path"] = f"rows{source.suffix}" if fits else f"../{name}-rows/rows{source.suffix}"
         files[fields["data"]["path"]] = content
     files["benchmark.yaml"] = dump_yaml({"name": name} | fields).encode()

@@ -21,6 +21,7 @@ from evalplane.runners.registry import load_evaluation
 from evalplane.runners.result_builder import ResultBuilder
 from evalplane.runners.workspace import make_workspace
 from evalplane.sdk.functions import reference_to
+from tests.support.agents import PNG
 from tests.support.workbooks import write_workbook
 
 URL = "http://127.0.0.1:9/v1"
@@ -210,6 +211,41 @@ def test_a_saved_grid_is_a_suite_that_plans_the_same_runs():
     Path("out/support/rules.py").write_text("LONGEST = 10\n")
     with pytest.raises(InputError, match=r"rules\.py is there already, and differs"):
         planned(**keywords, rubric="Is kind", judge="large", save="out")
+
+
+def test_the_images_that_rows_name_are_saved_with_them():
+    Path("set/shots").mkdir(parents=True)
+    for name in ("a", "b", "unused"):
+        Path(f"set/shots/{name}.png").write_bytes(PNG + name.encode())
+    content = [{"type": "image_url", "image_url": {"url": "shots/b.png"}}]
+    rows = [{"question": "?", "image": ".\\shots\\a.png"}, {"messages": [{"role": "user", "content": content}]}]
+    Path("set/shots.jsonl").write_text("\n".join(json.dumps(row | {"expected": "1"}) for row in rows))
+    here = version(planned("set/shots.jsonl")[0])
+
+    planned("set/shots.jsonl", save="out")
+    Path("set").rename("gone")
+
+    assert sorted(path.name for path in Path("out").rglob("*.png")) == ["a.png", "b.png"]
+    assert version(planned((), file="out")[0]) == here
+
+
+@pytest.mark.parametrize(
+    ("place", "size", "message"),
+    [("a.png", 700_000, "1 image files of 700,000 bytes.*Parquet"), ("../a.png", 100, "'../a.png' cannot travel")],
+)
+def test_images_that_cannot_travel_are_refused(place, size, message):
+    Path("set").mkdir()
+    Path("set", place).write_bytes(PNG.ljust(size))
+    Path("set/shots.csv").write_text(f"question,image,expected\nWhat?,{place},1\n")
+    assert planned("set/shots.csv")
+    with pytest.raises(InputError, match=message):
+        planned("set/shots.csv", save="out")
+
+
+def test_a_python_file_in_a_benchmarks_place_is_told_how_to_run():
+    Path("my_task.py").touch()
+    with pytest.raises(InputError, match=r"write inspect:my_task\.py"):
+        planned("my_task.py")
 
 
 def test_a_suites_grid_wins_over_its_template_and_gives_each_run_a_label():

@@ -1,6 +1,7 @@
 """The images of rows. An item names each by its hash, so that its bytes are part of the benchmark's version."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from evalplane.api.base import user_path
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.images import STORED, Image, check_size, image_urls, url_of, with_urls
 from evalplane.data.cells import as_json, structured
-from evalplane.data.table import RowTable
+from evalplane.data.table import RowTable, plain
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".avif", ".svg")
 IMAGE_COLUMNS = ("images", "image", "image_url", "image_path")
@@ -66,15 +67,40 @@ class RowImages:
     def _read(self, place: str) -> Image:
         if place.startswith("data:"):
             return Image.from_url(place)
-        written = place.removeprefix("file://")
-        paths = (folder / user_path(each) for folder in self._folders for each in (written, written.replace("\\", "/")))
         try:
-            if not (path := next(filter(Path.is_file, paths), None)):
+            if not (path := _file(place, self._folders)):
                 raise ValueError("there is no such file. Write its path from the folder of the rows, or a data: URL")
             check_size(path.stat().st_size)
             return Image.of(path.read_bytes())
         except (OSError, ValueError) as error:
             raise ValueError(f"{place!r:.120}: {error.strerror if isinstance(error, OSError) else error}") from None
+
+
+def image_files(table: RowTable, folders: Sequence[Path]) -> dict[str, Path]:
+    """The files that the rows name and these folders hold, by their paths as written, with `/` between the parts."""
+    files = {}
+    for place in dict.fromkeys(_all_places(table)):
+        with suppress(OSError, ValueError):  # The runner names the row.
+            if not place.startswith(("data:", *_REMOTE)) and (path := _file(place, folders)):
+                files[user_path(place.removeprefix("file://").replace("\\", "/")).as_posix()] = path
+    return files
+
+
+def _all_places(table: RowTable) -> Iterator[str]:
+    for column in table.columns():
+        are_images = plain(column) in IMAGE_COLUMNS and holds_images(table, column)
+        for row in table.rows if are_images or plain(column) in ("messages", "trace") else ():
+            with suppress(ValueError):
+                if are_images:
+                    yield from _places(as_json(row.get(column)))
+                elif isinstance(messages := structured(as_json(row.get(column))), list):
+                    yield from image_urls([each for each in messages if isinstance(each, dict)])
+
+
+def _file(place: str, folders: Sequence[Path]) -> Path | None:
+    written = place.removeprefix("file://")
+    paths = (folder / user_path(each) for folder in folders for each in (written, written.replace("\\", "/")))
+    return next(filter(Path.is_file, paths), None)
 
 
 def _places(cell: Any) -> list[str]:
