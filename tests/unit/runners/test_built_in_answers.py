@@ -2,7 +2,9 @@
 
 import base64
 import csv
+import io
 import json
+import random
 import shutil
 from collections import Counter
 
@@ -10,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from evalplane.api.errors import InputError
+from evalplane.api.images import Image, image_urls
 from evalplane.api.packs import built_in_packs, load_pack
 from evalplane.data import upstream
 from evalplane.runners.registry import load_evaluation
@@ -82,6 +85,23 @@ def test_mmlu_pro_asks_in_one_message_after_five_examples_of_the_subject(tmp_pat
     assert user.count("\nAnswer: Let's think step by step.") == 6
     assert user.endswith("I. Unsafe practices, Distress, Fear, Serious\nAnswer: Let's think step by step.")
     assert (len(samples), sample.category, sample.scores) == (14, "business", {"accuracy,letter": 1})
+
+
+def test_mmmu_scales_down_an_image_over_the_limit(tmp_path):
+    import PIL.Image
+
+    noise = PIL.Image.frombytes("RGB", (2000, 1800), random.Random(0).randbytes(2000 * 1800 * 3))
+    noise.save(large := io.BytesIO(), "PNG", compress_level=0)
+    for index, file in enumerate(upstream.MMMU):
+        row = {"id": f"validation_Art_{index}", "question": "What?", "options": "['a', 'b']", "answer": "A"}
+        row |= {} if index else {"image_1": {"bytes": large.getvalue()}}
+        (path := tmp_path / "mmmu" / file.file).parent.mkdir(parents=True)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), path)
+
+    samples, _ = run(built_in("mmmu", tmp_path, tmp_path), model := FunctionModel(lambda _: "(A)"))
+
+    (url,) = (url for request in model.requests for url in image_urls(request.prompt))
+    assert (len(samples), PIL.Image.open(io.BytesIO(Image.from_url(url).content)).size) == (30, (1000, 900))
 
 
 @pytest.mark.data

@@ -1,6 +1,7 @@
 """MMMU's validation set, scored by lm-eval's copy of the authors' parser, but without their guess."""
 
 import ast
+import io
 import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,11 +9,12 @@ from string import ascii_uppercase
 from types import SimpleNamespace
 from typing import Any
 
+import PIL.Image
 from lm_eval.tasks.mmmu import utils as authors
 
 from evalplane.api.answers import Prompt
 from evalplane.api.errors import InputError
-from evalplane.api.images import Image
+from evalplane.api.images import MAX_IMAGE_BYTES, Image
 from evalplane.api.samples import NO_MATCH
 from evalplane.data.cells import structured
 from evalplane.data.sources import read_source
@@ -40,12 +42,21 @@ def reader(workspace: Workspace) -> Callable[[str, str], list[Row]]:
 def _doc(row: Row) -> Row:
     try:
         files = {f"<image {n}>": cell["bytes"] for n in range(1, 8) if (cell := row.get(f"image_{n}"))}
-        images = {mark: Image.of(content).part for mark, content in files.items()}
-    except ValueError as error:
+        images = {mark: Image.of(_within_the_limit(content)).part for mark, content in files.items()}
+    except (OSError, ValueError) as error:
         raise bad_data(f"mmmu, {row['id']}", f"an image cannot be sent: {error}.") from None
     # The hub has a list as its text.
     answer = ast.literal_eval(row["answer"]) if row["answer"].startswith("['") else row["answer"]
     return _known(row["id"], ast.literal_eval(row["options"]), answer) | {"question": row["question"], "images": images}
+
+
+def _within_the_limit(content: bytes) -> bytes:
+    """The data is pinned, so nobody else could scale an image down."""
+    while len(content) > MAX_IMAGE_BYTES:
+        picture = PIL.Image.open(io.BytesIO(content))
+        picture.convert("RGBA" if picture.has_transparency_data else "RGB").reduce(2).save(file := io.BytesIO(), "PNG")
+        content = file.getvalue()
+    return content
 
 
 def _known(key: str, options: Iterable[str], answer: str | list[str]) -> Row:
