@@ -5,6 +5,7 @@ import json
 import lzma
 
 import pytest
+from aiohttp import web
 
 from evalplane.testing import ScriptedServer
 from tests.support import needs
@@ -71,9 +72,13 @@ def test_no_text_of_gpqa_leaves_the_store(evalplane):
         evalplane("export", "old", "--file", "old.json")
         server.answer = lambda *_: "Zebra, who knows?"
         new = evalplane(*flags, "--name", "new", "--baseline", "old.json", "--summary", "s.md", "--junit", "j.xml")
-    evalplane("report", "old", "new", "--html", "r.html")
+        server.answer = lambda prompt, _: web.json_response({"error": f"Cannot read {prompt[-80:]}"}, status=400)
+        refused = evalplane(*flags, "--name", "refused", "--summary", "f.md", "-o", "json", status=3)
+    evalplane("report", "old", "new", "refused", "--html", "r.html")
 
-    shared = {name: (evalplane.folder / name).read_text() for name in ("old.json", "s.md", "j.xml", "r.html")}
+    shared = {name: (evalplane.folder / name).read_text() for name in ("old.json", "s.md", "f.md", "j.xml", "r.html")}
+    shared |= {"refused": refused.stdout + refused.stderr}
+    assert "RequestFailed" in shared["refused"] and "Zebra" in evalplane("logs", "refused").stdout
     shared |= {"run": new.stdout + new.stderr, "samples": evalplane("samples", "new", "-o", "jsonl").stdout}
     assert [name for name, text in shared.items() if "zebra" in text.lower()] == []
     assert "8 got worse" in shared["s.md"] and "unparsed" in shared["s.md"]

@@ -37,6 +37,12 @@ from evalplane.worker.session import WorkerSession
 
 log = logging.getLogger(__name__)
 
+_MAY_QUOTE = {
+    *(Reason.REQUEST_FAILED, Reason.CONTEXT_TOO_SMALL, Reason.ENDPOINT_UNREACHABLE, Reason.LOGPROBS_UNSUPPORTED),
+    *(Reason.UNAUTHORIZED, Reason.JUDGE_FAILED, Reason.VERDICT_UNREADABLE, Reason.HARNESS_FAILED),
+    *(Reason.INVALID_DATA, Reason.ANSWER_MISSING),
+}
+
 
 def evaluate(session: WorkerSession, plan: Plan, name: str, scratch: Path) -> Outcome:
     try:
@@ -54,7 +60,21 @@ def evaluate(session: WorkerSession, plan: Plan, name: str, scratch: Path) -> Ou
     except Exception as error:
         log.exception("The harness failed.")
         failure = Failure.of(Fault(Reason.HARNESS_FAILED, f"The harness raised {type(error).__name__}: {error}"))
+    if failure.reason in _MAY_QUOTE and any(
+        each.name == name and each.spec.is_confidential for each in plan.benchmarks
+    ):
+        failure = _without_quotations(failure)
     return Outcome(attempt=session.attempt, failure=failure)
+
+
+def _without_quotations(failure: Failure) -> Failure:
+    """A status is shared. In a message, the words of a server, a judge, a harness or a row come after a colon."""
+    ours, _, rest = failure.message.partition(": ")
+    if not rest:
+        return failure
+    log.error("%s", failure.message)
+    message = f"{ours}: the rest may quote this confidential benchmark. Read it with `evalplane logs RUN`."
+    return failure.model_copy(update={"message": message})
 
 
 def _measure(
