@@ -81,7 +81,7 @@ def failure_of(plan: Plan, state: RunState) -> Failure | None:
     for name, outcome in state.outcomes.items():
         failure = outcome.failure
         if failure and (failure.bad_input or failure.reason in _SHARED_TROUBLE or plan.race or not stages(plan, state)):
-            return failure.model_copy(update={"message": f"{name}: {failure.message}"})
+            return failure.model_copy(update={"message": f"{name}: {failure.message.removeprefix(f'{name}: ')}"})
     return None
 
 

@@ -14,6 +14,7 @@ from evalplane.api.judge import SkippedMetric
 from evalplane.api.model import ModelSpec, Prices
 from evalplane.api.samples import Sample, SampleError, Slice
 from evalplane.api.status import BenchmarkResult, MetricResult
+from evalplane.data.table import bad_data
 from evalplane.runners.contract import Description, Score
 from evalplane.scoring import usage
 from evalplane.scoring.intervals import FEWEST_TO_BOOTSTRAP, interval_of, is_binary, wilson
@@ -28,6 +29,18 @@ _LIMITS = {
     "turns": "the limit of turns (agent.maxTurns)",
     "tool_results": "the first call of a tool, since the row has no tool_results and there are no --tools",
 }
+
+
+def too_many_errors(origin: str, errors: int, total: int) -> InputError:
+    """For another tool's report."""
+    problem = f"{errors} samples ended in an error, more than maxErrorRate allows."
+    return bad_data(origin, problem + _advice(errors, total))
+
+
+def _advice(errors: int, total: int) -> str:
+    """The advice after too many. There is none where nothing would be left to score."""
+    percent = -(-100 * errors // total)
+    return f" To score the others, allow more, as with --set maxErrorRate={percent / 100:g}." if percent < 100 else ""
 
 
 class ResultBuilder:
@@ -177,7 +190,7 @@ class ResultBuilder:
                 Reason(error.reason),
                 f"The sample {sample} ended in an error: {error.message.rstrip('.')}. "
                 f"maxErrorRate {self._max_error_rate:g} allows {self._allowed_errors} errors "
-                f"in {self._description.total} samples.",
+                f"in {self._description.total} samples.{_advice(self._counts['errors'], self._description.total)}",
             )
 
     def _check_keys(self, known: Collection[str]) -> None:

@@ -58,7 +58,7 @@ def test_an_errored_repeat_is_not_a_failed_try():
 
 def test_errors_are_allowed_up_to_the_rate_exactly():
     assert filled([[None]] * 29 + [[1]] * 71, max_error_rate=0.29).result({"right": Score(1)}).errors == 29
-    with pytest.raises(Fault, match=r"HTTP 500.*allows 29 errors in 100"):
+    with pytest.raises(Fault, match=r"HTTP 500.*allows 29 errors in 100.*--set maxErrorRate=0\.3\.$"):
         filled([[None]] * 30 + [[1]] * 70, max_error_rate=0.29)
 
 

@@ -22,7 +22,7 @@ from evalplane.results.importers.reports import HarnessReport, ReportedMetric, R
 from evalplane.results.importers.totals import from_report
 from evalplane.runners.contract import Description, Score
 from evalplane.runners.inspect.keys import MEANS, SPREADS, keys_by_content, metric_key
-from evalplane.runners.result_builder import ResultBuilder
+from evalplane.runners.result_builder import ResultBuilder, too_many_errors
 
 MAX_MEMBER_BYTES = 2**30
 _ZSTANDARD = 93
@@ -71,7 +71,7 @@ def from_log(
         raise bad_data(origin, f"it is no whole log of Inspect ({type(error).__name__}: {error}).") from None
     if not samples:
         if total - completed > max_error_rate * total:
-            raise bad_data(origin, f"{total - completed} samples ended in an error, more than maxErrorRate allows.")
+            raise too_many_errors(origin, total - completed, total)
         size = completed if (config.get("epochs") or 1) == 1 else 0
         reported = {key: ReportedMetric(each.value, size, each.stderr) for key, each in figures.items()}
         tasks = [ReportedTask(task, reported, completed, settings=settings)]

@@ -19,6 +19,7 @@ from evalplane.results.importers import inspect_logs, rows, totals
 from evalplane.results.importers.metrics import COLUMNS, check_first, chosen_columns
 from evalplane.results.importers.reports import HarnessReport, has_no_author, other_harness, read_report
 from evalplane.results.importers.values import FileLayout
+from evalplane.runners.result_builder import too_many_errors
 from evalplane.scoring.sample_stats import sample_stats
 from evalplane.scoring.score_table import ScoreTable
 
@@ -57,7 +58,7 @@ def read_scores(
     elif report := _report(table, harness):
         result, slices = totals.from_report(report, benchmark, table.origin, harness, tasks, layout.metrics)
         if report.errors > max_error_rate * (result.samples + report.errors):
-            raise bad_data(table.origin, f"{report.errors} samples ended in an error, more than maxErrorRate allows.")
+            raise too_many_errors(table.origin, report.errors, result.samples + report.errors)
     elif tasks:
         raise bad_data(table.origin, "--task picks from a harness's result file, and this is none.")
     elif numbers := _numbers(table, path, layout.encoding):
