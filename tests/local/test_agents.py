@@ -109,6 +109,15 @@ def test_a_second_model_plays_the_user_and_the_judge_sees_the_whole_trace(evalpl
 
 
 @pytest.mark.slow
+def test_a_user_that_only_reasons_has_not_ended_the_conversation(evalplane):
+    rows = [{"prompt": "Hello.", "simulated_user": "Be brief.", "tools": TOOLS, "expected_tool_calls": []}]
+    with ScriptedServer(as_clerk) as server, ScriptedServer(lambda *_: "<think>What now?</think>") as user:
+        command = ["run", write_rows(evalplane.folder / "chats.jsonl", rows), *flags(server)]
+        status = evalplane.json(*command, "--judge", "second", "--judge-endpoint", user.url, status=3)["status"]
+    assert "The simulated user gave no message" in status["failure"]["message"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("dead", ["model", "user"])
 def test_a_dead_server_is_never_a_score(evalplane, dead):
     rows = [{"prompt": "Hello.", "simulated_user": "Be brief.", "tools": TOOLS, "expected_tool_calls": []}]

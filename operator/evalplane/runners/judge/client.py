@@ -13,6 +13,7 @@ from evalplane.api.answers import Answer, Generate, Question, Reply, Unanswered
 from evalplane.api.base import digest
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.judge import Budget, JudgeSpec, JudgeUsage
+from evalplane.api.reasoning import without_reasoning
 from evalplane.models.judge.budget import BudgetLimiter
 from evalplane.models.judge.calls import ProviderCaller
 from evalplane.models.judge.context import JudgeContext, VerdictCache
@@ -186,7 +187,7 @@ class JudgeClient:
         reply = await self._caller.call(prompt, request.response_schema)
         if reply.truncated:
             raise JudgeError("The judge's reply was cut off at the token limit (judge.maxTokens).")
-        if not (reply.text.strip() or reply.tool_calls):
+        if not (without_reasoning(reply.text).strip() or reply.tool_calls):
             raise JudgeError("The judge's reply was empty.")
         return Answer(
             text=reply.text,
