@@ -210,6 +210,20 @@ def test_the_judge_plays_a_role_or_a_hosted_model_and_the_model_never_does(loade
     assert evaluation.description.definition != loaded(f"SUMS[:1], scorer={grader}").description.definition
 
 
+def test_the_judges_answer_is_never_the_models_score(loaded):
+    before = """
+    @solver
+    def hosted():
+        async def solve(state, generate):
+            state.output = await get_model("openai/gpt-4o").generate(state.input_text)
+            return state
+        return solve
+    """
+    evaluation = loaded("SUMS[:1], solver=hosted(), scorer=match()", before, judge=Scripted(adds))
+    (sample,) = samples_of(evaluation, Scripted(adds))
+    assert not sample.scores and "Only the judge was asked" in sample.error.message
+
+
 def test_the_model_plays_a_role_that_is_given_to_it(loaded):
     evaluation = loaded("SUMS[:1], scorer=model_graded_qa()", extraArgs=["--model-role", "grader=model"])
     assert run(evaluation, lambda *_: "GRADE: C")[0].scores == {"accuracy": 1}

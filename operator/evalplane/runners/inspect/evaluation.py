@@ -163,7 +163,7 @@ class InspectEvaluation:
             "target": (logged.target if isinstance(logged.target, str) else "\n".join(logged.target)) or None,
             "limit_reached": limit,
         }
-        failure = transcript.failure or _failure(logged)
+        failure = transcript.failure or _failure(transcript)
         values = None if failure else self._tallies[task].add(transcript.id, transcript.repeat, logged)
         marks = list((logged.scores or {}).values())
         if values is None:
@@ -176,7 +176,8 @@ class InspectEvaluation:
         return Sample.of(replies, opening, **fields) if replies else Sample(**fields)
 
 
-def _failure(logged: Any) -> Unanswered | None:
+def _failure(transcript: Transcript) -> Unanswered | None:
+    logged = transcript.logged
     if logged.error:
         return Unanswered(Reason.HARNESS_FAILED, f"The task raised {logged.error.message[:1000]}")
     if logged.limit and logged.limit.type in ("time", "working"):
@@ -184,6 +185,12 @@ def _failure(logged: Any) -> Unanswered | None:
             Reason.HARNESS_FAILED,
             f"It reached the task's {logged.limit.type} limit, which also counts waiting for the server. "
             f"Raise --{logged.limit.type}-limit, or lower --max-samples, in extraArgs.",
+        )
+    if transcript.asked_judge and not transcript.answers:
+        return Unanswered(
+            Reason.JUDGE_FAILED,
+            "Only the judge was asked, so a score would say nothing about the model. Either its user stopped at once, "
+            "or the task's solver names a model of its own, where it should call get_model() with no name.",
         )
     return None
 

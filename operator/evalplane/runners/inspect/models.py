@@ -115,6 +115,7 @@ class Judge(_Routed):
 
     async def _ask(self, question: Question, transcript: Transcript) -> Reply:
         assert self._workspace.judge is not None
+        transcript.asked_judge = True
         return await self._workspace.judge.converse(question)
 
 

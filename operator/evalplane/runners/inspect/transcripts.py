@@ -28,6 +28,7 @@ class Transcript:
     """How often each request was made."""
     failure: Unanswered | None = None
     out_of_steps: bool = False
+    asked_judge: bool = False
     logged: Any = None
     """Inspect's own record, once the sample has ended."""
     _conversation: int = 0
