@@ -288,8 +288,9 @@ def make_plan(
     for index, ref in enumerate(spec.benchmarks):
         found = CatalogEntry(task_spec(ref.task), ref.task) if ref.task else catalogue.get(ref.name)
         if found is None and not spec.model.external:
+            near = [name for name in catalogue if name.startswith(f"{ref.name}-")] or catalogue
             raise InputError(
-                f"spec.benchmarks[{index}].name: there is no benchmark {ref.name!r}.{suggest(ref.name, catalogue, 16)}",
+                f"spec.benchmarks[{index}].name: there is no benchmark {ref.name!r}.{suggest(ref.name, near, 16)}",
                 Reason.BENCHMARK_NOT_FOUND,
             )
         found = found or CatalogEntry(BenchmarkSpec(runner=EXTERNAL, suites=[ref.name]), EXTERNAL)

@@ -86,6 +86,11 @@ def test_an_unknown_name_is_answered_with_the_nearest_tasks(tmp_path, name, task
         invoke("run", name, "-m", "m", "--endpoint", "http://localhost/v1", "--dry-run", "--store", tmp_path)
 
 
+def test_the_first_word_of_a_built_in_is_answered_with_it(tmp_path):
+    with pytest.raises(InputError, match=r"there is no benchmark 'gpqa'\. Choose from 'gpqa-diamond'\."):
+        invoke("run", "gpqa", "-m", "m", "--endpoint", "http://localhost/v1", "--dry-run", "--store", tmp_path)
+
+
 def test_every_member_of_a_collection_is_built_in():
     assert COLLECTIONS.keys() == {"@reasoning", "@agents", "@chat", "@code"}
     run, _ = composed(*COLLECTIONS)
