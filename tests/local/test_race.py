@@ -262,7 +262,7 @@ def test_a_harness_scores_a_raced_run_as_it_does_a_plain_one(pack, benchmark):
     settings = {"benchmarks": benchmark, "data_dir": needs.data(), "sample": 130}
     with ScriptedServer(gold=str(needs.data("gsm8k/test.jsonl"))) as server:
         raced = sweep(**settings, model=["one", "two"], endpoint=server.url, race=True, within=0)
-        assert len(server.log) == 2 * 130
+        assert len(server.log) == len(asked(server)) == sum(each.problems for each in raced.suite.status.race.entries)
         plain = run(**settings, model=raced.best.model, endpoint=server.url)
     assert plain.run.status.results[0].metrics == Client().get(raced.best.run).run.status.results[0].metrics
 

@@ -56,6 +56,8 @@ class Aggregator:
         """The keys that every task averages, and that no group weighs other than by size."""
         tasks = self.suites.tasks.values()
         keys = {f"{metric},{f.name}" for t in tasks for f in getattr(t, "_filters", ()) for metric in t.aggregation()}
+        if self.suites.checkers.code_eval:  # HumanEval lists a function, whose results are named only once it has run.
+            keys |= {key for key in self.wanted if key.startswith("pass@")}
         scopes = {key: (self.suites.roots, key) for key in sorted(keys)}
         scopes |= {key: ([node], base) for key, (node, base) in self.partial.items()}
         return [key for key, (nodes, base) in scopes.items() if all(_averages(node, base) for node in nodes)]
