@@ -195,6 +195,7 @@ def test_labels_are_given_by_keyboard_and_change_no_score(shelf, url, page, expe
     expect(page.locator(".labeller [aria-pressed=true]")).to_have_text("2curt")
 
 
+@pytest.mark.slow
 def test_another_site_cannot_write_a_label(shelf, url, page):
     class OtherSite(BaseHTTPRequestHandler):
         def do_GET(self):

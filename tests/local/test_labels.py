@@ -86,6 +86,7 @@ def test_only_the_server_says_who_labelled_and_only_json_from_its_own_origin_is_
         assert client.post(route, json=choice, headers={"Origin": url.rstrip("/")}).json()["by"] != "someone else"
 
 
+@pytest.mark.slow
 def test_a_judge_is_calibrated_against_a_runs_labels(shelf, evalplane):
     readable.fill(shelf)
     for number, given in enumerate(("rude", "polite", "polite", "curt")):
