@@ -1,7 +1,5 @@
 """What a person relies on when the matrix decides a release, in Chromium."""
 
-import base64
-import gzip
 import re
 from datetime import timedelta
 from unittest.mock import patch
@@ -15,7 +13,7 @@ from evalplane.api.status import Phase
 from evalplane.cli.matrix import report
 from evalplane.local import locks
 from evalplane.local.recorder import failed
-from tests.support.browser import accessibility_faults, served
+from tests.support.browser import accessibility_faults, served, text_of
 from tests.support.builders import NOON, a_run
 from tests.support.random_stores import STORES, compared, stocked
 from tests.support.showcase import Shelf, judged, marks
@@ -41,12 +39,6 @@ def cell(page, model, benchmark="a"):
 
 def names(page):
     return page.locator(".matrix .name .title")
-
-
-def text_of(file):
-    """With its compressed blocks unpacked."""
-    packed = re.findall(r'type="application/gzip"[^>]*>([^<]*)', text := file.read_text())
-    return text + "".join(gzip.decompress(base64.b64decode(each)).decode() for each in packed)
 
 
 def test_rows_show_verdicts_and_states(shelf, url, page, expect):
@@ -93,7 +85,9 @@ def test_a_link_keeps_its_runs_and_says_when_one_was_pruned(shelf, url, page, ex
     page.clock.fast_forward(30_000)
     expect(cell(page, "third")).to_have_text("20.0%▼−30.0")
     cell(page, "new").click()
-    page.locator(".problems button").nth(3).click()
+    page.locator("#samples").get_by_role("searchbox").fill('"3 ="')
+    expect(page.locator(".problems button")).to_have_count(10)
+    page.get_by_role("button", name="a/43").click()
     expect(page.locator(".pane h4")).to_have_text("a/43")
     address = page.url
 
@@ -103,6 +97,8 @@ def test_a_link_keeps_its_runs_and_says_when_one_was_pruned(shelf, url, page, ex
     page.goto(address)
     expect(page.locator("#change")).to_contain_text("▼−10.0Significantly worse")
     expect(page.locator(".pane h4")).to_have_text("a/43")
+    expect(page.locator("#samples").get_by_role("searchbox")).to_have_value('"3 ="')
+    expect(page.locator(".problems button")).to_have_count(10)
     expect(page.locator("#baseline option:checked")).to_have_text("base")
 
     shelf.store.objects.delete([f"ledger/team/{shelf.runs['base'].metadata.uid}.json"])
@@ -145,6 +141,16 @@ def test_a_report_holds_the_named_run_and_its_baseline_and_tells_nothing_else(sh
     report(file := tmp_path / "both.html", ["rag-a", "rag-later"], store=shelf.store.location)
     page.goto(file.as_uri())
     expect(cell(page, "rag (rag-later)")).to_have_text("20.0%▼−40.0")
+
+
+def test_a_reports_baseline_keeps_its_verdict_without_the_rules_that_tell_of_another_run(shelf, page, expect, tmp_path):
+    shelf.add("unreleased", {"a": marks(80)})
+    shelf.add("base", {"a": marks(79)}, baseline="unreleased", gate=GATE | {"onInconclusive": "warn"})
+    shelf.add("new", {"a": marks(70)}, baseline="base")
+    report(file := tmp_path / "report.html", ["new"], store=shelf.store.location)
+    page.goto(f"{file.as_uri()}#view=run&id=u1")
+    expect(page.locator("#verdict h2")).to_have_text("The gate could not decide on base, and is set to warn only.")
+    expect(page.locator("#board")).to_contain_text("Its rules are left out")
 
 
 def test_a_report_has_no_text_of_a_confidential_benchmark_from_a_run_or_its_baseline(shelf, tmp_path):

@@ -1,6 +1,9 @@
 """The machine's own Chromium, axe-core, and the page's server in a thread."""
 
 import asyncio
+import base64
+import gzip
+import re
 import threading
 from contextlib import contextmanager
 
@@ -44,6 +47,12 @@ def page_data(backend, route):
     """What the served page is told."""
     with served(backend) as url:
         return httpx.get(f"{url}api/{route}").raise_for_status().json()
+
+
+def text_of(file):
+    """A report, with its compressed blocks unpacked."""
+    packed = re.findall(r'type="application/gzip"[^>]*>([^<]*)', text := file.read_text())
+    return text + "".join(gzip.decompress(base64.b64decode(each)).decode() for each in packed)
 
 
 def accessibility_faults(page):

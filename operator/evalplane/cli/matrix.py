@@ -112,8 +112,9 @@ def report(
     from evalplane.web.page import report_page
 
     backend = open_backend(store, cluster, namespace)
-    index, uids, model = choose_contents(backend, names or (), baseline, everything=everything or not names)
-    write_file(file, report_page(index, uids, {"baseline": model, "language": lang}))
+    contents = choose_contents(backend, names or (), baseline, everything=everything or not names)
+    write_file(file, report_page(contents, lang))
+    index, uids = contents.results, contents.uids
     held = ", ".join(index.run(uid).metadata.name for uid in uids)
     held = f"the samples of {held}" if uids else "no samples. Name runs to add theirs"
     others = f"the scores of all {len(index.runs):,} runs, and " * (everything or not names)

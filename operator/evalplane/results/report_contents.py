@@ -1,25 +1,21 @@
-"""What a report may tell an outsider: some runs of a store, and no judge's address."""
+"""What a report may tell an outsider: some runs of a store, and no address of an endpoint or a judge."""
 
-import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
-from urllib.parse import urlsplit
 
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.slo import EvalSLO
-from evalplane.api.status import Phase
 from evalplane.api.suite import EvalSuite
+from evalplane.api.verdict import GateStatus
 from evalplane.planning.plan import RunKey
 from evalplane.results.confidential import SharedSource
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import baseline_uids
+from evalplane.results.overview.addresses import service_addresses, with_numbered_endpoints
 from evalplane.results.overview.source import OverviewSource
 from evalplane.results.reader import ResultsSource
-
-_ADDRESS = re.compile(r"https?://[^\s,)]+")
 
 
 class ReportContents(NamedTuple):
@@ -28,12 +24,14 @@ class ReportContents(NamedTuple):
     """The runs whose samples it holds."""
     baseline: str | None
     """The model that it opens with."""
+    withheld: set[str]
+    """Addresses, to be taken out wherever they stand."""
 
 
 def choose_contents(
     source: ResultsSource, names: Sequence[str], baseline: str | None, *, everything: bool
 ) -> ReportContents:
-    """The named runs and their baselines. Of two or more, the first is the baseline unless another is given."""
+    """The named runs and their baselines. Of two or more with scores, the first is the baseline unless another is given."""
     named = [source.get(name) for name in names]
     whole = ResultsIndex(source)
     stored = {RunKey.of(run).uid for run in whole.runs}
@@ -42,13 +40,17 @@ def choose_contents(
     if baseline is not None:
         bases = sorted(baseline_uids(whole.matrix, baseline))
     else:
-        bases = named_uids[:1] if len(set(named_uids)) > 1 else own_baselines
+        scored = [RunKey.of(run).uid for run in named if run.status.results]
+        bases = scored[:1] if len(set(scored)) > 1 else own_baselines
     uids = list(dict.fromkeys([*named_uids, *own_baselines, *bases])) if named else []
-    left_out = set() if everything else stored.difference(uids)
-    chosen = [_without(left_out, run) for run in whole.runs if RunKey.of(run).uid not in left_out]
-    index = ResultsIndex(ChosenRuns(source, chosen, named), apart=uids)
+    chosen = [run for run in whole.runs if everything or RunKey.of(run).uid in uids]
+    if not everything:
+        told_of = {None, *uids, *map(baseline_uid, named)}
+        chosen = [run if baseline_uid(run) in told_of else _without_baseline(run) for run in chosen]
+    withheld = service_addresses(source, chosen)
+    index = ResultsIndex(ChosenRuns(source, list(with_numbered_endpoints(chosen, withheld)), named), apart=uids)
     opens_with = (row.name for row in index.matrix.models if any(run.uid in bases for run in row.runs))
-    return ReportContents(index, uids, next(opens_with, None))
+    return ReportContents(index, uids, next(opens_with, None), withheld)
 
 
 class ChosenRuns(SharedSource):
@@ -96,31 +98,12 @@ def baseline_uid(run: EvalRun) -> str | None:
     return baseline.uid if baseline else None
 
 
-def _without(left_out: Collection[str], run: EvalRun) -> EvalRun:
-    """A baseline may have had a baseline of its own, which its gate tells of."""
-    if baseline_uid(run) not in left_out:
-        return run
+def _without_baseline(run: EvalRun) -> EvalRun:
+    """A baseline may have had a baseline of its own, which its rules tell of. Its verdict stays."""
     run = run.model_copy(deep=True, update={"spec": run.spec.model_copy(update={"baseline": None, "gate": None})})
-    run.status.gate = None
+    run.status.gate = run.status.gate and GateStatus(blocked=run.status.gate.blocked)
     if run.status.provenance:
         run.status.provenance.baseline = None
     for metric in (metric for result in run.status.results for metric in result.metrics):
         metric.delta = None
     return run
-
-
-def judge_addresses(source: ResultsSource, runs: Sequence[EvalRun]) -> set[str]:
-    """Whole, as verdicts quote them, and their hosts, as messages do. A host of one word could be any text."""
-    addresses = {address.rstrip("/") for run in runs for address in _judge_addresses(source, run) if address}
-    hosts = {host for parts in map(urlsplit, addresses) for host in (parts.netloc, parts.hostname or "")}
-    return addresses | {host for host in hosts if "." in host or ":" in host.strip(":")}
-
-
-def _judge_addresses(source: ResultsSource, run: EvalRun) -> Iterator[str | None]:
-    judge, identities = run.spec.judge, [each.judge.identity for each in run.status.results if each.judge]
-    if not judge and (identities or run.status.phase != Phase.SUCCEEDED):
-        with suppress(Fault):  # Only its plan has the default judge, or that of an earlier run.
-            judge = plan.spec.judge if (plan := source.frozen_plan(run)) else None
-    if judge:
-        yield from (judge.endpoint, judge.embeddings.endpoint if judge.embeddings else None)
-    yield from _ADDRESS.findall(" ".join(identities))

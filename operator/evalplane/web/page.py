@@ -9,8 +9,7 @@ from string import Template
 
 from evalplane.api.base import Record, now
 from evalplane.results.confidential import WITHHELD
-from evalplane.results.index import ResultsIndex
-from evalplane.results.report_contents import judge_addresses
+from evalplane.results.report_contents import ReportContents
 from evalplane.web import routes
 from evalplane.web.blocks import data_block
 from evalplane.web.route import Report, Visit
@@ -70,9 +69,9 @@ def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def report_page(library: ResultsIndex, uids: Collection[str], settings: dict[str, object]) -> str:
-    """The page as a file: all that `library` has, with the samples of these runs."""
-    report = Report(Visit(library), uids, str(settings.get("baseline") or "") or None)
+def report_page(contents: ReportContents, language: str | None) -> str:
+    """The page as a file."""
+    report = Report(Visit(contents.results), contents.uids, contents.baseline)
     documents = (document for module in routes.modules() for document in module.in_report(report))
-    withheld = judge_addresses(library.source, library.runs)
-    return render(settings | {"written": now().isoformat()}, documents, withheld)
+    settings: dict[str, object] = {"baseline": contents.baseline, "language": language, "written": now().isoformat()}
+    return render(settings, documents, contents.withheld)

@@ -16,12 +16,15 @@ from evalplane.cli import matrix as verbs
 from evalplane.planning.plan import CatalogEntry
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import set_baseline
+from evalplane.results.report_contents import choose_contents
 from evalplane.sdk.cluster import uploads
 from evalplane.views import console
+from tests.support.browser import text_of
 from tests.support.builders import a_run
 from tests.support.history import scored_on, week
 from tests.support.in_process import invoke
 from tests.support.random_stores import STORES, compared, stocked
+from tests.support.release_story import add_unscored
 from tests.support.showcase import Shelf, marks
 
 SKIPPED = {"marks": [1], "metrics": [], "skipped": [{"key": "right", "name": "right", "reason": "There is no judge."}]}
@@ -385,3 +388,34 @@ def test_a_report_withholds_the_address_of_a_judge_that_only_the_plan_names(shel
     verbs.report(file := tmp_path / "r.html", ["m"], store=shelf.store.location)
     assert "Cannot connect to host [withheld], for [withheld]/chat" in file.read_text()
     assert "corp.example" not in file.read_text()
+
+
+def test_a_report_has_no_endpoint_in_a_row_a_warning_or_a_sample(shelf, tmp_path):
+    for name in "live", "staging":
+        error = {"reason": "RequestFailed", "message": f"Cannot connect to host {name}.corp.example:81."}
+        samples = [{"mark": 1, "answer": "Bind to 127.0.0.1."}, {"mark": 0, "error": error}]
+        result = {"marks": samples, "warnings": [f"http://{name}.corp.example:81/v1/completions was slow."]}
+        shelf.add(name, {"a": result}, model={"name": None} | _endpoint(f"http://{name}.corp.example:81/v1"))
+    shelf.add("here", {"a": [1]}, model=_endpoint("http://127.0.0.1:8000/v1"))
+    verbs.report(file := tmp_path / "r.html", ["live", "staging", "here"], store=shelf.store.location)
+    text = text_of(file)
+    assert "corp.example" not in text
+    for kept in "m (endpoint-1)", "m (endpoint-2)", "to host [withheld].", "Bind to 127.0.0.1.":
+        assert kept in text
+
+
+@pytest.mark.parametrize("names", [["new", "lost"], ["lost", "new"]])
+def test_a_run_with_no_score_does_not_change_a_reports_baseline(shelf, names):
+    shelf.add("base", {"a": [1]})
+    shelf.add("new", {"a": [0]}, baseline="base")
+    add_unscored(shelf, "lost")
+    assert choose_contents(shelf.backend, names, None, everything=False).baseline == "base"
+
+
+def test_a_report_does_not_name_the_pruned_baseline_of_a_baseline(shelf, tmp_path):
+    shelf.add("unreleased", {"a": [1]})
+    shelf.add("base", {"a": [1]}, baseline="unreleased")
+    shelf.add("new", {"a": [1]}, baseline="base")
+    shelf.store.objects.delete(["ledger/team/u0.json"])
+    verbs.report(file := tmp_path / "r.html", ["new"], store=shelf.store.location)
+    assert "unreleased" not in text_of(file)

@@ -40,7 +40,7 @@ def page_of(shelf, name):
 
 
 def in_report(shelf, *names):
-    index, uids, _ = choose_contents(shelf.backend, names, None, everything=not names)
+    index, uids, *_ = choose_contents(shelf.backend, names, None, everything=not names)
     return {route: record.document() for route, record in routes.in_report(Report(Visit(index), uids))}
 
 
@@ -169,7 +169,7 @@ def test_a_report_tells_of_no_other_run_and_of_no_address(shelf):
     assert [route for route in held if not route.startswith("runs")] == []
     assert [each["name"] for each in held["runs"]["runs"]] == ["sft-2000", "prompts-1", "prompts-2", "base", "broken"]
     assert held["runs/u-broken/logs"]["logs"][0]["text"] == f"POST [withheld]\n{MARKUP}\n"
-    assert not any(word in json.dumps(held) for word in ("internal", "tuned", "checkpoint-1500", "prompts-3"))
+    assert not any(word in json.dumps(held) for word in ("http", "tuned", "checkpoint-1500", "prompts-3"))
     whole = in_report(shelf)
     assert [route for route in whole if route.startswith("groups") or "logs" in route] == [
         "groups/sweep/team/sft",
@@ -201,5 +201,5 @@ def test_a_report_has_the_samples_of_a_rule_on_a_second_metric_that_barely_moved
     rule = {"metric": "polite", "maxRegression": "1%"}
     shelf.add("new", {"a": marks(78)}, baseline="base", gate={"required": [rule]})
     assert page_of(shelf, "new").rules[0].samples == {"tab": "worse", "metric": "polite"}
-    index, uids, _ = choose_contents(shelf.backend, ["new"], None, everything=False)
+    index, uids, *_ = choose_contents(shelf.backend, ["new"], None, everything=False)
     assert "results/a/u1/against/u0/polite" in dict(matrix.in_report(Report(Visit(index), uids)))

@@ -8,7 +8,7 @@ from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.status import Phase
 from evalplane.planning.plan import RunKey
-from evalplane.results.overview.addresses import address_pattern, without_addresses
+from evalplane.results.overview.addresses import without_addresses
 from evalplane.results.overview.answers import SideBySide, side_by_side
 from evalplane.results.overview.group_page import group_page
 from evalplane.results.overview.groups import RunGroup, find_group, groups_of, lacks_runs
@@ -59,9 +59,8 @@ ROUTES = (LISTING, RUN, LOGS, GROUP, QUESTIONS, ANSWERS)
 
 def in_report(report: Report) -> Iterator[tuple[str, Record]]:
     groups = [group for group in _groups(report.visit) if not lacks_runs(group)]
-    addresses = address_pattern(report.visit.results.runs)
     for route, record in _statuses(report, groups):
-        yield route, without_addresses(record, addresses)
+        yield route, without_addresses(record)
     answered = [
         (group, benchmark)
         for group in groups

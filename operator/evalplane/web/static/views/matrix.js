@@ -354,10 +354,8 @@ function statePills(row) {
       run.verdict && [`row.gate.${run.verdict}`, [run, tones[run.verdict]]],
     ]);
   return [...new Map(states.filter(Boolean))].reverse().map(([text, [run, tone]]) => {
-    const attributes = { class: `pill ${tone ?? ""}`, title: run.name };
-    if (!VIEWS.has("run")) return h("span", attributes, t(text));
-    const stop = { tabindex: -1, "data-key": `${text}/${run.uid}` };
-    return link({ view: "run", id: run.uid }, { ...attributes, ...stop }, t(text));
+    const attributes = { class: `pill ${tone ?? ""}`, title: run.name, tabindex: -1, "data-key": `${text}/${run.uid}` };
+    return link({ view: "run", id: run.uid }, attributes, t(text));
   });
 }
 

@@ -24,6 +24,10 @@ addTexts({
   "run.health": ["Health: {0}, grade {1}. The weakest is {2}.", "健康分：{0}，等级 {1}。最弱的是 {2}。"],
   "run.rules": ["Rules", "规则"],
   "run.rulesOmitted": ["More rules, which the run had no room to list: {0}", "另有 {0} 条规则因篇幅未列出"],
+  "run.rulesWithheld": [
+    "Its rules are left out, since they tell of a run that this file does not hold.",
+    "其规则涉及本文件不含的运行，因此未列出。",
+  ],
   "rule.Passed": ["Passed", "通过"],
   "rule.Failed": ["Failed", "未通过"],
   "rule.Inconclusive": ["Inconclusive", "无定论"],
@@ -117,7 +121,7 @@ addView("run", {
   draw: ({ page }) => [
     runVerdict(page),
     page.failure && runLogs(page.run),
-    page.rules.length > 0 && runRules(page),
+    page.rules.length > 0 ? runRules(page) : page.run.verdict && notice(t("run.rulesWithheld")),
     page.warnings.length > 0 &&
       runSection(
         "warnings",
@@ -158,10 +162,10 @@ function carried(element) {
   return element;
 }
 
-function verdictSentence({ run, blocked, rules }) {
+function verdictSentence({ run, blocked }) {
   if (run.phase === "Failed") return "broke";
   if (run.dropped) return "dropped";
-  return run.verdict === "Inconclusive" && rules.length && !blocked ? "warned" : (run.verdict ?? run.phase);
+  return run.verdict === "Inconclusive" && !blocked ? "warned" : (run.verdict ?? run.phase);
 }
 
 function runVerdict(page) {

@@ -194,7 +194,7 @@ const sheetHead = (titles) =>
 function scoreBlock(column, { score }) {
   const interval = intervalOf(score, score.ratio);
   const facts = [interval && `${t("interval")} ${interval}`, score.samples && `n = ${count(score.samples)}`];
-  const run = !VIEWS.has("run") ? score.run : link({ view: "run", id: score.uid }, { "data-key": "its-run" }, score.run);
+  const run = link({ view: "run", id: score.uid }, { "data-key": "its-run" }, score.run);
   return h(
     "div",
     { id: "score" },
