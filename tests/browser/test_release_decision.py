@@ -191,6 +191,17 @@ def test_a_result_that_is_not_whole_still_leads_to_what_broke_against_its_baseli
     expect(page.locator(".pane h4")).to_have_text("a/10")
 
 
+def test_a_runs_page_and_the_list_call_a_benchmark_as_the_matrix_does(shelf, url, page, expect):
+    shelf.publish("a", title="Arithmetic", i18n={"zh": {"title": "算术"}})
+    shelf.add("base", {"a": marks(80)})
+    shelf.add("new", {"a": marks(40)}, baseline="base", gate=GATE)
+    page.goto(f"{url}#view=runs&find=arithmetic")
+    expect(page.locator("#runs tbody tr")).to_contain_text(["Arithmetic"] * 2)
+    page.goto(f"{url}#view=run&id=u1&lang=zh")
+    for part in "#verdict", ".rule h3", "#scores", "#differences":
+        expect(page.locator(part)).to_contain_text("算术")
+
+
 def test_limited_scores_sort_among_their_like_and_worst_first(shelf, url, page, expect):
     for name, right in ("p", 10), ("q", 15), ("r", 5):
         shelf.add(name, {"a": {"marks": marks(right, 20), "limit": 20}})

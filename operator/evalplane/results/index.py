@@ -17,8 +17,9 @@ from evalplane.results.compare import compare_runs
 from evalplane.results.matrix.builder import MatrixEntry, build_matrix, entries, metric_of, subjects_of
 from evalplane.results.matrix.columns import BenchmarkHistory
 from evalplane.results.matrix.detail import CellDetail, SampleIndex, SamplePage, detail
+from evalplane.results.matrix.histogram import histogram
 from evalplane.results.matrix.pairs import MarkedComparison, cell_change, marked
-from evalplane.results.matrix.records import CellChange, Matrix, MatrixRow, MetricInfo
+from evalplane.results.matrix.records import CellChange, Matrix, MatrixRow, MetricInfo, Translations
 from evalplane.results.reader import ResultsReader, ResultsSource, origin_of, whole_result
 from evalplane.scoring.comparison import compare
 from evalplane.scoring.paired import delta_of
@@ -63,6 +64,11 @@ class ResultsIndex:
         columns = (*(each.column for each in self.matrix.stopped), *self.matrix.benchmarks)
         return {column.name: column.metric for column in columns}
 
+    @property
+    def titles(self) -> dict[str, Translations]:
+        """Of the benchmarks that have a result."""
+        return {name: each.title for name, each in self._subjects.items()}
+
     def refreshed(self) -> "ResultsIndex":
         """The store as it is now. If nothing has changed, what was read from it is kept."""
         newer = ResultsIndex(self.source, self._apart, self.slos)
@@ -96,7 +102,8 @@ class ResultsIndex:
         else:
             focus = focus.model_copy(update={"direction": directions[focus.name]})
             found = compare(base, ScoredResult(shown, candidate.sheet), focus)
-        return marked(found, directions)
+        sides = (candidate, base) if base.sheet.categories else (candidate,)
+        return marked(found, directions, histogram(focus, *sides))
 
     def change(self, benchmark: str, uid: str, base_uid: str) -> CellChange | None:
         """From one result to another of the same version and subset, by the tests of `evalplane compare`."""

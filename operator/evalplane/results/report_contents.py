@@ -31,7 +31,7 @@ class ReportContents(NamedTuple):
 def choose_contents(
     source: ResultsSource, names: Sequence[str], baseline: str | None, *, everything: bool
 ) -> ReportContents:
-    """The named runs and their baselines. Of two or more with scores, the first is the baseline unless another is given."""
+    """The named runs and their baselines. Of two or more with scores, the first is by default the baseline."""
     named = [source.get(name) for name in names]
     whole = ResultsIndex(source)
     stored = {RunKey.of(run).uid for run in whole.runs}

@@ -11,12 +11,15 @@ from hypothesis import given, settings
 
 from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.errors import InputError
-from evalplane.api.status import Phase
+from evalplane.api.samples import Sample
+from evalplane.api.status import BenchmarkResult, MetricResult, Phase
 from evalplane.cli import matrix as verbs
 from evalplane.planning.plan import CatalogEntry
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import set_baseline
+from evalplane.results.matrix.histogram import histogram
 from evalplane.results.report_contents import choose_contents
+from evalplane.scoring.score_table import ScoredResult, ScoreTable
 from evalplane.sdk.cluster import uploads
 from evalplane.views import console
 from tests.support.browser import text_of
@@ -419,3 +422,32 @@ def test_a_report_does_not_name_the_pruned_baseline_of_a_baseline(shelf, tmp_pat
     shelf.store.objects.delete(["ledger/team/u0.json"])
     verbs.report(file := tmp_path / "r.html", ["new"], store=shelf.store.location)
     assert "unreleased" not in text_of(file)
+
+
+def test_a_histogram_of_pass_at_k_has_the_baselines_problems_too():
+    def side(*marks_by_problem):
+        samples = [
+            Sample(id=str(id), repeat=repeat, prompt="", answer="x", scores={"right": mark})
+            for id, its in enumerate(marks_by_problem)
+            for repeat, mark in enumerate(its)
+        ]
+        value = sum(map(any, marks_by_problem)) / len(marks_by_problem)
+        metric = MetricResult(key="right,pass@2", name="pass@2", aggregate="pass@2", value=value)
+        result = BenchmarkResult(benchmark="a", version="1", harness="h", samples=len(samples), metrics=[metric])
+        return ScoredResult(result, ScoreTable(samples))
+
+    new, base = side((0, 1), (1, 1)), side((0, 0), (1, 0))
+    bins = histogram(new.result.metrics[0], new, base)
+    assert [(each.low, each.counts) for each in bins] == [(1, [2, 1]), (0, [0, 1])]
+
+
+def test_two_results_share_the_bins_of_their_histogram(shelf):
+    shelf.add("base", {"a": [0.3, 0.3, 0.35, 1, 1, None]})
+    shelf.add("new", {"a": [0, 0.1, 0.15, 0.6, 0.9, 0.95]})
+    index = ResultsIndex(shelf.backend)
+    alone = [(each.low, each.high, each.counts) for each in index.detail("a", "u0").histogram]
+    assert alone == [(1, None, [2]), (0.35, None, [1]), (0.3, None, [2]), (None, None, [1])]
+    *bins, errors = index.comparison("a", "u1", "u0").histogram
+    filled = {round(each.low, 9): each.counts for each in bins if any(each.counts)}
+    assert filled == {0.9: [2, 2], 0.6: [1, 0], 0.3: [0, 3], 0.1: [2, 0], 0: [1, 0]}
+    assert (len(bins), bins[0].high, errors.counts) == (10, 1, [0, 1])

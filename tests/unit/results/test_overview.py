@@ -166,7 +166,7 @@ def test_the_list_has_the_budgets_of_slo_and_does_without_suites_that_it_may_not
 
 def test_a_report_tells_of_no_other_run_and_of_no_address(shelf):
     held = in_report(shelf, "broken", "prompts-1", "prompts-2", "sft-2000")
-    assert [route for route in held if not route.startswith("runs")] == []
+    assert [route for route in held if not route.startswith("runs")] == ["titles"]
     assert [each["name"] for each in held["runs"]["runs"]] == ["sft-2000", "prompts-1", "prompts-2", "base", "broken"]
     assert held["runs/u-broken/logs"]["logs"][0]["text"] == f"POST [withheld]\n{MARKUP}\n"
     assert not any(word in json.dumps(held) for word in ("http", "tuned", "checkpoint-1500", "prompts-3"))

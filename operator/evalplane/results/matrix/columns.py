@@ -8,7 +8,7 @@ from evalplane.api.benchmark import BenchmarkSpec, Metric
 from evalplane.api.directions import stated_direction
 from evalplane.api.judge import SkippedMetric
 from evalplane.api.status import BenchmarkResult, MetricResult
-from evalplane.results.matrix.records import MatrixColumn, MetricInfo
+from evalplane.results.matrix.records import MatrixColumn, MetricInfo, Translations
 from evalplane.scoring.lifecycle import current_card, is_retired, settled_metrics
 
 _LANGUAGES = {"en": "en", "zh": "zh-CN"}
@@ -33,6 +33,10 @@ class BenchmarkHistory:
     @cached_property
     def _translated(self) -> dict[str, BenchmarkSpec]:
         return {language: self.spec.translated(tag) for language, tag in _LANGUAGES.items()}
+
+    @property
+    def title(self) -> Translations:
+        return {language: spec.title or self.name for language, spec in self._translated.items()}
 
     def shown(self, result: BenchmarkResult) -> BenchmarkResult:
         """Without its retired metrics, or those of usage."""
@@ -62,7 +66,7 @@ class BenchmarkHistory:
         return MatrixColumn(
             name=self.name,
             category=self.spec.category,
-            title={language: spec.title or self.name for language, spec in self._translated.items()},
+            title=self.title,
             summary={language: spec.summary for language, spec in self._translated.items() if spec.summary},
             version=self.reference.version,
             metric=self.describe(metric),

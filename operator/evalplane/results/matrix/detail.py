@@ -12,6 +12,7 @@ from evalplane.api.samples import Sample, Slice
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.results.matrix.builder import natural
 from evalplane.results.matrix.columns import BenchmarkHistory
+from evalplane.results.matrix.histogram import ScoreBin, column_of, histogram
 from evalplane.results.matrix.records import MetricInfo
 from evalplane.results.search import searched_text, terms_of
 from evalplane.scoring.sample_stats import has_passes, is_pass
@@ -33,6 +34,7 @@ class CellDetail(Record):
     metrics: list[MetricInfo]
     """Those of the result that are not retired."""
     slices: list[Slice]
+    histogram: list[ScoreBin]
     problems: list[ProblemSummary]
     lists: dict[str, list[int]] = {}
     """Places in `problems`: those missed, truncated, empty, unparsed and with errors. A metric may have no misses."""
@@ -91,13 +93,14 @@ def detail(
     sheet: ScoreTable,
 ) -> CellDetail:
     shown = subject.shown(result)
-    column = (ScoredResult(result, sheet).column(focus) or sheet.column(focus.key)) if focus else ScoreColumn({})
+    column = column_of(side := ScoredResult(result, sheet), focus)
     means, places = column.means, {id: place for place, id in enumerate(sheet.categories)}
     focus = focus and focus.model_copy(update={"direction": subject.describe(focus).direction})
     return CellDetail(
         result=shown,
         metrics=[subject.describe(metric) for metric in shown.metrics],
         slices=list(slices),
+        histogram=histogram(focus, side),
         problems=[ProblemSummary(id, its, means.get(id), id in sheet.errors) for id, its in sheet.categories.items()],
         lists={name: sorted({places[id] for id in ids}) for name, ids in _lists(sheet, focus, column).items()},
     )

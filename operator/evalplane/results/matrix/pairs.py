@@ -7,6 +7,7 @@ from evalplane.api.status import BenchmarkResult
 from evalplane.api.verdict import Delta
 from evalplane.results.matrix.builder import metric_of
 from evalplane.results.matrix.columns import BenchmarkHistory
+from evalplane.results.matrix.histogram import ScoreBin
 from evalplane.results.matrix.records import CellChange, Change, MetricChange, MetricInfo
 from evalplane.scoring.comparison import Comparison
 from evalplane.scoring.paired import holm
@@ -18,6 +19,8 @@ class MarkedComparison(Comparison):
     """By the metric's name."""
     slice_changes: dict[str, Change]
     """By category. What is significant is corrected for their number."""
+    histogram: list[ScoreBin]
+    """Of the candidate, and then of the baseline if that has samples."""
 
 
 def change_of(delta: Delta, direction: Direction, adjusted_p_value: float | None = None) -> Change:
@@ -46,7 +49,7 @@ def cell_change(
     return CellChange(**dict(change_of(deltas[focus.key], heading.direction)), run=base_run, others=others or None)
 
 
-def marked(found: Comparison, directions: Mapping[str, Direction]) -> MarkedComparison:
+def marked(found: Comparison, directions: Mapping[str, Direction], histogram: list[ScoreBin]) -> MarkedComparison:
     """`directions` are those that the benchmark's metrics have now, by name."""
     changes = {each.name: change_of(each.delta, directions.get(each.name, each.direction)) for each in found.metrics}
     adjusted = holm([1 if each.delta.p_value is None else each.delta.p_value for each in found.slices])
@@ -54,4 +57,4 @@ def marked(found: Comparison, directions: Mapping[str, Direction]) -> MarkedComp
         each.category: change_of(each.delta, directions[found.focus], p_value)
         for each, p_value in zip(found.slices, adjusted, strict=True)
     }
-    return MarkedComparison(**dict(found), changes=changes, slice_changes=slices)
+    return MarkedComparison(**dict(found), changes=changes, slice_changes=slices, histogram=histogram)

@@ -8,6 +8,7 @@ from evalplane.api.base import Record
 from evalplane.api.errors import Fault, InputError
 from evalplane.api.status import Phase
 from evalplane.planning.plan import RunKey
+from evalplane.results.matrix.records import Translations
 from evalplane.results.overview.addresses import without_addresses
 from evalplane.results.overview.answers import SideBySide, side_by_side
 from evalplane.results.overview.group_page import group_page
@@ -19,6 +20,10 @@ from evalplane.web.route import Report, Route, Visit
 
 ANSWER_BYTES = 2_000_000
 """What a report gives to grids' answers, beside the samples of their runs."""
+
+
+class BenchmarkTitles(Record):
+    titles: dict[str, Translations]
 
 
 def _groups(visit: Visit) -> list[RunGroup]:
@@ -48,16 +53,18 @@ def _answers(visit: Visit, benchmark: str, number: str, **which: str) -> Record:
     return questions[int(number)]
 
 
+TITLES = Route("titles", lambda visit: BenchmarkTitles(titles=visit.results.titles))
 LISTING = Route("runs", lambda visit: list_runs(visit.results), live=True)
 RUN = Route("runs/{uid}", lambda visit, uid: run_page(visit.results, uid, _groups(visit)), live=True)
 LOGS = Route("runs/{uid}/logs", lambda visit, uid: run_logs(visit.results, uid))
 GROUP = Route("groups/{kind}/{namespace}/{name}", _group, live=True)
 QUESTIONS = Route(GROUP.path + "/questions/{benchmark}", _questions)
 ANSWERS = Route(QUESTIONS.path + "/{number}", _answers)
-ROUTES = (LISTING, RUN, LOGS, GROUP, QUESTIONS, ANSWERS)
+ROUTES = (TITLES, LISTING, RUN, LOGS, GROUP, QUESTIONS, ANSWERS)
 
 
 def in_report(report: Report) -> Iterator[tuple[str, Record]]:
+    yield TITLES.filled(report.visit)
     groups = [group for group in _groups(report.visit) if not lacks_runs(group)]
     for route, record in _statuses(report, groups):
         yield route, without_addresses(record)

@@ -28,9 +28,6 @@ addTexts({
   metrics: ["All metrics", "全部指标"],
 });
 
-const MOST_DISTINCT_SCORES = 8;
-const MOST_BINS = 10;
-
 function historyPanel(matrix, baseline, column, { row, score }) {
   const scores = [...new Set([...scoresOf(row.cells.get(column.name)).reverse(), score])].sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
   const runs = scores
@@ -181,36 +178,13 @@ function slicesPanel(column, own, base, comparison) {
   );
 }
 
-// Each bin is [label, test].
-function binsOf(values) {
-  const distinct = [...new Set(values)].sort((a, b) => b - a);
-  if (distinct.length <= MOST_DISTINCT_SCORES) return distinct.map((each) => [figure(each), (value) => value === each]);
-  const step = niceStep((distinct[0] - distinct.at(-1)) / MOST_BINS);
-  // The highest score closes the last bin, so that 1 is counted with 0.9.
-  const last = Math.ceil(distinct[0] / step - 1e-9) - 1;
-  const binOf = (value) => Math.min(last, Math.floor(value / step + 1e-9));
-  return Array.from({ length: last - binOf(distinct.at(-1)) + 1 }, (_, index) => last - index).map((bin) => [
-    t("span", figure(bin * step), figure((bin + 1) * step)),
-    (value) => binOf(value) === bin,
-  ]);
-}
-
-function distributionPanel(own, base) {
-  const sides = [own, base].filter((side) => side?.detail?.problems.length);
-  const scores = sides.map(({ detail }) =>
-    detail.problems.map(([, , score]) => score).filter((score) => score != null),
-  );
-  if (sides[0] !== own || !scores[0].length)
-    return panel("distribution", t("distribution"), null, notice(t("noScores")));
-  const bins = binsOf(scores.flat()).map(([label, within]) => [label, scores.map((its) => its.filter(within).length)]);
-  const errors = sides.map(
-    ({ detail }) => detail.problems.filter(([, , score, errored]) => errored && score == null).length,
-  );
-  if (errors.some(Boolean)) bins.push([t("error"), errors]);
-  const most = Math.max(...bins.flatMap(([, counts]) => counts));
-  const rows = bins.map(([label, counts]) =>
+function distributionPanel(own, base, comparison) {
+  const bins = (comparison ?? own.detail).histogram;
+  if (!bins.length) return panel("distribution", t("distribution"), null, notice(t("noScores")));
+  const most = Math.max(...bins.flatMap(({ counts }) => counts));
+  const rows = bins.map(({ low, high, counts }) =>
     barRow(
-      label,
+      low == null ? t("error") : high == null ? figure(low) : t("span", figure(low), figure(high)),
       counts.map((each) => each / most),
       h("span.number", {}, count(counts[0])),
       h("span.hint", {}, counts.length > 1 && count(counts[1])),
@@ -221,7 +195,7 @@ function distributionPanel(own, base) {
     "distribution",
     t("distribution"),
     t("distributionHint"),
-    sideKeys(own, sides[1]),
+    bins[0].counts.length > 1 && sideKeys(own, base),
     h("div.bars", {}, rows),
   );
 }

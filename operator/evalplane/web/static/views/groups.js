@@ -70,7 +70,7 @@ for (const kind of ["suite", "sweep", "grid"]) {
     under: "runs",
     seconds: 5,
     keys: ["rows"],
-    routes: () => ({ page: groupRoute(shownGroup()) }),
+    routes: () => ({ page: groupRoute(shownGroup()), titles: "titles" }),
     title: ({ page }) => page.group.name,
     facts: ({ page: { group } }) => [t(`kind.${kind}`), group.namespace, group.schedule, ...groupFacts(group)],
     draw: ({ page }) => [
@@ -158,7 +158,7 @@ function sweepPick(group, { best, unfinished, checkpoints: all }, ranking) {
       "h2",
       {},
       best
-        ? t(unfinished ? "sweep.bestSoFar" : "sweep.best", best.model, value, `${best.benchmark} ${best.metric}`)
+        ? t(unfinished ? "sweep.bestSoFar" : "sweep.best", best.model, value, `${titleOf(best.benchmark)} ${best.metric}`)
         : t(`sweep.${none}`),
     ),
     best?.ties.length > 0 && h("p", {}, t("sweep.ties", best.ties.join(", "))),
@@ -185,7 +185,7 @@ function sweepCurve(sweep, { benchmark, baseline, scores, partial }) {
     points.filter(({ kind }) => kind !== "partial"),
     ({ series }) => series,
   );
-  const title = `${benchmark} · ${points[0].score.label}`;
+  const title = `${titleOf(benchmark)} · ${points[0].score.label}`;
   const kinds = ["best", "tie", "partial"].filter((kind) => points.some((each) => each.kind === kind));
   return plotCard(
     title,
@@ -217,7 +217,7 @@ function raceSection({ race, answersTaken, answersPossible, tolerance }) {
     h("span.hint", {}, t(`race.${state}`, count(droppedAfter), droppedFor)),
   ]);
   const summary = [
-    t("race.took", count(answersTaken), count(answersPossible), race.benchmark),
+    t("race.took", count(answersTaken), count(answersPossible), titleOf(race.benchmark)),
     race.winner && t("race.claim", limitText(tolerance, true)),
   ];
   return runSection(
@@ -245,7 +245,7 @@ function checkpointTable({ checkpoints: all }, curves, runs) {
       return score && [h("div.whole", {}, scoreWithInterval(score)), below];
     }),
   ]);
-  const titles = curves.map(({ benchmark, scores }) => `${benchmark} · ${[...scores.values()][0].label}`);
+  const titles = curves.map(({ benchmark, scores }) => `${titleOf(benchmark)} · ${[...scores.values()][0].label}`);
   return tableCard([t("sweep.checkpoint"), t("list.state"), t("sweep.step"), ...titles], rows);
 }
 
@@ -263,7 +263,7 @@ function gridSections({ grid, latest }) {
       }),
       stateOfRun(run),
     ]);
-    return tableCard([benchmark, ...metrics.values(), t("list.state")], rows);
+    return tableCard([titleOf(benchmark), ...metrics.values(), t("list.state")], rows);
   };
   const method = [t("grid.paired"), grid.tests > 1 && t("grid.holm", grid.tests)].filter(Boolean).join(" ");
   return (
@@ -292,7 +292,7 @@ async function showQuestion({ grid, latest }) {
     h(
       "select",
       { "aria-label": label, "data-key": key, onchange: ({ target }) => go({ [key]: target.value, ...more }) },
-      values.map((value) => h("option", { value, selected: value === chosen }, value)),
+      values.map((value) => h("option", { value, selected: value === chosen }, key === "of" ? titleOf(value) : value)),
     );
   const content = async () => {
     const { ids, total, differing } = await load(route);
@@ -370,7 +370,7 @@ function tradeOffSection({ tradeOffs, latest }) {
       figure,
       tradeOffs.length === 1,
     );
-    const [title, best] = [`${benchmark} · ${points[0].score.label}`, placed.filter(({ onFrontier }) => onFrontier)];
+    const [title, best] = [`${titleOf(benchmark)} · ${points[0].score.label}`, placed.filter(({ onFrontier }) => onFrontier)];
     const kindOf = ({ onFrontier }) => (onFrontier ? "" : "beaten");
     return plotCard(
       title,

@@ -115,7 +115,7 @@ addView("run", {
   under: "runs",
   seconds: 5,
   keys: ["logs"],
-  routes: () => ({ page: routeOf("runs", view.get("id") ?? "-") }),
+  routes: () => ({ page: routeOf("runs", view.get("id") ?? "-"), titles: "titles" }),
   title: ({ page }) => page.run.name,
   facts: ({ page: { run } }) => [`${t("model")} ${run.model}`, run.namespace, moment(run.created)],
   draw: ({ page }) => [
@@ -141,6 +141,13 @@ addView("run", {
 
 const VERDICT_TONES = { Passed: "better", Failed: "worse", Inconclusive: "unsure" };
 const PHASE_TONES = { Running: "accent", Failed: "worse", Suspended: "unsure" };
+// As the matrix heads its column. A view that calls this has the route `titles`.
+function titleOf(benchmark) {
+  const { titles } = loaded.get("titles").document;
+  return Object.hasOwn(titles, benchmark) ? translated(titles[benchmark]) : benchmark;
+}
+
+const titlesOf = (benchmarks) => benchmarks.map(titleOf).join(", ");
 const runSection = (id, title, ...content) =>
   h("section.part", { id, "aria-label": title }, heading("h2", title), content);
 const tonedPill = (tone, text) => h(`span.pill.${tone ?? ""}`, {}, text);
@@ -201,7 +208,7 @@ function runVerdict(page) {
 const ruleSubject = (rule) =>
   rule.slo
     ? `SLO ${rule.slo}`
-    : [rule.benchmark, rule.label ?? rule.metric, rule.category && t("rule.in", rule.category)]
+    : [rule.benchmark && titleOf(rule.benchmark), rule.label ?? rule.metric, rule.category && t("rule.in", rule.category)]
         .filter(Boolean)
         .join(" · ");
 
@@ -343,7 +350,7 @@ const tableCard = (headings, rows) => {
 function runScores({ run, baseline, benchmarks }) {
   const rows = benchmarks.flatMap(({ name, scores, counts }) =>
     scores.map((score, index) => [
-      !index && h("span.title", {}, name),
+      !index && h("span.title", {}, titleOf(name)),
       scoreLink(
         { benchmark: name, run: run.uid, against: baseline?.uid, metric: index ? score.name : null },
         score.label,
@@ -374,7 +381,7 @@ function runDifferences({ baseline, baselineModel, benchmarks, settings: changes
       "div.stack",
       {},
       h("p", {}, `${t("baseline")}: `, runLink(baseline.uid, baseline.name)),
-      alike.map(([what, its]) => h("p", {}, `${its.map(({ name }) => name).join(", ")}: `, h("b", {}, what))),
+      alike.map(([what, its]) => h("p", {}, `${titlesOf(its.map(({ name }) => name))}: `, h("b", {}, what))),
       compared.some(({ changed }) => changed.filter((each) => each !== "rows").length > 1) &&
         notice(t("run.several"), "warning"),
       changes.length > 0 &&
@@ -383,7 +390,7 @@ function runDifferences({ baseline, baselineModel, benchmarks, settings: changes
           changes.map((each) => [
             [
               h("code", {}, each.name),
-              each.benchmarks.length < compared.length && h("div.hint", {}, each.benchmarks.join(", ")),
+              each.benchmarks.length < compared.length && h("div.hint", {}, titlesOf(each.benchmarks)),
             ],
             value(each.base),
             value(each.own),
@@ -419,7 +426,7 @@ function runCost({ seconds, gpuSeconds, benchmarks }) {
     t("run.judged", model, count(calls), count(promptTokens + completionTokens)) +
     (cost == null ? "" : `, ${t("run.judgeCost", figure(cost))}`);
   const rows = benchmarks.map(({ name, usage, judge }) => [
-    h("span.title", {}, name),
+    h("span.title", {}, titleOf(name)),
     ...measures.map((each) => (each in usage ? figure(usage[each]) : "–")),
     ...(judged ? [judge ? judgeText(judge) : "–"] : []),
   ]);

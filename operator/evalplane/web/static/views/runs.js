@@ -57,13 +57,14 @@ addView("runs", {
   tab: { place: 2, text: "list.title" },
   seconds: 5,
   keys: ["find", "state", "rows"],
-  routes: () => ({ all: "runs" }),
+  routes: () => ({ all: "runs", titles: "titles" }),
   title: () => t("list.title"),
   facts: ({ all }) => [t("list.count", count(all.runs.length))],
   controls: runFilters,
   draw({ all }) {
     const words = (view.get("find") ?? "").trim().toLowerCase();
     const matches = (...texts) => texts.join(" ").toLowerCase().includes(words);
+    const textsOf = ({ name, model, benchmarks }) => [name, model, ...benchmarks, titlesOf(benchmarks)];
     const inState = Object.hasOwn(RUN_FILTERS, view.get("state")) ? RUN_FILTERS[view.get("state")] : () => true;
     const groups = all.groups.filter((each) => holds(groupRoute(each)) && matches(each.name) && inState(each));
     return [
@@ -71,7 +72,7 @@ addView("runs", {
       all.budgets.length > 0 &&
         runSection("budgets", t("budget.title"), h("div.multiples", {}, all.budgets.map(budgetCard))),
       groups.length > 0 && runSection("groups", t("list.groups"), groupTable(groups)),
-      runTable(all.runs.filter((run) => matches(run.name, run.model, ...run.benchmarks) && inState(run))),
+      runTable(all.runs.filter((run) => matches(...textsOf(run)) && inState(run))),
     ];
   },
 });
@@ -123,7 +124,7 @@ function runTable(runs) {
       [runLink(run.uid, run.name), run.model !== run.name && h("div.hint", {}, run.model)],
       stateOfRun(run),
       h("span.value.whole", {}, run.score),
-      run.benchmarks.join(", "),
+      titlesOf(run.benchmarks),
       h("span.hint.whole", {}, moment(run.created)),
     ]);
   return runSection(

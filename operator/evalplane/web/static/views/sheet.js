@@ -123,7 +123,7 @@ async function drawSheet(known) {
     [...new Set(problems)].map((text) => notice(text, "bad")),
     base && !holds(routes[2]) && notice(t(holds(routes[1]) ? "pairNotHeld" : "notHeld", base.score.run)),
     detail && [
-      h("div.columns", {}, slicesPanel(shown, side, base, comparison), distributionPanel(side, base)),
+      h("div.columns", {}, slicesPanel(shown, side, base, comparison), distributionPanel(side, base, comparison)),
       samplesPanel(shown, side, base, comparison),
       metricsPanel(column, own, comparison),
     ],
