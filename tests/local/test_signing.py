@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import shutil
 import subprocess
 
@@ -14,11 +13,10 @@ from evalplane.api.verdict import Verdict
 from evalplane.results.attestation import envelope
 from evalplane.results.attestation.envelope import NotVerified
 from evalplane.results.attestation.repository import AttestationRepository
-from tests.support import needs
-from tests.support.cluster.waiting import wait_until
 from tests.support.command import SCRIPTED, Command
 from tests.support.in_process import invoke, invoke_json
 from tests.support.model_plans import write_files
+from tests.support.oci_registry import registry  # noqa: F401
 
 NO_ERRORS = {"benchmark": "sums", "metric": "error_rate", "threshold": 0.1}
 FILES = {"config.json": "{}", "model.safetensors": "good", "sub/vocab.txt": "a b", "optimizer.pt": "large"}
@@ -160,23 +158,9 @@ def test_an_adapter_is_accepted_only_on_the_base_that_it_was_scored_on(scored, c
         verify(scored, adapter, "--base", copy, file=file)
 
 
-@pytest.fixture
-def registry(tmp_path):
-    log = tmp_path / "registry.log"
-    settings = {"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": "127.0.0.1:0"}}
-    (tmp_path / "registry.json").write_text(json.dumps(settings))
-    command = [needs.tool("docker-registry"), "serve", tmp_path / "registry.json"]
-    with log.open("w") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as server:
-        try:
-            wait_until(lambda: "listening on" in log.read_text(), "the registry", timeout=30, interval=0.05)
-            yield "http://" + re.search(r"listening on ([\d.:]+)", log.read_text())[1]
-        finally:
-            server.kill()
-
-
-def test_an_attestation_is_found_in_a_registry_by_the_weights_digest(scored, copy, registry):
-    pulling = "verify", copy, "--key", scored / "gate.pub", "--pull", f"{registry}/models/chat"
-    assert ":dirhash-" in sign(scored, "good", "--push", f"{registry}/models/chat")
+def test_an_attestation_is_found_in_a_registry_by_the_weights_digest(scored, copy, registry):  # noqa: F811
+    pulling = "verify", copy, "--key", scored / "gate.pub", "--pull", f"http://{registry}/models/chat"
+    assert ":dirhash-" in sign(scored, "good", "--push", f"http://{registry}/models/chat")
     assert invoke_json(*pulling)["predicate"]["run"]["name"] == "good"
     (copy / "model.safetensors").write_text("evil")
     with pytest.raises(NotVerified, match="has changed, or was never signed"):

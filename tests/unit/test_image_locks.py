@@ -10,9 +10,18 @@ IMAGES = sorted(folder.name for folder in (ROOT / "runner-images").iterdir())
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
+def entries(lock):
+    return [line for line in lock.read_text().replace("\\\n", "").splitlines() if not line.startswith("#")]
+
+
 def pins(image):
-    lines = (ROOT / "runner-images" / image / "requirements.lock").read_text().splitlines()
-    return [Requirement(line) for line in lines]
+    lock = ROOT / "runner-images" / image / "requirements.lock"
+    return [Requirement(entry.partition("--hash")[0]) for entry in entries(lock)]
+
+
+def test_every_pin_has_a_hash():
+    locked = [entry for lock in ROOT.glob("runner-images/*/*.lock") for entry in entries(lock)]
+    assert locked and [entry for entry in locked if "--hash=sha256:" not in entry] == []
 
 
 @pytest.mark.parametrize("image", IMAGES)

@@ -130,9 +130,7 @@ def _lock_file(runner: str) -> Path:
 
 
 def _pin(runner: str) -> str:
-    return next(
-        line for line in _lock_file(runner).read_text().splitlines() if line.startswith(f"{_HARNESSES[runner]}==")
-    )
+    return next(word for word in _lock_file(runner).read_text().split() if word.startswith(f"{_HARNESSES[runner]}=="))
 
 
 def _installed(package: str) -> list[str]:
