@@ -29,7 +29,7 @@ def lock(tmp_path, monkeypatch):
             wheel.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             wheel.writestr(f"{record}/RECORD", "")
     path = tmp_path / "requirements.lock"
-    monkeypatch.setattr(environments, "APART", ("harness", "pytest"))
+    monkeypatch.setattr(environments, "_HARNESSES", {"harness": "harness", "pytest": "pytest"})
     monkeypatch.setattr(environments, "_lock_file", lambda _: path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return lambda pin: path.write_text(f"--no-index\n--find-links {tmp_path}\n{pin}\n")
