@@ -72,8 +72,9 @@ def publish_released_runner(values):
     def build():
         pulling = "--pull=missing", f"--tls-verify={not _is_loopback(base)}"
         with tempfile.TemporaryDirectory() as source, _container(base, *pulling) as container:
-            released.export(source, "operator", "tests/support/plugin")
+            released.export(source, "operator", "benchmarks", "tests/support/plugin")
             _buildah("copy", container, f"{source}/operator", "/opt/released")
+            _buildah("copy", container, f"{source}/benchmarks", "/opt/benchmarks")
             _buildah("copy", container, f"{source}/tests/support/plugin", "/opt/plugin")
             _buildah("config", "--env=PYTHONPATH=/opt/released:/opt/plugin", container)
             return _push(container, f"{target}/released-runner:latest")
