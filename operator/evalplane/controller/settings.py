@@ -197,7 +197,7 @@ class OperatorSettings(Spec):
     def limits_of(self, namespace: str) -> NamespaceLimits:
         layers = self.limits.default, self.limits.namespaces.get(namespace, ())
         stated = {name: value for layer in layers for name, value in layer if value is not None}
-        return NamespaceLimits.model_construct(**{"retention": self.retention} | stated)
+        return NamespaceLimits().model_copy(update={"retention": self.retention} | stated)
 
     @property
     def has_retention(self) -> bool:

@@ -110,7 +110,7 @@ class SucceededRun:
         """The later of this run and the one that is known, with the inconclusive verdicts that lead up to it."""
         last = known if known and known.origin >= self.origin else self
         own = {self.origin} if self.verdict == Verdict.INCONCLUSIVE else set()
-        decided = max(filter(None, (known and known.decided, None if own else self.origin)), default=None)
+        decided = max(filter(None, (known.decided if known else None, None if own else self.origin)), default=None)
         since = sorted(each for each in own.union(known.inconclusive if known else ()) if not decided or each > decided)
         del since[MAX_FAILURES:-MAX_FAILURES]
         return replace(last, decided=decided, inconclusive=tuple(since))
