@@ -98,7 +98,8 @@ def _manifest(document: Document, uids: Mapping[str, str]) -> Document:
 
 def _final_status(document: Document, ledger: Mapping[str | None, EvalRun]) -> Document | None:
     """None for a run that must start anew. The store was copied later, so it may have a result that the run lacked."""
-    origin, status = _origin(document), document.get("status", {})
+    origin = _origin(document)
+    status: Document = document.get("status", {})
     if (recorded := ledger.get(origin["uid"])) and recorded.status.phase == Phase.SUCCEEDED:
         status = recorded.status.document()
     if status.get("phase") not in (Phase.SUCCEEDED, Phase.FAILED):
