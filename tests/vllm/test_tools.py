@@ -1,4 +1,4 @@
-"""A tool call through the vLLM that evalplane starts, with the parser that it picks. It tests the wire, and no skill."""
+"""A tool call through the vLLM that evalplane starts, with the parser that it picks. It tests the wire alone."""
 
 import json
 import shutil
@@ -49,5 +49,9 @@ def test_a_call_is_parsed_and_answered_and_its_result_is_sent_back(evalplane):
     (sample,) = evalplane.json("samples", "tools")
     called, answered, after, *_ = sample["trace"]
     assert values(run) == {"trajectory_superset": 1}
-    assert answered == {"role": "tool", "tool_call_id": called["tool_calls"][0]["id"], "content": "It is raining in Oslo."}
+    assert answered == {
+        "role": "tool",
+        "tool_call_id": called["tool_calls"][0]["id"],
+        "content": "It is raining in Oslo.",
+    }
     assert after["role"] == "assistant"
