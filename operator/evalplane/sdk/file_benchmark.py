@@ -22,7 +22,7 @@ from evalplane.api.service import as_text
 from evalplane.api.user_folders import cache_folder
 from evalplane.data.cells import as_json
 from evalplane.data.delimited import column_names
-from evalplane.data.logs.conversations import LOG_COLUMNS, conversations, has_failed
+from evalplane.data.logs.conversations import LOG_COLUMNS, conversations
 from evalplane.data.rows import OTHER_WORKBOOKS, SUFFIXES, read_table
 from evalplane.data.table import Row, RowTable, bad_data, plain
 from evalplane.planning.rubrics import OWN_FILE
@@ -94,13 +94,13 @@ def add_file_benchmark(data: Any, options: FileOptions, given: ManifestSet) -> s
     return _add(name, spec | {"data": {field: value for field, value in source.items() if value}}, path, given)
 
 
-def add_log_benchmark(path: Path, options: FileOptions, given: ManifestSet, *, as_it_is: bool) -> tuple[str, int, int]:
-    """Add the Benchmark whose rows are the recorded answers. Returns its name, their number, and how many failed."""
+def add_log_benchmark(path: Path, options: FileOptions, given: ManifestSet, *, as_it_is: bool) -> tuple[str, RowTable]:
+    """Add the Benchmark whose rows are the recorded answers. Returns its name, and those rows."""
     table, name = _read(str(path), options), _name_of(path)
     rows = table if as_it_is else conversations(table, is_log=not options.input)
     spec = _spec(rows, name, options, given, {}, is_log=rows is not table, are_answers=True)
     spec |= _images_to_carry(rows, path.parent, spec) if options.travels else {}
-    return _add(name, spec, path, given), len(rows.rows), sum(map(has_failed, rows.rows))
+    return _add(name, spec, path, given), rows
 
 
 def _images_to_carry(table: RowTable, folder: Path, spec: Mapping[str, Any]) -> dict[str, Any]:

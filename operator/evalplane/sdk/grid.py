@@ -15,6 +15,7 @@ from evalplane.api.errors import InputError
 from evalplane.api.grid import GRID_LABEL, GRID_PLACE_LABEL, MAX_RUNS, Grid, GridVariant, slug
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
+from evalplane.data.logs.conversations import has_failed
 from evalplane.sdk.assignments import Assignment, read_assignment
 from evalplane.sdk.compose import RunArguments, compose
 from evalplane.sdk.file_benchmark import FileOptions, add_file_benchmark, add_log_benchmark, is_data
@@ -177,9 +178,10 @@ def _with_log(arguments: RunArguments, log: Path, options: FileOptions, given: M
     """The failures that a log records are errors, and the run allows as many."""
     paths = (read_assignment(each)[0] for each in arguments.assignments)
     names_its_answers = any(path.endswith((".answerField", ".answer_field")) for path in paths)
-    name, total, failed = add_log_benchmark(log, options, given, as_it_is=names_its_answers)
+    name, table = add_log_benchmark(log, options, given, as_it_is=names_its_answers)
+    total, failed, sheet = len(table.rows), sum(map(has_failed, table.rows)), options.sheet or table.sheet
     taken = min(total, arguments.limit or arguments.sample or total)
-    settings: list[Assignment] = [("model.recorded.sheet", options.sheet)] if options.sheet else []
+    settings: list[Assignment] = [("model.recorded.sheet", sheet)] if sheet else []
     if failed:
         settings.append(("maxErrorRate", (min(failed, taken - 1) + 0.5) / taken))
     return replace(arguments, benchmarks=[name], assignments=[*settings, *arguments.assignments])

@@ -22,6 +22,7 @@ from evalplane.runners.result_builder import ResultBuilder
 from evalplane.runners.workspace import make_workspace
 from evalplane.sdk.functions import reference_to
 from tests.support.agents import PNG
+from tests.support.in_process import invoke
 from tests.support.workbooks import write_workbook
 
 URL = "http://127.0.0.1:9/v1"
@@ -158,6 +159,14 @@ def test_a_count_of_turns_is_not_asked_in_place_of_the_question(rows, keywords):
 def test_the_runner_reads_the_sheet_that_the_command_found():
     sheets = {"Topics": [["ID", "Category"], [1, "returns"]], "Tests ": [["Question", "Expected"], ["Why?", "So"]]}
     assert list(ids(write_workbook(Path("support.xlsx"), **sheets))) == [("Why?", "So")]
+    sheets["Tests "] = [["Question", "Answer"], ["Why?", "So"]]
+    [plan] = evalplane.run(recorded=write_workbook(Path("log.xlsx"), **sheets), dry_run=True).plans
+    assert [item.prompt for item in read_items(workspace_of(plan))] == ["Why?"]
+
+
+def test_a_dry_run_shows_only_the_start_of_a_long_prompt():
+    shown = invoke("run", "support.csv", "-m", "m", "--endpoint", URL, "--system", "Be\nbrief. " * 500, "--dry-run")
+    assert "systemPrompt=Be brief." in shown and shown.count("brief") < 20
 
 
 def test_a_pattern_may_hold_commas_and_each_scorer_gets_a_key():
