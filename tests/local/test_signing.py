@@ -71,7 +71,10 @@ def test_the_weights_that_passed_are_accepted_anywhere_and_without_the_trainers_
     assert invoke("digest", copy) == f"dirHash:{expected}\n"
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "sub/vocab.txt", "modeling.py", "optimizer.safetensors"])
+@pytest.mark.parametrize(
+    "name",
+    ["model.safetensors", "sub/vocab.txt", "modeling.py", "optimizer.safetensors", "rng_state.bin", "optimizer.1.pt"],
+)
 def test_a_changed_or_added_file_is_refused(scored, copy, name):
     (copy / name).write_text("evil")
     with pytest.raises(NotVerified, match=r"a file was changed, added or removed|a server might load it"):

@@ -17,6 +17,9 @@ from evalplane.sdk.backend import Backend
 from evalplane.serving.identity import ADAPTER, SOURCE
 from evalplane.serving.weights import folder
 
+_WEIGHTS = (".safetensors", ".bin", ".pt")
+_NEVER_LOADED = ("optimizer.bin", "optimizer.pt", "scheduler.pt", "training_args.bin")
+
 
 def statement_of(backend: Backend, name: str) -> Statement:
     """Raises InputError unless the run passed, and it is known which files it scored."""
@@ -81,8 +84,9 @@ def verify_weights(
 
 def _served_digest(path: Path, field: str) -> str:
     hashes = folder.file_hashes(path, field, afresh=True)
-    # The digest leaves out a trainer's files, but vLLM would load one of these whatever its name.
-    if extra := next((file for file in path.glob("[!.]*.safetensors") if file.name not in hashes), None):
+    # The digest leaves out a trainer's files, but vLLM passes over only a few of their names.
+    weights = (file for file in path.glob("[!.]*") if file.suffix in _WEIGHTS and file.name not in _NEVER_LOADED)
+    if extra := next((file for file in weights if file.name not in hashes), None):
         raise NotVerified(f"{extra} is not covered by the digest, and a server might load it. Remove it.")
     return folder.dir_hash(hashes)
 
