@@ -188,6 +188,19 @@ def test_of_the_runs_that_lack_quota_the_oldest_of_each_namespace_goes_first():
     assert (shown(decision), decision.delete, decision.short_of_quota) == (("Queued", "Queued"), seen.jobs, True)
 
 
+def test_a_run_that_waits_for_gpus_gives_way_to_one_that_has_them_and_lacks_quota():
+    woken, (holder, first, second) = [], (RunKey("a", uid) for uid in "312")
+    line = QuotaLine(woken.append)
+    assert not line.give_way(first, "first") and not line.has(first)
+    line.join(holder, 3, "holder")
+    assert line.give_way(first, "first") and line.give_way(second, "second") and {first, second} <= set(woken)
+    line.join(first, 1, "first")  # As each look at a run that is behind does.
+    assert [line.is_behind(key) for key in (holder, first, second)] == [False, True, True]
+
+    line.leave(holder)
+    assert woken[-1] == first and not line.is_behind(first) and not line.give_way(first, "first")
+
+
 def test_amounts_are_read_in_every_unit_and_a_message_that_only_looks_alike_is_not():
     found = QuotaRefusal.parse("exceeded quota: q, requested: cpu=1500m,memory=1Gi, used: cpu=2k, limited: cpu=1e3")
     assert found.requested == {"requests.cpu": Decimal("1.5"), "requests.memory": 2**30}

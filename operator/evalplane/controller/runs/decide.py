@@ -25,7 +25,7 @@ from evalplane.planning.status import SUSPENDED, PhaseReason, compute_status
 from evalplane.serving import launch
 
 _BEHIND_FOR_QUOTA = Wait(
-    Reason.QUEUED, "An older run needs the namespace's ResourceQuota first. The answers so far are stored.", None
+    Reason.QUEUED, "Another run needs the namespace's ResourceQuota first. The answers so far are stored.", None
 )
 _HOLDING_GPUS = (Reason.IMAGE_NOT_PULLED, Reason.VOLUME_NOT_READY)
 """The waits in which a server may have a node. Their clocks outlast a restart of the operator."""
@@ -56,7 +56,7 @@ class RunObservation:
     history: History = field(default_factory=dict)
     """As the last decision left it."""
     behind_for_quota: bool = False
-    """Whether this run and an older one of its namespace were both found `short_of_quota`."""
+    """Whether it gives way to a run of its namespace that was found `short_of_quota`."""
     namespace_cap: int | None = None
     """The namespace's own cap on runs, if that is reached."""
 

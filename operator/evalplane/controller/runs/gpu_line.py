@@ -73,4 +73,7 @@ class GpuLine:
             self._wake(min(line, key=line.__getitem__))
 
     def is_waited_on(self, namespace: str) -> bool:
-        return any(key not in self._promised for key in self._lines.get(namespace, ()))
+        return bool(self.waiting(namespace))
+
+    def waiting(self, namespace: str) -> list[RunKey]:
+        return [key for key in self._lines.get(namespace, ()) if key not in self._promised]

@@ -1,5 +1,6 @@
 """The order among runs whose servers lack the quota that their waiting runners hold."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -21,12 +22,24 @@ class QuotaLine:
                 self._wake(first)
                 self._wake(key)
 
+    def give_way(self, key: RunKey, name: str) -> bool:
+        """Put a run that waits for GPUs behind those that have them and lack quota. False if there are none."""
+        line = self._lines[key.namespace]
+        if not any(created < math.inf for other, (created, _) in line.items() if other != key):
+            return False
+        line.pop(key, None)
+        self.join(key, math.inf, name)
+        return True
+
     def leave(self, key: RunKey) -> None:
         if self._lines.get(key.namespace, {}).pop(key, None) and (first := self._first(key.namespace)):
             self._wake(first)
 
+    def has(self, key: RunKey) -> bool:
+        return key in self._lines.get(key.namespace, ())
+
     def is_behind(self, key: RunKey) -> bool:
-        return key in self._lines.get(key.namespace, ()) and key != self._first(key.namespace)
+        return self.has(key) and key != self._first(key.namespace)
 
     def _first(self, namespace: str) -> RunKey | None:
         line = self._lines[namespace]

@@ -184,10 +184,7 @@ class RunReconciler:
         elif not obstacle:
             notes.obstacle = None
         notes.waiting_since, notes.history = decision.waiting_since, decision.history
-        if decision.short_of_quota:
-            self._quota_line.join(key, entry.created, entry.name)
-        else:
-            self._quota_line.leave(key)
+        self._line_up_for_quota(entry, decision)
         write_at = await self._report(notes, version, decision)
         await self._children.delete(key, decision.delete)
         full_at = await self._keep_place(entry, seen, decision, now)
@@ -259,6 +256,17 @@ class RunReconciler:
         if live is None:
             return False
         return bool(live.plan.model.external) or self._needs_no_place(key) or self._admission.admits(key)
+
+    def _line_up_for_quota(self, entry: CachedRun, decision: RunDecision) -> None:
+        """A run that waits for GPUs has no server that the quota could refuse, but its runners hold a part of it."""
+        key, lacking_gpus = entry.key, self._gpu_line.waiting(entry.key.namespace)
+        if decision.short_of_quota:
+            is_new = not self._quota_line.has(key)
+            self._quota_line.join(key, entry.created, entry.name)
+            for other in lacking_gpus if is_new else ():
+                self._queue.add(other)
+        elif decision.servers or key not in lacking_gpus or not self._quota_line.give_way(key, entry.name):
+            self._quota_line.leave(key)
 
     async def _keep_place(
         self, entry: CachedRun, seen: RunObservation, decision: RunDecision, now: float
