@@ -7,6 +7,7 @@ import pytest
 from evalplane.api.answers import Answer
 from evalplane.api.base import now
 from evalplane.api.errors import Fault, InputError
+from evalplane.sdk.cluster.backup import folders_in_use
 from evalplane.store.objects import open_objects
 from evalplane.store.owners import NamespaceIdentity, Owners
 from evalplane.store.runs import Store
@@ -99,3 +100,15 @@ def test_reading_writes_nothing_and_a_damaged_record_shows_nothing(start, tmp_pa
     (tmp_path / "owners/team.json").write_text("{")
     with pytest.raises(Fault, match=r"owners/team\.json is damaged"):
         names(start(team=NEWER)[1], "team")
+
+
+def test_a_restored_namespace_keeps_the_usage_of_runs_that_were_all_pruned(start):
+    owners, store = start(team=NEW)
+    store.record(ended(namespace="team", ago=60))
+    assert store.prune(now(), namespace="team")
+    [(name, folder)] = folders_in_use(owners.folders()).items()
+
+    owners, store = start(team=NEWER)
+    assert store.monthly_usage("team") == []
+    owners.adopt(name, owners.adoptable(name, folder))
+    assert [month.runs for month in store.monthly_usage("team")] == [1]

@@ -1,6 +1,6 @@
 """Backing up an install, and restoring it. A backup is a store, with the cluster's resources in one more file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
 from pydantic import ValidationError
@@ -9,7 +9,14 @@ from evalplane import __version__
 from evalplane.api.base import Record, now
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.kube.client import Document, KubeClient
-from evalplane.planning.store_api import FolderRequest, ObjectBatch, ObjectKeys, OperatorReport, StoredObject
+from evalplane.planning.store_api import (
+    FolderRequest,
+    ObjectBatch,
+    ObjectKeys,
+    OperatorReport,
+    StoredNamespace,
+    StoredObject,
+)
 from evalplane.sdk.cluster import saved_resources
 from evalplane.sdk.cluster.folders import StoreFolders
 from evalplane.sdk.cluster.store import R, RemoteStore
@@ -60,7 +67,7 @@ class Backups:
         found = {name: saved_resources.save(self._api, name) for name in sorted({home, *report.namespaces})}
         resources = {name: documents for name, documents in found.items() if documents}
         sizes = self._download(target) if with_store else None
-        folders = {each.namespace: each.folder for each in self._folders.all() if each.in_use and each.runs}
+        folders = folders_in_use(self._folders.all())
         manifest = _Manifest(
             evalplane=__version__, created_at=now(), home=home, folders=folders, resources=resources, sizes=sizes
         )
@@ -127,6 +134,11 @@ class Backups:
 
     def _call(self, kind: type[R], route: str, body: Record | None = None) -> list[R]:
         return list(self._store.records(kind, self._store.operator.namespace, route, body))
+
+
+def folders_in_use(folders: Iterable[StoredNamespace]) -> dict[str, str]:
+    """Also those whose runs are all pruned, since they still have the namespace's usage."""
+    return {each.namespace: each.folder for each in folders if each.in_use}
 
 
 def _read_manifest(source: ObjectStore, location: str) -> _Manifest:
