@@ -74,7 +74,7 @@ class AdminRoutes:
         report = OperatorReport(
             version=__version__,
             store=health,
-            retention=settings.retention,
+            retention=settings.limits_of("").retention,
             namespaces=sorted(self._namespaces.handled),
             refused=sorted(name for name, is_refused in self._watches.refusals().items() if is_refused),
             lacked_runs=lacked,

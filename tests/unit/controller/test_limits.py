@@ -3,19 +3,25 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 from evalplane.api.status import Condition, EvalRunStatus
+from evalplane.controller.admin_routes import AdminRoutes
 from evalplane.controller.cache import ClusterCache
 from evalplane.controller.ledger_upkeep import LedgerUpkeep
 from evalplane.controller.metrics import MetricsExporter
+from evalplane.controller.metrics.store import StoreSeries
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob, CachedPod, ContainerExit
 from evalplane.controller.runs.admission import Place, RunAdmission, place_of, queue_is_full_at
 from evalplane.controller.runs.gpu_line import GpuLine, gpus_held
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning.plan import RunKey
+from evalplane.store.health import MonitoredObjects
+from evalplane.store.objects import open_objects
+from evalplane.store.owners import Owners
 from evalplane.store.runs import Store
 from tests.support.builders import NOON
 from tests.support.slos import ended
@@ -186,3 +192,13 @@ def test_each_namespace_is_pruned_by_its_own_retention(tmp_path):
 
     asyncio.run(prune())
     assert kept() == {"a": 1, "b": 3, "c": 2}
+
+
+def test_doctor_is_told_of_a_retention_that_only_the_limits_state(tmp_path):
+    images, limits = {"operator": "operator", "runners": {}}, {"default": {"retention": "30d"}}
+    settings = OperatorSettings(namespace="ops", store="store", collector_url="http://c", images=images, limits=limits)
+    objects = MonitoredObjects(open_objects(str(tmp_path)))
+    watches = SimpleNamespace(namespaces=SimpleNamespace(handled={}), refusals=dict)
+    routes = AdminRoutes(settings, ClusterCache(print), watches, objects, Owners(objects), StoreSeries(objects))
+    [report] = asyncio.run(routes._report(None))
+    assert report.retention == "30d"
