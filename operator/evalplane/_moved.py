@@ -125,7 +125,7 @@ MODULES = {
     "web.library": "results.index",
     "web.matrix": "results.matrix.builder",
     "web.records": "results.matrix.records",
-    "web.report": "web.page",
+    "web.report": "_compat.report",
 }
 
 

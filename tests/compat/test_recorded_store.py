@@ -1,6 +1,7 @@
 """A store that a release wrote, and what its runners said to its collector."""
 
 import base64
+import importlib
 import json
 from datetime import UTC, datetime
 
@@ -14,6 +15,7 @@ from evalplane.collector import live
 from evalplane.collector.runner_routes import make_app
 from evalplane.collector.service import Collector
 from evalplane.planning.plan import Plan, RunKey
+from evalplane.sdk.backend import open_backend
 from evalplane.store.runs import Store
 from tests.compat import recorded_runs
 from tests.compat.recording import each_release, known_part
@@ -94,3 +96,12 @@ async def test_the_releases_runners_get_the_replies_that_they_got(release, store
         assert collector.store.outcomes(store.plan(key)) == store.outcomes(store.plan(key))
         collector.close(key)
     await collector.drain()
+
+
+@each_release
+def test_a_report_can_be_made_as_the_release_made_it(release, store):
+    library = importlib.import_module("evalplane.web.library").Library(open_backend(store.location, False, None))
+    row = library.matrix.models[0]
+    report_page = importlib.import_module("evalplane.web.report").report_page
+    page = report_page(library, {row.runs[0].uid: "named"}, {"baseline": row.name, "language": None})
+    assert f"/{row.runs[0].uid}" in page

@@ -68,7 +68,7 @@ class NamespaceLimits(Spec):
     """In place of the store's."""
 
 
-class Limits(Spec):
+class TeamLimits(Spec):
     default: NamespaceLimits = NamespaceLimits()
     """For each namespace by itself."""
     namespaces: dict[Name, NamespaceLimits] = {}
@@ -168,7 +168,7 @@ class OperatorSettings(Spec):
     """The Kueue LocalQueue for runs that name none."""
     max_concurrent_runs: int = Field(0, ge=0)
     """0 is no cap."""
-    limits: Limits = Limits()
+    limits: TeamLimits = TeamLimits()
     gpu_resource: ShortStr = "nvidia.com/gpu"
     resources: DefaultResources = DefaultResources()
     pods: DefaultPods = DefaultPods()

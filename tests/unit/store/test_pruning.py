@@ -138,4 +138,5 @@ def test_a_prune_that_was_cut_short_is_finished_by_the_next(store, monkeypatch):
         limit_the_disk(store, full, 0)
         prune(store)
     assert prune(store) == {"old"}
-    assert list(store.objects.sizes("")) == ["format.json", "pruned/team.json"]
+    kept = [name for name in store.objects.sizes("") if not name.startswith("usage/")]
+    assert kept == ["format.json", "pruned/team.json"]

@@ -83,7 +83,7 @@ def _blocks(message: Mapping[str, Any]) -> Iterator[Json]:
         yield {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": arguments}
 
 
-def _block(part: str | conversation.ImageSource) -> Json:
+def _block(part: str | conversation.ImageAddress) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if not part.is_inline:

@@ -89,7 +89,7 @@ def _blocks(message: Mapping[str, Any]) -> Iterator[Json]:
         yield {"toolUse": {"toolUseId": call["id"], "name": call["function"]["name"], "input": arguments}}
 
 
-def _block(part: str | conversation.ImageSource) -> Json:
+def _block(part: str | conversation.ImageAddress) -> Json:
     if isinstance(part, str):
         return {"text": part}
     media_type, data = part.inline()

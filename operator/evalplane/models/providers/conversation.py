@@ -17,7 +17,7 @@ _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 _SYSTEM_ROLES = ("system", "developer")
 
 
-class ImageSource(NamedTuple):
+class ImageAddress(NamedTuple):
     url: str
 
     @property
@@ -52,16 +52,16 @@ def with_images_after_results(messages: Messages) -> Messages:
     return moved
 
 
-def parts_of(message: Mapping[str, Any]) -> list[str | ImageSource]:
+def parts_of(message: Mapping[str, Any]) -> list[str | ImageAddress]:
     """Without empty texts, which most APIs refuse."""
     content = message.get("content") or []
     return [part for part in ([content] if isinstance(content, str) else map(_part, content)) if part]
 
 
-def _part(part: Mapping[str, Any]) -> str | ImageSource:
+def _part(part: Mapping[str, Any]) -> str | ImageAddress:
     if part["type"] not in ("text", "image_url"):
         raise InputError(f"A prompt holds {part['type']}, and this provider is sent only text and images.")
-    return str(part["text"]) if part["type"] == "text" else ImageSource(part["image_url"]["url"])
+    return str(part["text"]) if part["type"] == "text" else ImageAddress(part["image_url"]["url"])
 
 
 def text_of(message: Mapping[str, Any]) -> str:

@@ -70,7 +70,7 @@ def _items(message: Mapping[str, Any]) -> Iterator[Json]:
     yield from ({"type": "function_call", "call_id": call["id"], **call["function"]} for call in calls)
 
 
-def _content(part: str | conversation.ImageSource) -> Json:
+def _content(part: str | conversation.ImageAddress) -> Json:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
     return {"type": "input_image", "image_url": part.url, "detail": "auto"}

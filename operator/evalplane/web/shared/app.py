@@ -90,7 +90,8 @@ class SharedPage:
         kept = self._kept.get(namespace)
         if kept is None or kept.until < time.monotonic():
             index = await asyncio.to_thread(lambda: ResultsIndex(self._source_of(namespace)))
-            kept = _Kept(LiveResults(index), time.monotonic() + _KEPT_SECONDS)
+            # The name may have gone to another team since the last request.
+            kept = _Kept(LiveResults(index, always_live=True), time.monotonic() + _KEPT_SECONDS)
         others = [(other, each) for other, each in self._kept.items() if other != namespace]
         self._kept = dict([*others, (namespace, kept)][-_MOST_KEPT:])
         return Access(kept.results, name)
