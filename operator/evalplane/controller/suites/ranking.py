@@ -1,6 +1,6 @@
 """Comparing a sweep's runs, from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from evalplane.api.run import EvalRun
 from evalplane.controller.suites.decision import CheckpointRanking
@@ -11,10 +11,11 @@ from evalplane.scoring.score_table import ScoredResult, ScoreTable
 from evalplane.store.runs import Store
 
 
-def rank(store: Store, namespace: str, uids: Sequence[str]) -> CheckpointRanking | None:
-    """None while the ledger lacks the end of one of the runs. This blocks."""
-    runs = [run for uid in uids if (run := store.run(RunKey(namespace, uid)))]
-    if not all(run.status.finished for run in runs):
+def rank(store: Store, namespace: str, uids: Sequence[str], on_cluster: Set[str]) -> CheckpointRanking | None:
+    """None while the ledger lacks the end of one of the runs. One that is in neither place was pruned. This blocks."""
+    recorded = {uid: run for uid in uids if (run := store.run(RunKey(namespace, uid)))}
+    runs = list(recorded.values())
+    if any(uid in on_cluster and uid not in recorded for uid in uids) or not all(run.status.finished for run in runs):
         return None
     for run in runs:
         run.status.results = [

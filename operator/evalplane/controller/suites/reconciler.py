@@ -82,7 +82,8 @@ class SuiteReconciler:
             refusal = await self._create(decision.create)
             decision = self._decide(suite, race, refusal)
         if decision.rank and self._jobs:
-            ranking = await asyncio.to_thread(rank, self._jobs.store, suite.namespace, decision.rank)
+            members = {member.uid for member in self._cache.members_of(suite)}
+            ranking = await asyncio.to_thread(rank, self._jobs.store, suite.namespace, decision.rank, members)
             decision = self._decide(suite, race, refusal, ranking)
         if decision.status != suite.status:
             target = EventTarget("EvalSuite", suite.namespace, suite.name, uid)
