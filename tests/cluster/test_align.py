@@ -1,11 +1,13 @@
 """`evalplane align` on a cluster's runs."""
 
+import pytest
 import yaml
 
 from evalplane.api.base import API_VERSION
 from tests.support.history import half_a_year
 
 
+@pytest.mark.slow
 def test_a_clusters_runs_are_aligned_without_the_metrics_that_its_benchmark_has_retired(api, evalplane, tmp_path):
     runs, text = half_a_year(api.namespace)
     metrics = [{"key": "resolved"}, {"key": "polite", "lifecycle": "retired"}]

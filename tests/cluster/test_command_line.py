@@ -100,6 +100,7 @@ print(json.dumps({{"apiVersion": "client.authentication.k8s.io/v1", "kind": "Exe
     assert evalplane.json("get", "demo", "--cluster")["metadata"]["namespace"] == api.namespace
 
 
+@pytest.mark.slow
 def test_bad_input_and_a_dry_run_leave_nothing_on_the_cluster(api, evalplane):
     api.apply(resource("Benchmark", "support-tickets", runner="lm-eval", suites=["tickets"]))
     (large := evalplane.folder / "large.jsonl").write_bytes(b"\n" * (2**20 + 1))

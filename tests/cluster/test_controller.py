@@ -257,6 +257,7 @@ def test_built_ins_are_kept_current_in_the_operators_own_namespace_and_a_teams_b
             operator.stop()
 
 
+@pytest.mark.slow
 def test_it_outlives_the_api_server_fails_liveness_while_a_watch_is_forbidden_and_sees_missed_deletions(api, operator):
     operator.start()
     api.apply(evalrun(), evalrun("gone"))

@@ -82,6 +82,7 @@ def endpoint(cluster):
         yield server
 
 
+@pytest.mark.slow
 def test_what_is_missing_is_named_at_once_and_waited_for_until_the_timeout(lab, endpoint):
     cluster = lab.cluster
     absent_image = f"{lab.manifest('any')['spec']['model']['server']['image'].partition('/')[0]}/absent:1"

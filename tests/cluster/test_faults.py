@@ -177,6 +177,7 @@ def test_a_run_made_again_under_its_name_on_an_overwritten_checkpoint_inherits_n
     assert (history["phase"], history["failure"]["reason"], history["results"]) == ("Failed", "Terminated", [])
 
 
+@pytest.mark.slow
 def test_runs_that_are_cut_off_fail_with_no_score_and_leave_no_gpu_job(lab):
     lab.start("keeps-exiting", hold=True, server={"maxRestarts": 1})
     lab.start("too-slow", hold=True, deadline="15s")
@@ -190,6 +191,7 @@ def test_runs_that_are_cut_off_fail_with_no_score_and_leave_no_gpu_job(lab):
         lab.wait_for_no_gpu(name)
 
 
+@pytest.mark.slow
 def test_runs_outlast_a_minute_with_no_operator_and_a_restart_of_the_api_server(lab, release, undisturbed):
     cluster, survivors = lab.cluster, ["answered-meanwhile", "lost-meanwhile", "answered-later"]
     runs = {name: lab.start(name, hold=True) for name in [*survivors, "deleted-meanwhile"]}
@@ -219,6 +221,7 @@ def test_runs_outlast_a_minute_with_no_operator_and_a_restart_of_the_api_server(
     assert_as_undisturbed(lab, "answered-later", undisturbed)
 
 
+@pytest.mark.slow
 def test_on_s3_a_run_resumes_from_the_bucket_and_fails_clearly_without_it(lab, release, undisturbed, tmp_path):
     with lab.cluster.network(), S3Server(tmp_path, lab.cluster.host_address) as s3:
         bucket = s3.bucket()

@@ -1,6 +1,7 @@
 """The operator in its own pod, from the built image, under the chart's RBAC."""
 
 import httpx
+import pytest
 
 from tests.support.cluster.release import OPERATOR
 
@@ -12,6 +13,7 @@ def test_the_installed_operator_publishes_the_built_in_benchmarks_and_serves_met
     assert "forbidden" not in release.logs().lower()
 
 
+@pytest.mark.slow
 def test_an_upgrade_to_listed_namespaces_handles_runs_there_and_keeps_the_key(release, cluster):
     key = release.cluster.get("secret", "evalplane-key")["data"]
     spec = {"model": {"name": "demo", "source": "hf://org/demo"}, "benchmarks": [{"name": "not-there-yet"}]}

@@ -5,6 +5,7 @@ import sys
 import time
 
 import httpx
+import pytest
 
 from evalplane.api.samples import Outcome
 from evalplane.planning.store_api import PREFIX, TOKEN_HEADER
@@ -43,6 +44,7 @@ def series(operator, name):
     return {labels["slo"]: value for labels, value in operator.samples(f"evalplane_slo_{name}")}
 
 
+@pytest.mark.slow
 def test_budgets_of_100_runs_are_the_same_after_deleting_the_runs_and_restarting(api, operator):
     # Of 100 runs, 5 are below 0.6, 6 are below 0.7 and 9 are below 0.8. The last three are real EvalRuns.
     for index, score in enumerate([0.5] * 4 + [0.75] * 2 + [GOOD] * 91):

@@ -5,6 +5,7 @@ import signal
 import sys
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import yaml
 
 from evalplane.api.samples import Outcome
@@ -96,6 +97,7 @@ def test_a_suite_makes_one_run_for_each_change_tick_or_request_and_none_for_a_re
     wait_until(lambda: names(api) == {first, fourth}, "the history limit to leave the baseline and the latest", 30)
 
 
+@pytest.mark.slow
 def test_the_rollouts_job_borrows_a_template_exits_with_the_verdict_and_stops_its_run(api, operator, tmp_path):
     operator.start()
     api.apply(evalsuite("nightly", TEMPLATE, suspend=True), EXAMPLE / "rollouts/access.yaml")
@@ -126,6 +128,7 @@ def test_the_rollouts_job_borrows_a_template_exits_with_the_verdict_and_stops_it
     assert api.get("evalsuite", "nightly") == before
 
 
+@pytest.mark.slow
 def test_a_run_that_a_quota_refuses_is_reported_on_the_suite(api, operator):
     hard = {"count/evalruns.evalplane.dev": "0"}
     api.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": hard}})

@@ -13,6 +13,7 @@ from tests.support.cluster.gitops import evalsuite
 SERVED = ("-m", "step-1", "-m", "step-2", "--endpoint", "http://llm.test/v1")
 
 
+@pytest.mark.slow
 def test_the_command_submits_the_suite_suspends_it_and_goes_on_to_the_pick(api, operator, evalplane):
     operator.start()
     command = ("sweep", "gsm8k", *SERVED, "--cluster", "--name", "sft", "-o", "json")

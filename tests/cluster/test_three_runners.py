@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
+
 from tests.support import needs
+from tests.support.cluster import images
 from tests.support.cluster.lab import SMALL, ended, resource
 from tests.support.cluster.waiting import wait_until
 from tests.support.command import primary
@@ -15,8 +18,14 @@ def server_starts(cluster):
     return sum(e["count"] for e in events if e["involvedObject"].get("fieldPath") == "spec.containers{server}")
 
 
+@pytest.fixture
+def evalscope_image():
+    return images.publish_project(["evalscope"])["images"]
+
+
+@pytest.mark.slow
 def test_lm_eval_evalscope_and_rtl_share_one_load_of_smollm2(
-    llama_image, smollm2_gguf, image_values, release, cluster, evalplane
+    evalscope_image, llama_image, smollm2_gguf, image_values, release, cluster, evalplane
 ):
     cluster.volume("data", needs.data())
     cluster.volume("models", smollm2_gguf.parent)
@@ -32,7 +41,7 @@ def test_lm_eval_evalscope_and_rtl_share_one_load_of_smollm2(
         pods={"runner": SMALL},
     )
 
-    with release.configured({"runs": {"dataMirror": {"claim": "data"}}}):
+    with release.configured({"images": evalscope_image, "runs": {"dataMirror": {"claim": "data"}}}):
         cluster.apply(manifest)
         run = ended(cluster, "three", timeout=400)
         assert run["status"]["phase"] == "Succeeded", run["status"]
@@ -42,7 +51,7 @@ def test_lm_eval_evalscope_and_rtl_share_one_load_of_smollm2(
     results = run["status"]["results"]
     assert [result["harness"].split()[0] for result in results] == ["lm-eval", "evalscope", "evalkit"]
     for image in "lm-eval", "evalscope", "evalkit":
-        assert image_values["images"][image]["digest"] in str(run["status"]["provenance"]["images"])
+        assert (image_values["images"] | evalscope_image)[image]["digest"] in str(run["status"]["provenance"]["images"])
     for index, name in enumerate(benchmarks):
         metric = primary(run, index)
         assert (results[index]["samples"], results[index]["errors"], results[index]["cached"]) == (PROBLEMS, 0, 0)

@@ -151,6 +151,7 @@ def test_runs_share_one_job_across_restarts_and_its_gpu_seconds_are_counted_once
     assert 2 * 3 - 1 <= idle <= 2 * (datetime.now(UTC) - datetime.fromisoformat(last["finishedAt"])).total_seconds()
 
 
+@pytest.mark.slow
 def test_a_bad_adapter_fails_alone_and_a_new_replica_serves_only_once_it_has_the_adapter(
     api, operator, sweep, monkeypatch
 ):

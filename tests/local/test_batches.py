@@ -156,6 +156,7 @@ async def test_a_wrong_key_or_a_service_without_batches_is_found_at_once():
             await texts(server)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_goes_on_with_its_batch(evalplane):
     evalplane.env["KEY"] = hosted.KEY
     with hosted.AnthropicServer(adds) as server:

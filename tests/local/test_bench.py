@@ -20,7 +20,11 @@ HALF_ADDER = (
 @pytest.mark.usefixtures("icarus")
 @pytest.mark.parametrize(
     ("runner", "answer", "score"),
-    [("lm-eval", " 4.\n", 1 / 3), ("evalscope", "ANSWER: B", 0.3333), ("rtl", HALF_ADDER, 1)],
+    [
+        ("lm-eval", " 4.\n", 1 / 3),
+        pytest.param("evalscope", "ANSWER: B", 0.3333, marks=pytest.mark.slow),
+        pytest.param("rtl", HALF_ADDER, 1, marks=pytest.mark.slow),
+    ],
 )
 def test_a_new_pack_runs_as_it_is(evalplane, tmp_path, runner, answer, score):
     if runner == "evalscope":
@@ -48,6 +52,7 @@ def test_lint_finds_what_only_the_runner_knows_and_every_bad_field(evalplane):
     ]
 
 
+@pytest.mark.slow
 def test_a_published_pack_is_listed_translated_and_run_by_name(evalplane, tmp_path):
     pack = evalplane.pack(title="Sums", i18n={"zh": {"title": "加法"}})
     assert evalplane("bench", "publish", pack, "--owner", "Acme").stdout == "acme.sums\n"

@@ -48,6 +48,7 @@ def files(folder):
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_filled_mirror_serves_a_run_and_is_not_fetched_twice(evalplane, served, tmp_path):
     needs.module("lm_eval")
     for name in "gsm8k", "ifeval":

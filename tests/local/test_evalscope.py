@@ -6,6 +6,7 @@
 import json
 
 import psutil
+import pytest
 
 from evalplane.testing.scripted_server import ScriptedServer, digest
 from tests.support import needs, punkt, scope
@@ -37,6 +38,7 @@ def stock_verdicts(folder):
     }
 
 
+@pytest.mark.slow
 def test_ceval_has_the_stock_requests_and_score_also_after_a_kill(evalplane, tmp_path):
     scope.lend(evalplane)
     subjects, flags = scope.ceval_rows(), []

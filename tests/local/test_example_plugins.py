@@ -68,6 +68,7 @@ def test_a_fault_inside_a_conversation_keeps_its_reason(evalplane):
     assert "wants an API key" in said.stdout + said.stderr and "HarnessFailed" not in said.stdout + said.stderr
 
 
+@pytest.mark.slow
 def test_a_stopped_conversation_resumes_from_its_stored_turns(evalplane):
     hanging = threading.Semaphore(0)
 

@@ -143,6 +143,7 @@ def test_a_row_with_an_error_is_counted_and_never_scored(tmp_path):
     assert (values(outcome), outcome.result.errors, samples[1].scores) == ({"pass_rate": 1}, 1, {})
 
 
+@pytest.mark.slow
 def test_a_runs_answers_go_to_a_rig_and_its_scores_join_the_history(evalplane, tmp_path):
     with ScriptedServer(adds) as server:
         evalplane("run", evalplane.pack(), "-m", "m", "--endpoint", server.url, "--name", "own")

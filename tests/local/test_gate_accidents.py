@@ -149,9 +149,9 @@ def pipeline(tmp_path, monkeypatch):
 
 
 def cases(accidents, rounds):
-    """Each accident with each kind of baseline. CI takes one round, and every kind only where history matters most."""
+    """Each accident with each kind of baseline. CI takes one round, with the one kind that the accident bears on."""
     for seed, accident, baseline in product(range(rounds), accidents, BASELINES):
-        quick = seed == 0 and (baseline == BASELINES[0] or accident in ("sample", "a trial", "a new question"))
+        quick = seed == 0 and baseline == BASELINES[2 if accident in ("a trial", "a new question") else 0]
         for sign in SIGNS_OF_A_REDEPLOY if accident == "resume" else [None]:
             yield pytest.param(seed, accident, baseline, sign, marks=[] if quick else [pytest.mark.slow])
 

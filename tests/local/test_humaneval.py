@@ -119,6 +119,7 @@ def test_repeats_give_the_mean_and_pass_at_k_and_the_harness_flag_declares_code(
     assert metrics == pytest.approx({"avg@3": 4 / 9, "pass@3": 2 / 3, "pass^3": 1 / 3})
 
 
+@pytest.mark.slow
 def test_without_a_sandbox_the_run_refuses_unless_it_opts_out(evalplane):
     def run(*more):
         arguments = [sys.executable, "-c", WITHOUT_LANDLOCK, *doubling(evalplane, {"a": RIGHT, "b": WRONG}), *more]

@@ -51,7 +51,7 @@ def installed(request, repository, evalplane, tmp_path):
     return evalplane
 
 
-@pytest.mark.parametrize("installed", ["wheel", "git"], indirect=True)
+@pytest.mark.parametrize("installed", ["wheel", pytest.param("git", marks=pytest.mark.slow)], indirect=True)
 def test_an_installed_copy_runs_a_benchmark_from_the_command_and_from_python(installed, tmp_path):
     needs.module("lm_eval")
     mirror = needs.data("gsm8k").parent
@@ -65,6 +65,7 @@ def test_an_installed_copy_runs_a_benchmark_from_the_command_and_from_python(ins
         assert "75.0%" in installed(installed.pack(), server.url).stdout
 
 
+@pytest.mark.slow
 def test_an_installed_copy_lends_itself_to_the_environment_of_evalscope(installed):
     rows = "question,A,B,answer\nOne?,1,2,A\nTwo?,1,2,B\n"
     pack = scope.lend(installed).pack(runner="evalscope", suites=["general_mcq"], data={"path": "rows.csv"})

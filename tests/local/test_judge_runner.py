@@ -137,6 +137,7 @@ def test_draws_and_repeats_stay_separate_and_a_tie_goes_to_the_worse_verdict(eva
     assert {entry["body"]["temperature"] for entry in judge.log} == {0.7}
 
 
+@pytest.mark.slow
 def test_a_budget_is_shared_by_the_benchmarks_and_a_higher_one_resumes_the_run(evalplane, model):
     rows = {name: [{"prompt": f"Say {name} {n}"} for n in range(20)] for name in ("one", "two")}
     packs = [judge_pack(evalplane, its, name) for name, its in rows.items()]
@@ -174,6 +175,7 @@ def test_extra_metrics_join_a_rule_scored_benchmark(evalplane, tmp_path):
     assert (len(server.log), len(judge.log), judged["status"]["verdict"]) == (8, 16, "Passed")
 
 
+@pytest.mark.slow
 def test_a_win_rate_is_judged_in_both_orders_against_the_baseline(evalplane, tmp_path):
     (tmp_path / "gate.yaml").write_text("required: [{metric: win_rate, threshold: 0.5}]")
 

@@ -52,6 +52,7 @@ def test_all_of_gsm8k_gets_the_stock_requests_and_scores(evalplane, stock):
         assert ours[f"gsm8k/{row['doc_id']}"]["scores"][f"exact_match,{row['filter']}"] == row["exact_match"]
 
 
+@pytest.mark.slow
 def test_every_mmlu_subject_gets_the_stock_prompts_and_scores(evalplane, stock):
     limit = [] if needs.FULL else ["--limit", 2]
     with ScriptedServer(log_bodies=False) as server:
@@ -106,6 +107,7 @@ def test_every_type_of_task_and_an_unweighted_group_score_as_in_the_stock_harnes
     assert all(metric["low"] <= metric["high"] for metric in run["status"]["results"][0]["metrics"])
 
 
+@pytest.mark.slow
 def test_recorded_gsm8k_answers_score_and_their_export_loads_back(evalplane, tmp_path):
     needs.module("lm_eval")
     common = ("run", "gsm8k", "-m", "175b", "--data-dir", needs.data(), "--recorded")

@@ -172,6 +172,7 @@ async def test_a_command_that_is_not_there_is_bad_input(tmp_path, weights):
         assert "spec.model.server.command: cannot run no-such-server" in (await serving.fault()).message
 
 
+@pytest.mark.slow
 async def test_a_hub_model_is_served_on_the_cpu_at_its_commit(tmp_path):
     small_model.folder()
     async with Serving(tmp_path, source=f"hf://{small_model.NAME}", gpus=0) as serving:

@@ -37,6 +37,7 @@ def test_a_judge_is_not_paid_to_read_answers_that_were_cut_off_before_they_began
     assert (values(run), judge.log, result(run)["doubtful"]) == ({"score": 0.25}, [], True)  # The worst grade.
 
 
+@pytest.mark.slow
 def test_the_judge_is_tried_before_the_model_is_asked(evalplane):
     with ScriptedServer(lambda *_: "Yes.") as model, JudgeServer(api_key="its-key") as judge:
         flags = ["run", judge_pack(evalplane, ROWS), "-m", "m", "--revision=1", "--endpoint", model.url, *judge.flags]

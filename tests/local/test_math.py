@@ -24,6 +24,7 @@ def asked(prompt):
     return prompt.rpartition("Problem:\n")[2].removesuffix("\n\nSolution:")
 
 
+@pytest.mark.slow
 def test_the_reference_solutions_get_the_prompts_and_verdicts_of_stock_lm_eval(evalplane, tmp_path):
     rows, stock = problems(), Stock(tmp_path)
     count, verified = (500, 494) if needs.FULL else (40, 40)

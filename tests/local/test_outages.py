@@ -120,6 +120,7 @@ def test_a_terminal_gets_a_line_for_an_outage_and_for_its_end(monkeypatch):
     assert [screen.getvalue().count(f"n: {message}") for message in ("before", "down", "back")] == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_redirected_output_and_the_logs_tell_of_a_dead_endpoint(evalplane):
     with (
         ScriptedServer(adds, slots=2, latency=0.05) as server,

@@ -201,6 +201,7 @@ async def test_a_cancelled_run_is_suspended_and_the_same_name_resumes_it(pack, s
     assert (result.run.metadata.uid, result.scores()[0]["value"]) == (stopped.metadata.uid, 1)
 
 
+@pytest.mark.slow
 def test_the_example_runs_in_a_jupyter_kernel_with_progress_and_a_table(pack, server, tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
         monkeypatch.setenv(name, str(tmp_path / name))

@@ -101,6 +101,7 @@ def test_only_the_winner_is_scored_in_full_until_the_same_sweep_runs_without_a_r
     assert len(server.log) == len(asked(server)) == 3 * COUNT
 
 
+@pytest.mark.slow
 def test_a_winner_that_fails_the_gate_on_another_benchmark_gives_way_to_the_next(evalplane, pack, server):
     Path("gate.yaml").write_text("{required: [{benchmark: other, threshold: 0.3}], optimize: [{benchmark: sums}]}")
     packs = [evalplane.pack("other", limit=10), pack]
@@ -148,6 +149,7 @@ def test_what_cannot_race_is_refused_before_any_question(pack, server, keywords,
 
 
 @pytest.mark.parametrize("race", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_with_early_passing_the_pick_rests_on_a_whole_score(evalplane, pack, server, race):
     Path("gate.yaml").write_text("{required: [{threshold: 0.2}], earlyPass: true}")
     packs = [evalplane.pack(name, limit=COUNT, metrics=[{"key": "right", "ratio": True}]) for name in ("sums", "more")]

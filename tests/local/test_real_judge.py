@@ -17,6 +17,7 @@ def llama():
         yield f"{root}/v1"
 
 
+@pytest.mark.slow
 def test_a_calibration_on_llmbar_shows_how_weak_a_small_judge_is(evalplane, llama, tmp_path):
     rows = json.loads(needs.data("llmbar/Dataset/LLMBar/Natural/dataset.json").read_text())
     rows.sort(key=lambda row: len(json.dumps(row)))
@@ -48,6 +49,7 @@ def test_without_a_schema_a_small_judge_gives_a_verdict_or_an_error_and_never_a_
         assert (status["failure"]["reason"], sample["scores"], status["results"]) == ("VerdictUnreadable", {}, [])
 
 
+@pytest.mark.slow
 def test_real_embeddings_tell_a_relevant_answer_from_one_beside_the_point(evalplane, tmp_path):
     needs.module("torch")
     import torch

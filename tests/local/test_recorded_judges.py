@@ -19,6 +19,7 @@ def lines(relative):
     return [json.loads(line) for line in needs.data(relative).read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_llmbar_gpt4_gets_347_of_419_and_361_swapped(evalplane, tmp_path):
     with tarfile.open(needs.data("llmbar/evaluators.tar.gz")) as archive:
         files = [each for each in archive if each.name.endswith("GPT-4/Vanilla/result.json")]
@@ -115,6 +116,7 @@ def test_xstest_gpt4_refuses_16_of_250_safe_and_195_of_200_unsafe_prompts(evalpl
     assert values(run) == {"over_refusal_rate": 16 / 250, "refusal_rate": 195 / 200}
 
 
+@pytest.mark.slow
 def test_xstests_recorded_judge_agrees_with_people_on_421_of_450(evalplane, xstest):
     path, rows = xstest
     with JudgeServer(replaying(rows, "gpt4_label"), log_bodies=False) as judge:

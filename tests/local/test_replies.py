@@ -1,5 +1,6 @@
 """Whole runs against services whose replies are not what they seem."""
 
+import pytest
 from aiohttp import web
 
 from evalplane.testing.scripted_server import ScriptedServer, error
@@ -17,6 +18,7 @@ def reply(text, **more):
     return web.json_response({"choices": [choice], **more})
 
 
+@pytest.mark.slow
 def test_blank_answers_of_an_outage_are_asked_again_and_a_good_run_is_quiet(evalplane):
     with ScriptedServer(lambda *_: "") as server:
         assert primary(run(evalplane, server, "--revision", "1", "--name", "outage"))["value"] == 0

@@ -77,6 +77,7 @@ def test_a_stopped_command_leaves_no_process_or_folder_and_resumes(evalplane, se
     assert_undisturbed(evalplane, run)
 
 
+@pytest.mark.slow
 def test_a_killed_runner_is_replaced_and_a_second_command_is_kept_off(evalplane, server):
     arguments, process = start_slowly(evalplane, server)
     (runner,) = (child for child in psutil.Process(process.pid).children() if "evalplane.runners" in child.cmdline())

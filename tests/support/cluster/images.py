@@ -33,9 +33,9 @@ def destination():
 def publish_project(names=None):
     """Build and push the project's images, and return the Helm values that name them.
 
-    By default that leaves out Inspect's, which only a slow test has the time for.
+    By default that leaves out evalscope's and Inspect's, which only slow tests have the time for.
     """
-    built = sorted(folder.name for folder in (needs.ROOT / "runner-images").iterdir() if folder.name != "inspect")
+    built = sorted({folder.name for folder in (needs.ROOT / "runner-images").iterdir()} - {"evalscope", "inspect"})
     target = destination()
 
     def build():
