@@ -93,6 +93,7 @@ def test_with_listed_namespaces_the_operator_has_no_rights_elsewhere(bare, insta
     assert [binding["roleRef"]["name"] for binding in bindings] == ["evalplane.ops-find"]
 
 
+@pytest.mark.slow
 def test_an_upgrade_passes_over_a_listed_namespace_that_was_deleted(bare, install):
     bare.ensure_namespace("leaving")
     install(watchNamespaces=["team", "leaving"])

@@ -136,6 +136,7 @@ def test_following_outlasts_the_api_server_and_ends_when_the_run_is_deleted(api,
     assert command.returncode == 3 and "demo was deleted before it finished" in said
 
 
+@pytest.mark.slow
 def test_a_signal_suspends_a_run_and_the_same_command_resumes_it(lab, evalplane):
     (file := evalplane.folder / "run.json").write_text(json.dumps(lab.manifest("demo")))
     lab.models["demo"].answers_below = HALF

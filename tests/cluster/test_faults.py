@@ -163,6 +163,7 @@ def test_an_unchanged_run_of_a_known_revision_makes_no_model_call_and_no_gpu_job
     assert len([job for job in made if job.startswith("again-")]) == 1
 
 
+@pytest.mark.slow
 def test_a_run_made_again_under_its_name_on_an_overwritten_checkpoint_inherits_nothing(lab):
     first = lab.halfway(name_of(lab.start("reborn", hold=True)))
     lab.cluster.delete("evalrun", "reborn")

@@ -122,6 +122,7 @@ def reader_role(view):
     return name
 
 
+@pytest.mark.slow
 def test_a_namespace_is_handled_while_it_has_the_label(api, team, tmp_path):
     labels, values = labelled()
     late, other = team("late"), team("other")

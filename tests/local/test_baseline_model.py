@@ -20,6 +20,7 @@ def pack(evalplane, monkeypatch):
     return evalplane.pack(limit=COUNT)
 
 
+@pytest.mark.slow
 def test_a_first_run_passes_its_gate_and_keeps_its_baseline_when_it_resumes(pack):
     Path("gate.yaml").write_text("required: [{maxRegression: 0.1}]")
     asked, handles = [], []

@@ -91,6 +91,7 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(evalplane, server):
     assert not server.log and not evalplane.store.exists()
 
 
+@pytest.mark.slow
 def test_an_unknown_metric_key_or_runner_costs_no_model_call(evalplane, server):
     model = ("-m", "m", "--endpoint", server.url)
     assert (
@@ -122,6 +123,7 @@ def test_a_failed_request_is_an_error_and_never_a_wrong_answer(evalplane):
     assert (result["samples"], result["errors"], primary(lenient)["value"]) == (19, 1, 14 / 19)
 
 
+@pytest.mark.slow
 def test_a_run_ends_at_its_deadline(evalplane, server):
     server.set(latency=60)
     run = evalplane.json("run", evalplane.pack(), "-m", "m", "--endpoint", server.url, "--set", "deadline=2s", status=3)

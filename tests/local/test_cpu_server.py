@@ -226,6 +226,7 @@ async def test_a_request_whose_client_leaves_is_dropped(client):
     assert sequence.finish_reason is None
 
 
+@pytest.mark.slow
 async def test_an_adapter_changes_the_answer_to_what_peft_gives(reference, tokenizer, tmp_path):
     tokens = tokenizer.encode("Once upon a time")
     adapted = small_model.write_adapter(copy.deepcopy(reference), tmp_path)

@@ -35,6 +35,7 @@ def score(evalplane, name, mirror, status=0):
     return evalplane.json("run", "ifeval", "--name", name, *recorded, "--data-dir", mirror, status=status)
 
 
+@pytest.mark.slow
 def test_gpt4_gets_googles_verdicts_in_any_order_and_wherever_punkt_comes_from(evalplane, mirror, tmp_path):
     with zipfile.ZipFile(punkt.archive()) as archive:
         archive.extractall(tmp_path / "nltk/tokenizers")

@@ -70,6 +70,7 @@ def test_a_rubric_scores_by_arithmetic_and_nothing_is_paid_for_twice(evalplane, 
     assert b"sk-of-the-judge" not in stored
 
 
+@pytest.mark.slow
 def test_another_judge_rescores_a_served_model_without_starting_it(evalplane, tmp_path):
     pack, started = judge_pack(evalplane, ROWS), tmp_path / "started"
     (weights := tmp_path / "weights").mkdir()
@@ -160,6 +161,7 @@ def test_a_benchmark_waits_for_the_part_of_a_budget_that_another_only_holds(eval
     assert ([result(run, index)["samples"] for index in (0, 1)], judge.peak) == ([6, 6], 1)
 
 
+@pytest.mark.slow
 def test_extra_metrics_join_a_rule_scored_benchmark(evalplane, tmp_path):
     (tmp_path / "tone.yaml").write_text(yaml.safe_dump(rubric("acme.tone")))
     (tmp_path / "gate.yaml").write_text("required: [{metric: acme_tone, threshold: 0.9}]")

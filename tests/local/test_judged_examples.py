@@ -62,6 +62,7 @@ class Handbook(ScriptedServer):
 
 
 @pytest.mark.parametrize(("mended", "status"), [(False, 1), (True, 0)])
+@pytest.mark.slow
 def test_the_rag_release_gate_stops_a_live_service_that_strays_from_its_passages(evalplane, mended, status):
     rows = [json.loads(line) for line in (RECORDED / "handbook-rag.jsonl").read_text().splitlines()]
     questions = map(json.loads, (PACKS / "handbook-rag/questions.jsonl").read_text().splitlines())

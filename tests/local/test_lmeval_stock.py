@@ -88,6 +88,7 @@ OWN_TASKS = {
 }
 
 
+@pytest.mark.slow
 def test_every_type_of_task_and_an_unweighted_group_score_as_in_the_stock_harness(evalplane, stock):
     average = [{"metric": "acc", "weight_by_size": False}]
     group = {"group": "everything", "task": list(OWN_TASKS), "aggregate_metric_list": average}

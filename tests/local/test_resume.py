@@ -88,12 +88,14 @@ def test_a_killed_runner_is_replaced_and_a_second_command_is_kept_off(evalplane,
     assert_undisturbed(evalplane, evalplane.json("get", "n"))
 
 
+@pytest.mark.slow
 def test_a_flaky_server_changes_no_score(evalplane, server):
     server.set(fail_share=0.2, cut_share=0.05, hang_share=0.01)
     model = ("-m", "m", "--endpoint", server.url, "--set", "model.requestTimeout=2s")
     assert_undisturbed(evalplane, evalplane.json("run", evalplane.pack(limit=COUNT), *model))
 
 
+@pytest.mark.slow
 def test_answers_are_shared_only_by_runs_of_a_known_revision(evalplane, server):
     def calls(*extra, model=("-m", "m", "--endpoint", server.url)):
         server.reset()
@@ -170,6 +172,7 @@ def small_disk(evalplane):
     subprocess.run(["umount", "--lazy", evalplane.store], check=True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_the_run_clearly_and_corrupts_nothing(evalplane, server, small_disk):
     arguments, process = start_slowly(evalplane, server)
     with (small_disk / "ballast").open("wb", buffering=0) as ballast:

@@ -158,6 +158,7 @@ def cvdp_example(kind, ending="_with_solutions"):
     return json.loads(needs.data(name).read_text())
 
 
+@pytest.mark.slow
 def test_cvdps_open_examples_pass_with_their_solutions_and_fail_when_empty(evalplane):
     plain, agentic = cvdp_example("nonagentic"), cvdp_example("agentic")
     (lfsr,), (patch,) = plain["output"]["context"].values(), agentic["patch"].values()
@@ -215,6 +216,7 @@ def test_a_cvdp_row_with_no_solution_may_ask_for_several_files(tmp_path):
     assert samples[1].log.startswith("rtl/lfsr_8bit.sv:1: syntax error")
 
 
+@pytest.mark.slow
 def test_a_real_model_answers_verilogeval(evalplane):
     flags = ["--limit", "2", "--set", "generation.maxTokens=48", "--data-dir", needs.data(), "--name", "real"]
 

@@ -31,6 +31,7 @@ ROW = {
         ("RTLCoder-Deepseek", 1174, 190, 48.06559),
     ],
 )
+@pytest.mark.slow
 def test_the_published_figures_are_reproduced(evalplane, tmp_path, model, rows, exact, similarity):
     predictions = needs.data(f"rtl-repo/predictions/{model}.jsonl")
     labels = [json.loads(line)["label"] for line in predictions.read_text().split("\n") if line]

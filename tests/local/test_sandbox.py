@@ -231,6 +231,7 @@ def test_a_program_is_refused_more_than_its_share(python, program, error):
 @pytest.mark.parametrize(
     ("rivals", "seconds", "outcome"), [(3, 1.2, (0, None, False)), (30, 0.5, (-9, "time", True))], ids=["busy", "full"]
 )
+@pytest.mark.slow
 def test_waiting_for_a_cpu_is_not_charged_to_the_program(sandbox, rivals, seconds, outcome):
     core = str(min(os.sched_getaffinity(0)))
     program = "import time\nwhile time.process_time() < 0.5: pass"

@@ -27,6 +27,7 @@ def counts(text):
     return [int(root.get(count)) for count in ("tests", "failures", "errors", "skipped")]
 
 
+@pytest.mark.slow
 def test_each_model_of_a_suite_is_compared_with_its_own_last_pass_and_ci_gets_reports(evalplane, tmp_path):
     gate = {"required": [{"threshold": 0.5, "reason": "the launch bar"}]}
     template = {"benchmarks": [{"name": "sums"}], "baseline": {"lastPassed": True}, "gate": gate}

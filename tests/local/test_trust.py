@@ -76,6 +76,7 @@ def test_a_failed_run_resumes_and_says_that_it_takes_the_model_on_trust(run, dep
 @pytest.mark.parametrize(
     ("name", "flags"), [("second", ()), ("first", ("--set", "cache=false"))], ids=["another name", "no cache"]
 )
+@pytest.mark.slow
 def test_a_failed_run_repeated_after_a_redeploy_scores_the_new_model(run, deployment, name, flags):
     failed = run(*flags, status=3)
     deployment.replace(name, always_wrong)

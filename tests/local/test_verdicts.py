@@ -65,6 +65,7 @@ def test_verdicts_set_the_exit_status_and_the_best_passing_run_is_named(evalplan
     assert "Better in live: sums/1," in evalplane("compare", "live", "worse").stdout
 
 
+@pytest.mark.slow
 def test_runs_of_different_versions_are_compared_only_when_told_to(evalplane):
     with ScriptedServer(adds) as server:
         for name, extra in (("old", ()), ("new", ("--set", "generation.seed=5"))):
