@@ -86,6 +86,7 @@ def test_a_link_keeps_its_runs_and_says_when_one_was_pruned(shelf, url, page, ex
     expect(cell(page, "third")).to_have_text("20.0%▼−30.0")
     cell(page, "new").click()
     page.locator("#samples").get_by_role("searchbox").fill('"3 ="')
+    expect(page.get_by_role("button", name="a/93")).to_be_visible()  # The list before the search has ten as well.
     expect(page.locator(".problems button")).to_have_count(10)
     page.get_by_role("button", name="a/43").click()
     expect(page.locator(".pane h4")).to_have_text("a/43")
