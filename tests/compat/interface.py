@@ -26,6 +26,8 @@ from evalplane.planning.plan import Plan
 from evalplane.web import server
 
 PACKAGE = Path(evalplane.__file__).parent
+CHART = (PACKAGE.parents[1] if PACKAGE.parent.name == "operator" else Path(__file__).parents[2]) / "charts/evalplane"
+"""The imported source's own. A wheel has none, and goes with this checkout's."""
 RECORDS = [
     *(EvalRun, EvalSuite, EvalSLO, Benchmark, Rubric, Plan, Outcome, Sample),
     *(protocol.Report, protocol.Directions, protocol.Keys, protocol.Answers, protocol.Weights),
@@ -36,8 +38,8 @@ RECORDS = [
 
 def names():
     """One line for each flag, chart value, route, and label of a metric."""
-    values = json.loads((PACKAGE.parents[1] / "charts/evalplane/values.schema.json").read_text())
-    defaults = yaml.safe_load((PACKAGE.parents[1] / "charts/evalplane/values.yaml").read_text())
+    values = json.loads((CHART / "values.schema.json").read_text())
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
     chart = [*_keys("chart ", _properties(values)), *_keys("chart ", defaults)]
     return sorted({*_flags("cli", typer.main.get_command(app)), *chart, *_routes(), *_metrics()})
 
