@@ -105,7 +105,7 @@ async def test_adapters_keep_their_own_weights_whatever_becomes_of_their_files_a
 
         write_adapter(small_model.folder(), tmp_path / "of-another-base", 0)
         async with run(base, tmp_path / "of-another-base") as misfit:
-            with pytest.raises(Fault, match="vLLM did not load it"):
+            with pytest.raises(Fault, match="made for a base with a hidden size of 576"):
                 await misfit.ready()
         await asyncio.gather(*(check(*pair) for pair in pairs))
 
