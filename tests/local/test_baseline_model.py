@@ -6,17 +6,12 @@ import pytest
 
 from evalplane import Client, InputError, run
 from evalplane.testing import ScriptedServer
-from tests.support.command import SUPPORT
 
 COUNT = 20
 
 
 @pytest.fixture
-def pack(evalplane, monkeypatch):
-    for name, value in evalplane.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
-    monkeypatch.chdir(evalplane.folder)
+def pack(evalplane, as_the_command):
     return evalplane.pack(limit=COUNT)
 
 

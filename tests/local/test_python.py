@@ -21,7 +21,7 @@ from evalplane.api.run import EvalRun
 from evalplane.cli.main import app
 from evalplane.testing import ScriptedServer
 from tests.support import needs
-from tests.support.command import SUPPORT, adds
+from tests.support.command import adds
 from tests.support.python_example import COLUMNS, GATE, check_example
 
 COUNT = 8
@@ -39,12 +39,7 @@ def server():
 
 
 @pytest.fixture
-def pack(evalplane, monkeypatch):
-    """This process gets the store and the runner that the command would."""
-    for name, value in evalplane.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
-    monkeypatch.chdir(evalplane.folder)
+def pack(evalplane, as_the_command):
     Path("gate.yaml").write_text(GATE)
     return evalplane.pack(limit=COUNT)
 

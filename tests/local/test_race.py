@@ -49,12 +49,7 @@ def server():
 
 
 @pytest.fixture
-def pack(evalplane, monkeypatch):
-    """This process gets the store and the runner that the command would."""
-    for name, value in evalplane.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
-    monkeypatch.chdir(evalplane.folder)
+def pack(evalplane, as_the_command):
     return evalplane.pack(limit=COUNT)
 
 

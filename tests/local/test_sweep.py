@@ -15,7 +15,7 @@ from evalplane.cli.main import app
 from evalplane.results.exporters.curves import TrackerRun
 from evalplane.testing import ScriptedServer
 from tests.support.checkpoints import weights, write_checkpoint
-from tests.support.command import SCRIPTED, SUPPORT
+from tests.support.command import SCRIPTED
 from tests.support.in_process import invoke, invoke_json
 
 COUNT = 40
@@ -35,12 +35,7 @@ def server():
 
 
 @pytest.fixture
-def pack(evalplane, monkeypatch):
-    """This process gets the store and the runner that the command would."""
-    for name, value in evalplane.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
-    monkeypatch.chdir(evalplane.folder)
+def pack(evalplane, as_the_command):
     Path("gate.yaml").write_text("required: [{maxRegression: 0.1}]")
     return evalplane.pack(limit=COUNT)
 

@@ -9,7 +9,7 @@ from evalplane.api.base import now
 from evalplane.api.errors import Fault, Reason
 from evalplane.store.runs import Store
 from evalplane.testing import ScriptedServer
-from tests.support.command import SUPPORT, adds
+from tests.support.command import adds
 from tests.support.ended import ended, full_outcome
 from tests.support.in_process import invoke, invoke_json
 
@@ -80,10 +80,7 @@ def test_idle_servers_are_billed_a_baseline_from_elsewhere_is_not_and_a_failed_j
     assert (row["gpuHours"], row["idleGpuSeconds"], row["runs"], row["unmeteredRuns"]) == (1.5, 1800, 1, 1)
 
 
-def test_the_savings_are_the_requests_that_the_server_never_got(evalplane, monkeypatch):
-    for name, value in evalplane.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
+def test_the_savings_are_the_requests_that_the_server_never_got(evalplane, as_the_command):
     (gate := evalplane.folder / "gate.yaml").write_text("{required: [{threshold: 0.99}], earlyStop: true}")
     with ScriptedServer(adds, latency=0.01) as server:
         model = "--endpoint", server.url, "--set", "model.revision=1", "--set", "model.maxConcurrency=2"
