@@ -1,15 +1,19 @@
 """`evalplane digest`, `evalplane sign` and `evalplane verify`."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evalplane.api.errors import InputError
 from evalplane.cli import options
 from evalplane.sdk.backend import open_backend
-from evalplane.views.console import OutputFormat, out, plain, print_data
+from evalplane.views.console import OutputFormat, out, plain, print_result
+
+if TYPE_CHECKING:
+    from evalplane.results.attestation.statement import Statement
 
 Weights = Annotated[Path, typer.Argument(metavar="WEIGHTS", help="A model's or an adapter's folder, or one file.")]
 
@@ -73,9 +77,10 @@ def verify(
     if bool(file) == bool(pull):
         raise InputError("Name the attestation with one of --file and --pull.")
     statement = verify_weights(weights, keys, file or AttestationRepository(pull or "", "--pull"), base)
-    if output != OutputFormat.TABLE:
-        print_data(statement.document(), output)
-        return
+    print_result(statement, partial(_show_passed, weights), output)
+
+
+def _show_passed(weights: Path, statement: "Statement") -> None:
     outcome = statement.predicate
     out.print(plain(f"{weights} passed the gate of {outcome.run.name}.", "bold"))
     for rule in outcome.rules:

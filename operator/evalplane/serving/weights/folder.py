@@ -22,7 +22,7 @@ SETTLED_NS = 3 * 10**9
 
 def fingerprint(path: Path, field: str) -> str:
     """A hash of every byte. A file is read again only if it has been touched since it was last read."""
-    return digest(_summaries(path, field, _content))
+    return digest(file_hashes(path, field))
 
 
 def quick_fingerprint(path: Path, field: str) -> str:
