@@ -42,6 +42,21 @@ def test_cert_manager_issues_the_secret_that_the_operator_and_prometheus_read():
     assert endpoint["authorization"]["credentials"]["name"] == token["metadata"]["name"]
 
 
+@pytest.mark.parametrize("source", [{}, {"certManager": {"issuerRef": {"name": "ca"}}}])
+def test_the_page_has_a_certificate_of_its_own(source):
+    rendered = Rendered(tls={"enabled": True} | source, ui=UI)
+    tls, volumes = (
+        rendered.settings.tls,
+        named(rendered, "Deployment", "evalplane-ui")["spec"]["template"]["spec"]["volumes"],
+    )
+    issued = {each["spec"]["secretName"]: each["spec"]["dnsNames"] for each in rendered.of("Certificate")}
+    (mounted,) = (each["secret"]["secretName"] for each in volumes if each["name"] == "tls")
+    wanted = {tls.secret: ["evalplane.ops.svc"], mounted: ["evalplane-ui.ops.svc"]}
+    assert mounted != tls.secret and wanted == (
+        issued if source else {tls.secret: tls.hosts, tls.page_secret: tls.page_hosts}
+    )
+
+
 def test_the_page_is_a_deployment_of_its_own_that_status_and_alerts_link_to():
     rendered = Rendered(tls={"enabled": True}, ui=UI, alerts={"prometheusRule": {"enabled": True}})
     pod = named(rendered, "Deployment", "evalplane-ui")["spec"]["template"]

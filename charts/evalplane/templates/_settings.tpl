@@ -25,7 +25,11 @@ tls:
   secret: {{ include "evalplane.tlsSecret" . | quote }}
   {{- with include "evalplane.authoritySecret" . }}
   authoritySecret: {{ . }}
-  hosts: {{ include "evalplane.tlsHosts" $ }}
+  hosts: [{{ include "evalplane.host" $ }}]
+  {{- with include "evalplane.uiTlsSecret" $ }}
+  pageSecret: {{ . }}
+  pageHosts: [{{ include "evalplane.uiHost" $ }}]
+  {{- end }}
   {{- end }}
 {{- else }}
 collectorUrl: http://{{ include "evalplane.host" . }}:8080
@@ -35,6 +39,7 @@ metricsLogin: true
 {{- end }}
 {{- if (.Values.ui).enabled }}
 pageUrl: {{ quote .Values.ui.url }}
+pageAccount: system:serviceaccount:{{ .Release.Namespace }}:{{ include "evalplane.name" . }}-ui
 {{- end }}
 collectorPort: 8080
 readingPort: 8081

@@ -18,9 +18,13 @@
 {{ include "evalplane.name" . }}.{{ .Release.Namespace }}.svc
 {{- end }}
 
-{{- /* The page's are always there, so that turning it on needs no new certificate. */}}
-{{- define "evalplane.tlsHosts" -}}
-{{ list (include "evalplane.host" .) (printf "%s-ui.%s.svc" (include "evalplane.name" .) .Release.Namespace) | toJson }}
+{{- /* The page has a key of its own, unless one Secret is given for both. Empty with no page. */}}
+{{- define "evalplane.uiTlsSecret" -}}
+{{- if (.Values.ui).enabled }}{{ .Values.tls.secretName | default (print (include "evalplane.tlsSecret" .) "-ui") }}{{ end }}
+{{- end }}
+
+{{- define "evalplane.uiHost" -}}
+{{ include "evalplane.name" . }}-ui.{{ .Release.Namespace }}.svc
 {{- end }}
 
 {{- /* The store's port, as the API server's proxy names it. */}}

@@ -23,7 +23,8 @@
 - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: [{{ include "evalplane.name" . }}-key]}
 {{- if include "evalplane.tls" . }}
 {{- $authority := include "evalplane.authoritySecret" . }}
-- {apiGroups: [""], resources: [secrets], verbs: [get{{ if $authority }}, update{{ end }}], resourceNames: {{ list (include "evalplane.tlsSecret" .) $authority | compact | toJson }}}
+{{- $page := and $authority (include "evalplane.uiTlsSecret" .) }}
+- {apiGroups: [""], resources: [secrets], verbs: [get{{ if $authority }}, update{{ end }}], resourceNames: {{ list (include "evalplane.tlsSecret" .) $authority $page | compact | toJson }}}
 {{- end }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: [{{ include "evalplane.name" . }}]}

@@ -122,7 +122,7 @@ spec:
         - {name: oidc, secret: {secretName: {{ quote $ui.oidc.secretName }}}}
         - {name: tmp, emptyDir: {}}
         {{- if $tls }}
-        - {name: tls, secret: {secretName: {{ include "evalplane.tlsSecret" . | quote }}}}
+        - {name: tls, secret: {secretName: {{ include "evalplane.uiTlsSecret" . | quote }}}}
         {{- end }}
         {{- if $ca }}
         - name: ca

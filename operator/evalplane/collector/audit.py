@@ -12,7 +12,7 @@ from evalplane.planning import store_api
 log = logging.getLogger("evalplane.audit")
 log.setLevel(logging.INFO)
 
-_NO_SAMPLES = ("/runs", "/plan", "/outcome", "/budget", "/usage")
+_NO_SAMPLES = ("/runs", "/plan", "/outcome", "/budget", "/usage", "/label-author")
 """The ends of the store's routes that are left out. A new route is recorded until it is listed here."""
 
 

@@ -20,7 +20,7 @@ from evalplane.collector.access import AccessChecker
 from evalplane.collector.service import Collector
 from evalplane.planning import store_api
 from evalplane.planning.plan import RunKey
-from evalplane.planning.store_api import LogText, PlanReply, PlanRequest, PruneRequest, SubmittedScores
+from evalplane.planning.store_api import LabelAuthor, LogText, PlanReply, PlanRequest, PruneRequest, SubmittedScores
 from evalplane.store.runs import Store
 from evalplane.store.slo_tracker import measure
 
@@ -43,6 +43,8 @@ class StoreRequest:
     unfinished: Collection[RunKey]
     on_scores: OnScores
     slos: Collection[EvalSLO] = ()
+    author: str | None = None
+    """Of a label: whoever owns the token, unless that is the shared page."""
 
     @property
     def namespace(self) -> str:
@@ -89,7 +91,7 @@ def _label(call: StoreRequest) -> Iterable[Record]:
     label, name = Label.decode(call.body), call.path["benchmark"]
     if not call.store.outcome(call.key, name):
         raise InputError(f"The run has no result of {name} to label.")
-    call.store.labels.put(call.key, name, label)
+    call.store.labels.put(call.key, name, label.model_copy(update={"by": call.author or label.by}))
     return []
 
 
@@ -102,6 +104,7 @@ _ROUTES: list[tuple[str, str, str, Handler]] = [
     ("GET", f"{_RUN}/images/{{name:{NAME_PATTERN}}}", "get", lambda c: [c.store.images.get(c.key, c.path["name"])]),
     ("GET", f"{_BENCHMARK}/labels", "get", lambda call: call.store.labels.of(call.key, call.path["benchmark"])),
     ("POST", f"{_BENCHMARK}/labels", "label", _label),
+    ("GET", "/label-author", "label", lambda call: [LabelAuthor(name=call.author)]),
     ("POST", f"{_BENCHMARK}/scores", "create", _submit),
     ("POST", "/budget", "get", _budget),
     ("POST", "/prune", "delete", _prune),
@@ -114,16 +117,20 @@ def make_app(
     unfinished: Callable[[], Collection[RunKey]],
     slos: Callable[[], Collection[EvalSLO]] = tuple,
     preview: Preview | None = None,
+    page_account: str | None = None,
 ) -> web.Application:
     """`unfinished` gives the runs that may yet go on, whose answers must stay. So must the windows of the `slos`."""
 
     def guarded(verb: str, handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
-            await access.require(request.headers.get(store_api.TOKEN_HEADER, ""), verb, request.match_info["namespace"])
+            token = request.headers.get(store_api.TOKEN_HEADER, "")
+            await access.require(token, verb, request.match_info["namespace"])
+            caller = (await access.identify(token)).name if verb == "label" else None
+            author = None if caller == page_account else caller
             in_loop: Callable[..., object] = asyncio.get_running_loop().call_soon_threadsafe
             on_scores = partial(in_loop, collector.announce)
             body = await request.read()
-            call = StoreRequest(collector.store, request.match_info, body, unfinished(), on_scores, slos())
+            call = StoreRequest(collector.store, request.match_info, body, unfinished(), on_scores, slos(), author)
             blocks = _blocks(handler, call)
             reply = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
             await reply.prepare(request)

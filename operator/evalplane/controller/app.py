@@ -95,7 +95,9 @@ class Operator:
             self.cluster.server, self.cluster.anonymous_tls(), self.namespaces, self.settings.namespace
         )
         planner = RunPlanner(self.cache, self.store, self.settings)
-        app = store_routes.make_app(collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview)
+        app = store_routes.make_app(
+            collector, access, self.cache.in_use, self.cache.valid_slos, planner.preview, self.settings.page_account
+        )
         NamespaceRoutes(access, self.namespaces, self.cache, self.owners).add_to(app)
         whole_store = self.all_objects, self.owners, self._store_series
         AdminRoutes(self.settings, self.cache, self.watches, *whole_store).add_to(app, access)

@@ -93,16 +93,21 @@ class Certificates:
         return found
 
     async def _read(self) -> Pair:
-        tls, moment = self._tls, now()
+        tls = self._tls
         if tls.authority_secret is None:
             if secret := await self._cluster.get(SECRETS, self._namespace, tls.secret):
                 return _pair_of(secret)
             raise ValueError("it does not exist yet")
-        own = await self._keep(tls.authority_secret, lambda _: True, lambda: authority.new_authority(moment))
+        own = await self._keep(tls.authority_secret, lambda _: True, lambda: authority.new_authority(now()))
+        if tls.page_secret:
+            await self._keep_certificate(tls.page_secret, tls.page_hosts, own)
+        return await self._keep_certificate(tls.secret, tls.hosts, own)
+
+    async def _keep_certificate(self, name: str, hosts: list[str], issuer: Pair) -> Pair:
         return await self._keep(
-            tls.secret,
-            lambda pair: pair.get("ca.crt") == own["tls.crt"] and authority.hosts_of(pair) == tls.hosts,
-            lambda: authority.new_certificate(own, tls.hosts, moment),
+            name,
+            lambda pair: pair.get("ca.crt") == issuer["tls.crt"] and authority.hosts_of(pair) == hosts,
+            lambda: authority.new_certificate(issuer, hosts, now()),
         )
 
     async def _keep(self, name: str, fits: Callable[[Pair], bool], make: Callable[[], Pair]) -> Pair:

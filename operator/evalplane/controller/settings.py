@@ -105,6 +105,9 @@ class TlsSettings(Spec):
     """If set, the operator keeps an authority of its own there, and writes `secret` itself."""
     hosts: list[LongStr] = []
     """The names in a certificate that it writes."""
+    page_secret: Name | None = None
+    """Where it writes another certificate of its authority, for the shared page."""
+    page_hosts: list[LongStr] = []
     collector_port: int = Field(8443, ge=1, le=65535)
     """The plain one is then open only while a Job from before still uses it."""
     check_every: Duration = "30s"
@@ -143,6 +146,8 @@ class OperatorSettings(Spec):
     tls: TlsSettings | None = None
     page_url: Url | None = None
     """Where people open the shared page."""
+    page_account: LongStr | None = None
+    """The page's user name on the cluster. No other may store a label in someone else's name."""
     listen_address: ShortStr | None = None
     """By default, every address."""
     key_secret: Name = "evalplane-collector-key"

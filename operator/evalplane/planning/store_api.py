@@ -36,6 +36,11 @@ class LogText(Record):
     text: str
 
 
+class LabelAuthor(Record):
+    name: str | None = None
+    """In whose name the caller's labels are stored. None for the shared page, which says who signed in."""
+
+
 class PruneRequest(Record):
     before: datetime
     dry_run: bool

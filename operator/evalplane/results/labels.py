@@ -23,6 +23,11 @@ class _LabelSink(Protocol):
     def put_label(self, run: EvalRun, benchmark: str, label: Label) -> None: ...
 
 
+@runtime_checkable
+class _NamesAuthor(Protocol):
+    def label_author(self) -> str | None: ...
+
+
 class VerdictScale(Record):
     rubric: str | None = None
     """None for right or wrong."""
@@ -35,6 +40,8 @@ class VerdictScale(Record):
 class ResultLabels(Record):
     scales: list[VerdictScale]
     labels: list[Label]
+    author: str | None = None
+    """The name in the viewer's own labels."""
 
 
 class LabelIndex:
@@ -76,7 +83,14 @@ def rubrics_of(source: ResultsSource, run: EvalRun, benchmark: str) -> dict[str 
     return dict[str | None, RubricSpec]([*named.items(), (None, RIGHT_OR_WRONG)])
 
 
-def result_labels(source: ResultsSource, run: EvalRun, benchmark: str, samples: Iterable[Sample]) -> ResultLabels:
+def _author(source: ResultsSource, viewer: str | None) -> str | None:
+    """A cluster's store goes by the token, and not by a login on the viewer's machine."""
+    return (source.label_author() if isinstance(source, _NamesAuthor) else None) or viewer
+
+
+def result_labels(
+    source: ResultsSource, run: EvalRun, benchmark: str, samples: Iterable[Sample], viewer: str | None
+) -> ResultLabels:
     index = LabelIndex(source, run, benchmark)
     scales = [
         VerdictScale(
@@ -84,7 +98,8 @@ def result_labels(source: ResultsSource, run: EvalRun, benchmark: str, samples: 
         )
         for name, each in rubrics_of(source, run, benchmark).items()
     ]
-    return ResultLabels(scales=scales, labels=[label for sample in samples for label in index.of(sample)])
+    labels = [label for sample in samples for label in index.of(sample)]
+    return ResultLabels(scales=scales, labels=labels, author=_author(source, viewer))
 
 
 def give_label(
@@ -100,6 +115,6 @@ def give_label(
         raise InputError(f"{benchmark} was not graded by a rubric {choice.rubric!r}.")
     if choice.verdict is not None and choice.verdict not in rubric.scores:
         raise InputError(f"{choice.verdict!r} is not one of {', '.join(rubric.scores)}.")
-    label = Label(**dict(choice), by=by, time=now(), answer_digest=answer_digest(sample))
+    label = Label(**dict(choice), by=_author(source, by), time=now(), answer_digest=answer_digest(sample))
     source.put_label(run, benchmark, label)
     return label

@@ -89,7 +89,7 @@ class Site:
         settings = self._settings(f"{NAME}-ui") | {"secretsFolder": str(mounted), "port": self.ports["page"]}
         if self.tls:
             settings["tlsFolder"] = str(mounted)
-            for key, content in self.secret(f"{NAME}-tls").items():
+            for key, content in self.secret(f"{NAME}-tls-ui").items():
                 (mounted / key).write_text(content)
         self._start(self._others, f"{NAME}-ui", "evalplane.cli.shared_page", settings, "page", "/healthz")
 

@@ -30,6 +30,7 @@ from evalplane.planning.resolve import Benchmarks, Catalog, built_in_benchmarks,
 from evalplane.planning.status import terminated
 from evalplane.planning.store_api import (
     MAX_SCORES_BYTES,
+    LabelAuthor,
     LogText,
     PlanReply,
     PlanRequest,
@@ -75,6 +76,16 @@ class ClusterBackend:
             if refusal.code != HTTPStatus.NOT_FOUND:  # The operator of 0.2.0 has no such route.
                 raise
             return []
+
+    def label_author(self) -> str | None:
+        """In whose name the operator stores this user's labels. None if it takes their word, or takes no label."""
+        try:
+            [author] = self.store.records(LabelAuthor, self._namespace, "label-author")
+        except KubeRequestError as refusal:
+            if refusal.code not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                raise
+            return None
+        return author.name
 
     def put_label(self, run: EvalRun, benchmark: str, label: Label) -> None:
         list(self._stored(Label, run, f"benchmarks/{benchmark}/labels", label))

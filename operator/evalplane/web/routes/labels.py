@@ -14,7 +14,7 @@ from evalplane.web.route import Report, Route, Visit
 def _labels(visit: Visit, benchmark: str, uid: str) -> Record:
     results = visit.results
     samples = results.samples(benchmark, uid)
-    return result_labels(results.source, results.run(uid), benchmark, samples)
+    return result_labels(results.source, results.run(uid), benchmark, samples, visit.viewer)
 
 
 def _give(visit: Visit, benchmark: str, uid: str) -> Record:

@@ -19,7 +19,7 @@ const verdictName = ({ rubric, verdict }) => (rubric ? verdict : t(`label.${verd
 // `onChange` is told when the labels have changed, `onTrouble` of a write that failed, and `leave` ends a note.
 async function sampleLabeller(side, { onChange, onTrouble, leave }) {
   const route = `${side.route}/labels`;
-  const { scales, labels: stored } = await load(route);
+  const { scales, labels: stored, author } = await load(route);
   const byProblem = Map.groupBy(stored, ({ id }) => id);
   let usual = scales[0];
   // One write at a time, so that the last key pressed is the label that stands.
@@ -40,7 +40,7 @@ async function sampleLabeller(side, { onChange, onTrouble, leave }) {
   function bar({ id, repeat, answer, trace }) {
     if (answer == null && !trace) return null;
     const given = () => (byProblem.get(id) ?? []).filter((each) => each.repeat === repeat);
-    const saved = () => given().find(({ by }) => by === settings.viewer);
+    const saved = () => given().find(({ by }) => by === author);
     let mine = saved();
     let scale = (mine && scales.find(({ rubric }) => rubric === mine.rubric)) ?? usual;
     const [choices, status] = [h("div.flags"), h("p.hint", { role: "status" })];
@@ -106,7 +106,7 @@ async function sampleLabeller(side, { onChange, onTrouble, leave }) {
       { "aria-label": t("labelScale"), onchange: ({ target }) => useScale((usual = scales[target.selectedIndex])) },
       scales.map((each) => h("option", { selected: each === scale }, each.rubric ?? t("rightOrWrong"))),
     );
-    const others = given().filter(({ by }) => by !== settings.viewer);
+    const others = given().filter(({ by }) => by !== author);
     return h(
       "div.labeller",
       { role: "group", "aria-label": t("yourLabel") },
