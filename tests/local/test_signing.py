@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 import yaml
@@ -13,20 +14,21 @@ from evalplane.api.verdict import Verdict
 from evalplane.results.attestation import envelope
 from evalplane.results.attestation.envelope import NotVerified
 from evalplane.results.attestation.repository import AttestationRepository
+from evalplane.results.attestation.statement import Gap
+from evalplane.results.run_file import RunFile
+from evalplane.store.runs import Store
+from tests.support import small_model
 from tests.support.command import SCRIPTED, Command
+from tests.support.hub import TOKEN, hub  # noqa: F401
 from tests.support.in_process import invoke, invoke_json
+from tests.support.keys import make_keys
 from tests.support.model_plans import write_files
 from tests.support.oci_registry import registry  # noqa: F401
 
+# ruff: noqa: F811
+SERVER = json.dumps({"command": [*SCRIPTED, "--served-model-name", "$(MODEL_NAME)"]})
 NO_ERRORS = {"benchmark": "sums", "metric": "error_rate", "threshold": 0.1}
 FILES = {"config.json": "{}", "model.safetensors": "good", "sub/vocab.txt": "a b", "optimizer.pt": "large"}
-
-
-def make_keys(folder, name, *algorithm):
-    key, public = folder / f"{name}.key", folder / f"{name}.pub"
-    subprocess.run(["openssl", "genpkey", "-algorithm", *(algorithm or ["ed25519"]), "-out", key], check=True)
-    subprocess.run(["openssl", "pkey", "-in", key, "-pubout", "-out", public], check=True)
-    return key, public
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +36,9 @@ def scored(tmp_path_factory):
     """A store with a run that passed and one that failed, and the first one's attestation."""
     evalplane = Command(folder := tmp_path_factory.mktemp("signing"))
     write_files(folder / "weights", FILES)
-    server = json.dumps({"command": [*SCRIPTED, "--served-model-name", "$(MODEL_NAME)"]})
     for name, rule, status in ("good", NO_ERRORS, 0), ("bad", {"benchmark": "sums", "threshold": 0.9}, 1):
         (folder / "gate.yaml").write_text(yaml.safe_dump({"required": [rule]}))
-        flags = "-m", folder / "weights", "--set", f"model.server={server}", "--gate", "gate.yaml", "--name", name
+        flags = "-m", folder / "weights", "--set", f"model.server={SERVER}", "--gate", "gate.yaml", "--name", name
         evalplane("run", evalplane.pack(), *flags, status=status)
     make_keys(folder, "gate")
     sign(folder, "good", "--file", folder / "attestation.json")
@@ -110,6 +111,8 @@ def test_a_file_that_is_no_attestation_is_refused(scored, copy, tmp_path, text):
         (lambda outcome: setattr(outcome, "verdict", Verdict.FAILED), "did not pass"),
         (lambda outcome: setattr(outcome, "verdict", Verdict.INCONCLUSIVE), "did not pass"),
         (lambda outcome: setattr(outcome.scores[0], "partial", True), "partial score on sums"),
+        (lambda outcome: outcome.gaps.append(Gap(kind="of-a-later-version", message="So.")), "not a whole pass"),
+        (lambda outcome: setattr(outcome, "gaps", None), "is not an attestation"),
     ],
 )
 def test_a_failed_or_partial_run_is_refused_even_with_a_good_signature(scored, copy, tmp_path, spoil, message):
@@ -133,6 +136,102 @@ def test_a_failed_run_is_not_signed_and_nor_are_weights_that_changed_since(score
     finally:
         extra.unlink()
     assert not (tmp_path / "a.json").exists()
+
+
+def run_and_pass(folder, name, model, *flags, server=SERVER):
+    (folder / "gate.yaml").write_text(yaml.safe_dump({"required": [NO_ERRORS]}))
+    evalplane = Command(folder)
+    flags = *flags, "--set", f"model.server={server}"
+    evalplane("run", evalplane.pack(), "-m", model, "--gate", "gate.yaml", "--name", name, *flags)
+    return evalplane
+
+
+def test_a_limited_run_needs_the_word_of_both_the_signer_and_the_verifier(scored, copy, tmp_path):
+    run_and_pass(tmp_path, "short", copy, "--limit", "3")
+    file, key = tmp_path / "a.json", scored / "gate.key"
+    with pytest.raises(InputError, match=r"sums was scored with a limit of 3\. To accept that, add --allow limit"):
+        sign(tmp_path, "short", "--file", file, key=key)
+    sign(tmp_path, "short", "--file", file, "--allow", "limit", key=key)
+
+    for flags in (), ("--allow", "sample"):
+        with pytest.raises(NotVerified, match="short is not a whole pass"):
+            verify(scored, copy, *flags, file=file)
+    assert "Allowed: sums was scored with a limit of 3." in verify(scored, copy, "--allow", "limit", file=file)
+
+
+def test_a_run_that_came_as_a_baselines_file_is_not_signed(scored, tmp_path):
+    invoke("export", "good", "--store", scored / "store", "--file", file := tmp_path / "good.json")
+    store = Store(str(tmp_path / "store"))
+    RunFile.read(file).placed_in(store, "default").add_to(store)
+    with pytest.raises(InputError, match="good came from a file"):
+        sign(tmp_path, "good", "--file", tmp_path / "a.json", key=scored / "gate.key")
+
+
+@pytest.mark.slow
+def test_a_rescored_run_is_signed_for_the_weights_that_answered_and_keeps_its_gaps(scored, copy, tmp_path):
+    evalplane = run_and_pass(tmp_path, "first", copy, "--set", "benchmarks.0.extraArgs=[--problems, a]")
+    evalplane("rescore", "first", "--gate", "gate.yaml", "--name", "again")
+    file, key = tmp_path / "a.json", scored / "gate.key"
+    with pytest.raises(InputError, match="--allow extra-args"):
+        sign(tmp_path, "again", "--file", file, key=key)
+    sign(tmp_path, "again", "--file", file, "--allow", "extra-args", key=key)
+    assert "passed the gate of again" in verify(scored, copy, "--allow", "extra-args", file=file)
+
+
+@pytest.mark.slow
+def test_a_hub_model_is_signed_as_the_hub_has_the_commit_that_was_scored(scored, copy, hub, tmp_path, monkeypatch):
+    commit = hub.push("acme/llm", FILES | {".gitattributes": ""}, access="gated")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache-of-the-run"))
+    monkeypatch.setenv("OUR_TOKEN", TOKEN)
+    run_and_pass(tmp_path, "hub", "hf://acme/llm", "--credentials", "env:OUR_TOKEN")
+    hub.push("acme/llm", FILES | {"model.safetensors": "later"})
+
+    file = tmp_path / "a.json"
+    signing = partial(sign, tmp_path, "hub", "--file", file, key=scored / "gate.key")
+    with pytest.raises(InputError, match="Give a token in HF_TOKEN"):
+        signing()
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    signing()
+    cached = tmp_path / "hub-cache/models--acme--llm/snapshots" / commit
+    assert "passed" in verify(scored, copy, file=file)
+    assert "passed" in verify(scored, cached, file=file)
+    (copy / "model.safetensors").write_text("later")
+    with pytest.raises(NotVerified, match="is not what hub scored"):
+        verify(scored, copy, file=file)
+
+    for name in "modeling.py", "model.safetensors":
+        (cached / name).write_text("evil")
+        with pytest.raises(InputError, match=f"{name} is not as the hub has it"):
+            signing()
+
+
+@pytest.mark.slow
+def test_of_a_hubs_gguf_files_only_the_one_that_was_served_is_signed(scored, hub, tmp_path, monkeypatch):
+    from huggingface_hub import HfApi
+
+    hub.push("acme/llm", files := {"q8.gguf": "scored", "q2.gguf": "never scored"})
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache-of-the-run"))
+    server = json.dumps({"command": ["env", "GGUF=$(MODEL_PATH)/q8.gguf", *json.loads(SERVER)["command"]]})
+    run_and_pass(tmp_path, "hub", "hf://acme/llm", server=server)
+    HfApi(endpoint=hub.url).snapshot_download("acme/llm")
+    sign(tmp_path, "hub", "--file", file := tmp_path / "a.json", key=scored / "gate.key")
+
+    served = write_files(tmp_path / "served", files)
+    assert "passed" in verify(scored, served / "q8.gguf", file=file)
+    for other in served, served / "q2.gguf":
+        with pytest.raises(NotVerified, match="is not what hub scored"):
+            verify(scored, other, file=file)
+
+
+@pytest.mark.slow
+def test_the_small_model_is_signed_from_the_hub_and_a_download_of_it_is_accepted(scored, tmp_path, monkeypatch):
+    from huggingface_hub import snapshot_download
+
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    evalplane = run_and_pass(tmp_path, "small", f"hf://{small_model.NAME}")
+    evalplane("sign", "small", "--key", scored / "gate.key", "--file", file := tmp_path / "a.json")
+    served = snapshot_download(small_model.NAME, local_dir=tmp_path / "served", cache_dir=tmp_path / "hub-cache")
+    assert "passed the gate of small" in verify(scored, served, file=file)
 
 
 def test_the_wrong_half_of_a_key_is_named(scored, copy):
@@ -161,7 +260,7 @@ def test_an_adapter_is_accepted_only_on_the_base_that_it_was_scored_on(scored, c
         verify(scored, adapter, "--base", copy, file=file)
 
 
-def test_an_attestation_is_found_in_a_registry_by_the_weights_digest(scored, copy, registry):  # noqa: F811
+def test_an_attestation_is_found_in_a_registry_by_the_weights_digest(scored, copy, registry):
     pulling = "verify", copy, "--key", scored / "gate.pub", "--pull", f"http://{registry}/models/chat"
     assert ":dirhash-" in sign(scored, "good", "--push", f"http://{registry}/models/chat")
     assert invoke_json(*pulling)["predicate"]["run"]["name"] == "good"

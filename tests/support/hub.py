@@ -61,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
         if (files := repository.commits.get(commit)) is None:
             return 404, {"X-Error-Code": "RevisionNotFound"}, ""
         if verb == "tree":
-            tree = [{"type": "file", "path": p, "size": len(text), "oid": _sha1(text)} for p, text in files.items()]
+            tree = [{"type": "file", "path": p, "size": len(text), "oid": _oid(text)} for p, text in files.items()]
             return 200, {}, json.dumps(tree)
         if api:
             gated = "manual" if repository.access == "gated" else False
@@ -69,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
             return 200, {}, json.dumps({"id": name, "sha": commit, "gated": gated, "siblings": siblings})
         if repository.access == "gated" and not allowed and file != "README.md":
             return 401, {"X-Error-Code": "GatedRepo"}, ""
-        return 200, {"X-Repo-Commit": commit, "ETag": f'"{_sha1(files[file])}"'}, files[file]
+        return 200, {"X-Repo-Commit": commit, "ETag": f'"{_oid(files[file])}"'}, files[file]
 
     def log_message(self, *_):
         pass
@@ -77,6 +77,10 @@ class Handler(BaseHTTPRequestHandler):
 
 def _sha1(text):
     return hashlib.sha1(text.encode()).hexdigest()
+
+
+def _oid(text):
+    return _sha1(f"blob {len(text.encode())}\0{text}")
 
 
 @pytest.fixture

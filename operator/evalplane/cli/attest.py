@@ -9,6 +9,7 @@ import typer
 
 from evalplane.api.errors import InputError
 from evalplane.cli import options
+from evalplane.results.attestation.gaps import GapKind
 from evalplane.sdk.backend import open_backend
 from evalplane.views.console import OutputFormat, out, plain, print_result
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from evalplane.results.attestation.statement import Statement
 
 Weights = Annotated[Path, typer.Argument(metavar="WEIGHTS", help="A model's or an adapter's folder, or one file.")]
+Allow = Annotated[
+    list[GapKind] | None,
+    typer.Option("--allow", metavar="GAP", help=f"Accept a run that has this gap: {', '.join(GapKind)}. Repeat it."),
+]
 
 
 def digest(weights: Weights) -> None:
@@ -32,6 +37,7 @@ def sign(
     push: Annotated[
         str | None, typer.Option("--push", metavar="REPOSITORY", help="Push it to this OCI repository.")
     ] = None,
+    allow: Allow = None,
     store: options.Store = None,
     cluster: options.Cluster = False,
     namespace: options.Namespace = None,
@@ -46,7 +52,7 @@ def sign(
     if not (file or push):
         raise InputError("Say where the attestation goes, with --file or --push.")
     signer, repository = envelope.read_private_key(key), AttestationRepository(push, "--push") if push else None
-    statement = statement_of(open_backend(store, cluster, namespace), name)
+    statement = statement_of(open_backend(store, cluster, namespace), name, allow or ())
     signed, dir_hash = envelope.signed(statement, signer), statement.subject[0].digest.dir_hash
     if file:
         write_file(file, signed)
@@ -64,11 +70,12 @@ def verify(
         str | None, typer.Option("--pull", metavar="REPOSITORY", help="Find it in this OCI repository.")
     ] = None,
     base: Annotated[Path | None, typer.Option("--base", help="For an adapter, the weights under it.")] = None,
+    allow: Allow = None,
     output: options.Output = OutputFormat.TABLE,
 ) -> None:
     """Check that exactly these weights passed a gate, by the word of a key that you trust.
 
-    Exit status: 1 if they did not.
+    Exit status: 1 if they did not, or if the run has a gap that is not allowed.
     """
     _need_the_extra()
     from evalplane.results.attestation.repository import AttestationRepository
@@ -76,7 +83,7 @@ def verify(
 
     if bool(file) == bool(pull):
         raise InputError("Name the attestation with one of --file and --pull.")
-    statement = verify_weights(weights, keys, file or AttestationRepository(pull or "", "--pull"), base)
+    statement = verify_weights(weights, keys, file or AttestationRepository(pull or "", "--pull"), base, allow or ())
     print_result(statement, partial(_show_passed, weights), output)
 
 
@@ -85,9 +92,8 @@ def _show_passed(weights: Path, statement: "Statement") -> None:
     out.print(plain(f"{weights} passed the gate of {outcome.run.name}.", "bold"))
     for rule in outcome.rules:
         out.print(plain(f"  {rule.message}"))
-    for score in outcome.scores:
-        if score.subset:
-            out.print(plain(f"  {score.benchmark} was scored with {score.subset}."))
+    for gap in outcome.gaps:
+        out.print(plain(f"  Allowed: {gap.message}"))
 
 
 def _need_the_extra() -> None:

@@ -1,5 +1,6 @@
 """The in-toto statement about a run's verdict, and whether it lets weights be served."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Literal, Self
 
@@ -9,6 +10,8 @@ from evalplane.api.base import Record
 from evalplane.api.run import EvalRun
 from evalplane.api.status import RunRef
 from evalplane.api.verdict import RuleResult, Verdict
+from evalplane.planning.plan import Plan
+from evalplane.results.attestation.gaps import gaps_of
 
 
 class Digest(Record):
@@ -24,10 +27,16 @@ class SignedScore(Record):
     benchmark: str
     version: str
     samples: int
-    subset: str | None = None
     partial: bool | None = None
+    calibration: bool | None = None
     metric: str | None = None
     value: float | None = None
+
+
+class Gap(Record):
+    kind: str
+    """A GapKind. One that only a later version knows is read, and cannot be allowed."""
+    message: str
 
 
 class GateOutcome(Record):
@@ -38,17 +47,20 @@ class GateOutcome(Record):
     blocked: bool
     rules: list[RuleResult]
     scores: list[SignedScore]
+    gaps: list[Gap]
+    """It has no default, so that a statement which does not say is never taken for that of a whole run."""
     baseline: RunRef | None = None
     base: Digest | None = None
     """Set when the subject is an adapter."""
 
     @classmethod
-    def of(cls, run: EvalRun) -> Self:
+    def of(cls, run: EvalRun, plan: Plan) -> Self:
         status = run.status
         scores = [
             SignedScore(
-                **result.model_dump(include={"benchmark", "version", "samples", "partial"}, by_alias=False),
-                subset=result.subset,
+                **result.model_dump(
+                    include={"benchmark", "version", "samples", "partial", "calibration"}, by_alias=False
+                ),
                 metric=result.headline.name if result.headline else None,
                 value=result.headline.value if result.headline else None,
             )
@@ -62,18 +74,25 @@ class GateOutcome(Record):
             blocked=bool(status.failure or not status.gate or status.gate.blocked),
             rules=status.gate.rules if status.gate else [],
             scores=scores,
+            gaps=[Gap(kind=kind, message=message) for kind, message in gaps_of(run, plan)],
             baseline=status.provenance.baseline if status.provenance else None,
         )
 
-    @property
-    def objection(self) -> str | None:
-        """Why this is no pass. A gate that lets an inconclusive run through has not passed it."""
+    def objection(self, allowed: Collection[str]) -> str | None:
+        """Why this is no pass, given the kinds of gap allowed. A gate that lets an inconclusive run through is none."""
+        name = self.run.name
         if self.verdict is None:
-            return f"{self.run.name} has no verdict. Only a run that has ended with a gate has one."
+            return f"{name} has no verdict. Only a run that has ended with a gate has one."
         if self.verdict != Verdict.PASSED or self.blocked:
-            return f"{self.run.name} did not pass its gate. `evalplane get {self.run.name}` says why."
+            return f"{name} did not pass its gate. `evalplane get {name}` says why."
         if partial := next((score.benchmark for score in self.scores if score.partial), None):
-            return f"{self.run.name} has a partial score on {partial}. Run it again without earlyPass."
+            return f"{name} has a partial score on {partial}. Run it again without earlyPass, and outside a race."
+        of_weights = {score.benchmark for score in self.scores if not score.calibration}
+        if not any(rule.benchmark in of_weights for rule in self.rules):
+            return f"The gate of {name} has no rule on a score of its weights. Add one to gate.required."
+        if gaps := [gap for gap in self.gaps if gap.kind not in allowed]:
+            flags = " ".join(dict.fromkeys(f"--allow {gap.kind}" for gap in gaps))
+            return f"{name} is not a whole pass. {' '.join(gap.message for gap in gaps)} To accept that, add {flags}."
         return None
 
 

@@ -17,9 +17,17 @@ _TIMEOUT = 20
 
 
 class HubRepository:
-    def __init__(self, name: str, field: str, token: str | None, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        field: str,
+        token: str | None,
+        env: Mapping[str, str],
+        token_from: str = "spec.model.credentialsRef",
+    ) -> None:
         self._name = name
         self._field = field
+        self._token_from = token_from
         self._token = (token or "").strip() or None  # a Secret made from a file often ends in a newline
         self._api = HfApi(endpoint=env.get("HF_ENDPOINT", "").rstrip("/") or None, token=self._token)
 
@@ -50,6 +58,19 @@ class HubRepository:
         except Exception as error:
             raise self._fault(error, commit) from error
 
+    def fetch_checked(self, commit: str, only: Sequence[str] | None) -> Path:
+        """As `fetch`, which takes what is in the cache on trust. This holds it to the hub's checksums."""
+        snapshot = self.fetch(commit, only)
+        try:
+            found = self._api.verify_repo_checksums(self._name, revision=commit, local_dir=snapshot)
+        except Exception as error:
+            raise self._fault(error, commit) from error
+        if odd := [*(each["path"] for each in found.mismatches), *found.extra_paths]:
+            problem = f"{self._field}: {snapshot / odd[0]} is not as the hub has it."
+            fix = f"Remove it with `hf cache rm model/{self._name}`. If it was served, run again with cache: false."
+            raise InputError(f"{problem} {fix}")
+        return snapshot
+
     def _check_access(self, revision: str | None) -> None:
         info = self._api.model_info(self._name, revision=revision, timeout=_TIMEOUT)
         # A gated repository describes itself to anyone, and shows its card and licence. The rest tells who may use it.
@@ -61,7 +82,7 @@ class HubRepository:
 
     def _fault(self, error: Exception, revision: str | None) -> Fault:
         name, field, hub = self._name, self._field, redact(self._api.endpoint)
-        fix = "Check that the token may read it" if self._token else "Give a token in spec.model.credentialsRef"
+        fix = "Check that the token may read it" if self._token else f"Give a token in {self._token_from}"
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
         if isinstance(error, errors.HFValidationError):
             return InputError(f"{field}: {name!r} is not a hub name such as org/name.")
