@@ -36,6 +36,9 @@ spec:
     - name: Days left
       type: number
       jsonPath: .status.daysLeft
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -223,3 +226,10 @@ spec:
                 - info
             default:
               observedGeneration: -1
+              conditions:
+              - type: Ready
+                status: Unknown
+                reason: WaitingForOperator
+                message: 'No operator has taken this up yet. If that lasts, none is running or none handles this namespace:
+                  run `evalplane doctor -n NAMESPACE`.'
+                lastTransitionTime: '1970-01-01T00:00:00Z'

@@ -17,6 +17,7 @@ from tests.support.cluster.lab import HALF, SMALL, SUMS, resource, secret
 from tests.support.cluster.release import NAME
 from tests.support.cluster.waiting import wait_until
 from tests.support.command import primary
+from tests.support.in_process import invoke
 from tests.support.python_example import GATE, check_example
 from tests.support.slos import evalslo
 
@@ -69,6 +70,29 @@ def one_error(done):
     [line] = done.stderr.strip().splitlines()
     assert line.startswith("error: ")
     return line
+
+
+@pytest.mark.slow
+def test_a_pack_is_named_after_the_clusters_user_unless_it_is_there_under_the_login(api, evalplane, monkeypatch):
+    def publish(*flags):
+        return invoke("bench", "publish", pack, "--cluster", "-n", api.namespace, *flags).strip()
+
+    def titles():
+        return {each["metadata"]["name"]: each["spec"]["title"] for each in api.list("benchmarks")}
+
+    pack = evalplane.pack(runner="external", title="First")
+    api.kubectl("create", "role", "packs", "--verb=*", "--resource=benchmarks.evalplane.dev")
+    api.kubectl("create", "rolebinding", "packs", "--role=packs", "--user=oidc:Ada@example.test")
+    as_user(api, evalplane, certificate(api, evalplane.folder, "/CN=oidc:Ada@example.test"))
+    monkeypatch.setenv("KUBECONFIG", evalplane.env["KUBECONFIG"])
+    monkeypatch.setenv("LOGNAME", "root")
+    assert publish() == "ada.sums"
+    assert publish("--manifest", evalplane.folder / "for-git.yaml") == "root.sums"
+    assert publish("--owner", "root") == "root.sums"  # As 0.2.0 named it.
+
+    (file := pack / "benchmark.yaml").write_text(file.read_text().replace("First", "Second"))
+    assert publish() == "root.sums"
+    assert titles() == {"ada.sums": "First", "root.sums": "Second"}
 
 
 def test_a_context_that_cannot_be_used_gives_one_clear_error(api, evalplane):

@@ -200,7 +200,7 @@ def test_a_request_template_is_kept_whole_and_cannot_change(api):
 
 def test_a_new_run_is_not_taken_for_ready_and_kubectl_shows_and_explains_it(api):
     api.apply(run())
-    assert api.get("evalrun", "x")["status"] == {"observedGeneration": -1}
+    assert api.get("evalrun", "x")["status"]["observedGeneration"] == -1
     status = {"model": "sft", "phase": "Running", "progress": {"summary": "3/8"}, "score": "0.5"}
     api.patch("evalrun", "x", {"status": status}, subresource="status")
     heading, row = (line.split() for line in api.kubectl("get", "evalplane").stdout.splitlines())

@@ -5,6 +5,7 @@ from typing import Any
 
 from evalplane.api.base import GROUP, VERSION, Spec
 from evalplane.api.benchmark import Benchmark
+from evalplane.api.errors import Reason
 from evalplane.api.rubric import Rubric
 from evalplane.api.run import EvalRun, EvalRunSpec
 from evalplane.api.slo import EvalSLO
@@ -19,6 +20,21 @@ _KEPT = (
 
 
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
+# The API server shows this until an operator writes a status, so it needs no rights in the namespace. Without the
+# generation, Flux would take the object for a ready one. It has no Reconciling, from whose time 0.2.0 counts a wait.
+_FIRST_STATUS = {
+    "observedGeneration": -1,
+    "conditions": [
+        {
+            "type": "Ready",
+            "status": "Unknown",
+            "reason": Reason.WAITING_FOR_OPERATOR.value,
+            "message": "No operator has taken this up yet. If that lasts, none is running or none handles this "
+            "namespace: run `evalplane doctor -n NAMESPACE`.",
+            "lastTransitionTime": "1970-01-01T00:00:00Z",
+        }
+    ],
+}
 
 
 def _column(name: str, path: str, kind: str = "string", *, wide: bool = False) -> Schema:
@@ -62,6 +78,7 @@ COLUMNS: dict[type[Spec], list[Schema]] = {
         _column("Total", ".status.total", "integer"),
         _column("Objective", ".spec.objective", "number"),
         _column("Days left", ".status.daysLeft", "number"),
+        _column("Reason", '.status.conditions[?(@.type=="Ready")].reason'),
         _column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
         _AGE,
     ],
@@ -78,8 +95,7 @@ def definition(kind: type[Spec]) -> Schema:
     version: Schema = {"name": VERSION, "served": True, "storage": True, "additionalPrinterColumns": COLUMNS[kind]}
     if "status" in properties:
         _drop_rules(properties["status"])
-        # Flux takes an object with no status for a ready one.
-        properties["status"]["default"] = {"observedGeneration": -1}
+        properties["status"]["default"] = _FIRST_STATUS
         version["subresources"] = {"status": {}}
     if kind is EvalRun:
         properties["spec"]["x-kubernetes-validations"] = list(_immutability())

@@ -9,6 +9,7 @@ class Reason(StrEnum):
     """Why a run is where it is. These appear in conditions and events, so they are public."""
 
     # Waiting
+    WAITING_FOR_OPERATOR = "WaitingForOperator"
     STARTING = "Starting"
     TOO_MANY_RUNS = "TooManyRuns"
     QUEUED = "Queued"

@@ -1,6 +1,8 @@
 """`evalplane bench`: packs and the catalogue."""
 
 import getpass
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -145,7 +147,10 @@ def lint(
 @app.command()
 def publish(
     pack: Annotated[Path, typer.Argument(help="The pack's folder.")],
-    owner: Annotated[str | None, typer.Option(help="The first part of its name. By default your login name.")] = None,
+    owner: Annotated[
+        str | None,
+        typer.Option(help="The first part of its name. By default your user name, on the cluster or else here."),
+    ] = None,
     manifest: Annotated[
         str | None, typer.Option(metavar="FILE", help="Only write a manifest for Git, to a file or - for the screen.")
     ] = None,
@@ -155,7 +160,7 @@ def publish(
     namespace: options.Namespace = None,
 ) -> None:
     """Add a pack to the catalogue, here or on a cluster, as OWNER.NAME."""
-    from evalplane.api.base import ObjectMeta, resource_name
+    from evalplane.api.base import ObjectMeta
     from evalplane.api.documents import validate
     from evalplane.api.manifests import ManifestSet
     from evalplane.authoring import lint as checks
@@ -164,8 +169,9 @@ def publish(
         raise InputError("\n".join(errors))
     given = ManifestSet()
     benchmark, _ = given.benchmarks[given.add_pack(pack)]
-    prefix = resource_name(_login_name() if owner is None else owner)
-    name = f"{prefix}.{benchmark.metadata.name.removeprefix(f'{prefix}.')}"
+    if owner is None and cluster and not manifest:
+        owner = _owner_on_cluster(benchmark.metadata.name, namespace)
+    name = _published_name(_login_name() if owner is None else owner, benchmark.metadata.name)
     metadata = validate(ObjectMeta, {"name": name, "namespace": namespace}, "--owner")
     benchmark = benchmark.model_copy(update={"metadata": metadata})
     if manifest:
@@ -184,6 +190,39 @@ def schema() -> None:
     from evalplane.api.packs import editor_schema
 
     print_data(editor_schema(), OutputFormat.JSON)
+
+
+def _published_name(owner: str, pack: str) -> str:
+    from evalplane.api.base import resource_name
+
+    prefix = resource_name(owner)
+    return f"{prefix}.{pack.removeprefix(f'{prefix}.')}"
+
+
+def _owner_on_cluster(pack: str, namespace: str | None) -> str:
+    """The cluster's user. But 0.2.0 took the local login, and runs that name such a pack must get its updates."""
+    from evalplane.api.base import resource_name
+    from evalplane.sdk.cluster.backend import ClusterBackend
+
+    backend, login = ClusterBackend(namespace), ""
+    with suppress(InputError):
+        login = _login_name()
+    try:
+        # As in oidc:ada@example.com, https://login.example.com#ada and system:serviceaccount:team:ada.
+        user = resource_name(re.split("[:#/]", backend.user_name())[-1].partition("@")[0])
+    except InputError as error:
+        if error.reason != Reason.NOT_ALLOWED:
+            raise
+        user = ""
+    if login and backend.has_benchmark(earlier := _published_name(login, pack)):
+        if user and earlier != _published_name(user, pack):
+            err.print(
+                plain(f"{earlier} is there already, so it keeps its name. For a copy in yours, add --owner {user}.")
+            )
+        return login
+    if not user:
+        raise InputError("--owner: give one, since the cluster gives no name for you that could start a pack's.")
+    return user
 
 
 def _login_name() -> str:

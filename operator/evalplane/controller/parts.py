@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from evalplane.api.base import Record
 from evalplane.api.destination import Destination
 from evalplane.api.documents import validate
-from evalplane.api.errors import InputError
+from evalplane.api.errors import InputError, Reason
 from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure
 
@@ -25,9 +25,11 @@ def read_spec(
 
 
 def read_status(kind: type[R], body: Mapping[str, Any]) -> R:
-    """One that cannot be read is as good as none, and is written anew."""
+    """One that cannot be read is as good as none, and is written anew. The CRD's default condition is left out."""
+    status = body.get("status", {})
+    written = [each for each in status.get("conditions", ()) if each.get("reason") != Reason.WAITING_FOR_OPERATOR]
     try:
-        return kind.model_validate(body.get("status", {}))
+        return kind.model_validate({**status, "conditions": written})
     except ValidationError:
         return kind()
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
+from evalplane.api.errors import Reason
 from evalplane.api.status import Condition
 
 Wanted = Mapping[str, Literal["True", "False", "Unknown"]]
@@ -19,7 +20,8 @@ def conditions(
     before: Iterable[Condition], wanted: Wanted, reason: str, message: str, generation: int, now: datetime
 ) -> list[Condition]:
     """One that already had its status keeps the time at which it got it."""
-    since = {(condition.type, condition.status): condition.last_transition_time for condition in before}
+    written = (each for each in before if each.reason != Reason.WAITING_FOR_OPERATOR)
+    since = {(condition.type, condition.status): condition.last_transition_time for condition in written}
     return [
         Condition(
             type=kind,

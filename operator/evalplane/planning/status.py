@@ -33,6 +33,7 @@ from evalplane.scoring.lifecycle import Declared, gate_warnings, with_current_ca
 from evalplane.scoring.verdicts import combine_verdicts, explain
 
 MAX_UNSCORABLE = 20
+MAX_SCORES_TOLD = 8
 MAX_DOUBT_BYTES = 256
 MAX_GATE_BYTES = 8 * 1024
 MAX_RESULT_BYTES = 32 * 1024
@@ -133,17 +134,20 @@ def check_awaits_scores(run: EvalRun, plan: Plan | None) -> Plan:
 
 
 def _judged(plan: Plan, state: RunState, now: datetime) -> tuple[PhaseReason, Verdict | None, GateStatus | None]:
-    scored = PhaseReason(Phase.SUCCEEDED, Reason.SUCCEEDED, "Every benchmark is scored.")
+    results = list(_results(plan, state).values())
+    scores = _scores(results)
+    scored = PhaseReason(Phase.SUCCEEDED, Reason.SUCCEEDED, f"Every benchmark is scored. {scores}")
     if (rules := with_card_targets(plan.spec.gate, _declared(plan))) is None:
         return scored, None, None
     outcomes = [state.outcomes[each.name] for each in plan.benchmarks if each.name in state.outcomes]
     weighed = [rule for outcome in outcomes for rule in outcome.rules]
     weighed += evaluate_slo_rules(rules, state.budgets, now.date())
-    verdict, gate = combine_verdicts(rules, weighed, list(_results(plan, state).values()))
+    verdict, gate = combine_verdicts(rules, weighed, results)
     if verdict is None:
         return scored, None, gate if plan.spec.gate or gate.health else None
     deciding = [explain(rule) for rule in gate.rules if rule.verdict == verdict != Verdict.PASSED]
-    message = "\n".join(deciding).encode()[:MAX_MESSAGE].decode(errors="ignore") or "Every rule of the gate holds."
+    message = "\n".join(deciding).encode()[:MAX_MESSAGE].decode(errors="ignore")
+    message = message or f"Every rule of the gate holds. {scores}"
     # Those that keep a run from being a baseline go last, since that is read from status.
     ranked = sorted(
         gate.rules,
@@ -152,6 +156,23 @@ def _judged(plan: Plan, state: RunState, now: datetime) -> tuple[PhaseReason, Ve
     kept = max(1, bisect(list(accumulate(len(rule.encode()) for rule in ranked)), MAX_GATE_BYTES))
     gate.rules, gate.rules_omitted = sorted(ranked[:kept], key=lambda rule: rule.rule), len(ranked[kept:]) or None
     return PhaseReason(Phase.SUCCEEDED, f"Gate{verdict}", message), verdict, gate
+
+
+def _scores(results: list[BenchmarkResult]) -> str:
+    """Rounded, for the Ready message and the last event, where `kubectl describe` shows them above and below status."""
+    told = []
+    for result in results[:MAX_SCORES_TOLD]:
+        metric = result.headline
+        score = f"{metric.value:{'.1%' if metric.ratio else '.4g'}}" if metric else "skipped"
+        told.append(f"{result.benchmark} {score}{_caveats(result)}")
+    if rest := results[MAX_SCORES_TOLD:]:
+        told.append(f"and {len(rest)} more")
+    return f"Scores: {', '.join(told)}."
+
+
+def _caveats(result: BenchmarkResult) -> str:
+    notes = result.subset, result.external and "external", result.partial and "partial"
+    return "".join(f" ({note})" for note in notes if note)
 
 
 def _dropped(state: RunState) -> PhaseReason | None:
@@ -229,8 +250,7 @@ def _add_results(status: EvalRunStatus, plan: Plan, state: RunState) -> None:
     status.results = [cards_last(results[b.name], room, _fit) for b in plan.benchmarks if b.name in results]
     if first := results.get(plan.benchmarks[0].name):
         status.score = f"{first.headline.value:.4g}" if first.headline else "skipped"
-        status.score += f" ({first.subset})" if first.subset else ""
-        status.score += " (external)" * bool(first.external) + " (partial)" * bool(first.partial)
+        status.score += _caveats(first)
 
 
 def _fit(result: BenchmarkResult, room: int) -> BenchmarkResult:

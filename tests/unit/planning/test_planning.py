@@ -28,6 +28,16 @@ def conditions(status):
     return {condition.type: condition.status for condition in status.conditions}
 
 
+def test_the_ready_message_has_the_scores_rounded_and_status_has_them_whole():
+    run = a_run(benchmarks=list("abcdefghij"))
+    outcomes = {name: scored(name, value=2 / 3) for name in "abcdefghij"}
+    outcomes["a"].result.metrics[0].ratio, outcomes["a"].result.limit = True, 30
+    outcomes["b"].result.metrics[0].ratio = False
+    status = compute_status(run, a_plan(run), state(outcomes), now=NOON)
+    assert status.ready.message.startswith("Every benchmark is scored. Scores: a 66.7% (limit 30), b 0.6667, c ")
+    assert status.ready.message.endswith(", and 2 more.") and status.results[0].primary.value == 2 / 3
+
+
 def test_each_level_overrides_only_what_it_names():
     run = a_run(
         benchmarks=[{"name": "a", "numFewshot": 0, "generation": {"seed": 3}}], generation={"temperature": 0, "seed": 2}

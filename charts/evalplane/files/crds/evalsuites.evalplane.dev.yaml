@@ -4105,3 +4105,10 @@ spec:
                 description: A hash of the runs that the best was picked from.
             default:
               observedGeneration: -1
+              conditions:
+              - type: Ready
+                status: Unknown
+                reason: WaitingForOperator
+                message: 'No operator has taken this up yet. If that lasts, none is running or none handles this namespace:
+                  run `evalplane doctor -n NAMESPACE`.'
+                lastTransitionTime: '1970-01-01T00:00:00Z'

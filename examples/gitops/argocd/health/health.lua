@@ -3,7 +3,8 @@ local status = obj.status or {}
 
 -- A verdict on an earlier spec says nothing about this one.
 if status.observedGeneration == nil or status.observedGeneration ~= obj.metadata.generation then
-  return { status = "Progressing", message = "Waiting for the operator to see this spec." }
+  local message = "Waiting for the operator to see this spec. If that lasts, run `evalplane doctor`."
+  return { status = "Progressing", message = message }
 end
 
 local conditions = {}

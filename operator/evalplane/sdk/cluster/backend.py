@@ -41,7 +41,7 @@ from evalplane.planning.usage import MonthlyUsage
 from evalplane.results.run_file import RunFile
 from evalplane.sdk.backend import OnStop, never_stop
 from evalplane.sdk.cluster import following, pods, uploads
-from evalplane.sdk.cluster.store import R, RemoteStore
+from evalplane.sdk.cluster.store import R, RemoteStore, user_name
 from evalplane.sdk.cluster.submit import ResourceWriter, Submission, parse_run
 from evalplane.serving import launch
 
@@ -142,6 +142,13 @@ class ClusterBackend:
             if isinstance(each, Failure):
                 log.warning("A Benchmark is left out. %s", each.message)
         return valid(benchmarks)
+
+    def user_name(self) -> str:
+        return user_name(self._api)
+
+    def has_benchmark(self, name: str) -> bool:
+        """In the namespace itself."""
+        return is_name(name) and self._api.find(path_of("Benchmark", self._namespace, name)) is not None
 
     def publish(self, benchmark: Benchmark) -> None:
         ResourceWriter(self._api, self._namespace).put_benchmark(*uploads.of_benchmark(benchmark))

@@ -12,7 +12,8 @@ from evalplane.api.base import API_VERSION, BUILT_IN_LABEL, GROUP, Record
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.redaction import redact
 from evalplane.kube.client import Document, KubeClient, is_name, path_of
-from evalplane.planning.store_api import LogText, OperatorReport, StoredNamespace
+from evalplane.planning.store_api import OperatorReport, StoredNamespace
+from evalplane.sdk.cluster.operator_check import HOW_TO_HANDLE
 from evalplane.sdk.cluster.store import RemoteStore
 
 LOW_SPACE = 0.15
@@ -156,20 +157,10 @@ class Doctor:
 
     def _handled(self) -> _Found:
         name = self._namespace
-        try:
-            is_handled = name in self._report.namespaces
-        except InputError:  # Someone who is no administrator is told by a refusal.
-            try:
-                is_handled = not list(self._store.records(LogText, name, "runs/none/logs"))
-            except InputError as error:
-                if "does not handle" not in error.message:
-                    raise
-                is_handled = False
-        if is_handled:
+        if self._store.handles(name):
             yield "ok", f"The operator handles {name}."
         else:
-            fix = "Add it to watchNamespaces, give it the labels of watchNamespaceSelector, or choose another with -n."
-            yield "failed", f"The operator does not handle {name}, so runs there get no status.", fix
+            yield "failed", f"The operator does not handle {name}, so nothing there is taken up.", HOW_TO_HANDLE
 
     def _rights(self) -> _Found:
         asked = {"group": GROUP, "resource": "evalruns", "verb": "create", "namespace": self._namespace}

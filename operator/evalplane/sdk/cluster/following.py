@@ -15,13 +15,13 @@ from evalplane.kube.client import Document, KubeClient, lines, path_of
 from evalplane.planning.plan import RunKey
 from evalplane.planning.status import awaits_scores
 from evalplane.sdk.backend import OnStop, never_stop
+from evalplane.sdk.cluster.operator_check import OPERATOR_SECONDS, OperatorCheck
 from evalplane.sdk.cluster.submit import parse_run, set_suspend
 
 log = logging.getLogger(__name__)
 
 OUTAGE_SECONDS = 600
 _WATCH_SECONDS = 60
-_OPERATOR_SECONDS = 15
 _SUSPEND_SECONDS = 5
 
 
@@ -67,7 +67,7 @@ def _next(news: SimpleQueue[EvalRun | Exception | None]) -> EvalRun | None:
 
 def once_scored(api: KubeClient, run: EvalRun, benchmark: str) -> EvalRun:
     """The run once its status has a benchmark's scores, or as it stands if the operator is slow."""
-    for seen in _states(api, run, _OPERATOR_SECONDS):
+    for seen in _states(api, run, OPERATOR_SECONDS):
         run = seen
         if run.status.finished or any(result.benchmark == benchmark for result in run.status.results):
             break
@@ -85,10 +85,11 @@ def _suspend(api: KubeClient, run: EvalRun) -> EvalRun:
 def _follow(api: KubeClient, run: EvalRun) -> Iterator[EvalRun]:
     """Each state of the run until it is at rest, across lost watches."""
     lost_at: float | None = None
-    watched = warned = False
+    watched, check = False, OperatorCheck(api)
     while True:
+        is_taken_up = run.status.observed_generation == run.metadata.generation
         try:
-            for seen in _states(api, run, _WATCH_SECONDS if run.status.phase or warned else _OPERATOR_SECONDS):
+            for seen in _states(api, run, _WATCH_SECONDS if is_taken_up else OPERATOR_SECONDS):
                 run, lost_at = seen, None
                 yield run
                 if _is_at_rest(run):
@@ -105,9 +106,7 @@ def _follow(api: KubeClient, run: EvalRun) -> Iterator[EvalRun]:
                     fault.reason, f"{fault.message} --name {run.metadata.name} follows the run again."
                 ) from None
         else:
-            if run.status.phase is None and not warned:
-                log.info("No operator has taken up the run yet. Is it running, and watching this namespace?")
-                warned = True
+            check.see(run)
         watched = True
         time.sleep(1)
 

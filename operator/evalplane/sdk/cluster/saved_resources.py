@@ -52,7 +52,7 @@ def restore(api: KubeClient, store: RemoteStore, namespace: str, saved: Sequence
             log.info("The %s %s/%s exists, and is left as it is.", kind, namespace, metadata["name"])
         uids[metadata["uid"]] = current["metadata"]["uid"]
         if _is_held(current):
-            if status:
+            if status and status.get("observedGeneration") != -1:  # Else it is only the CRD's default.
                 api.patch(f"{path}/status", "merge-patch+json", {"status": _observed(status, current)})
             held.append((_HELD.index(kind), path))
     for _, path in sorted(held):

@@ -22,6 +22,8 @@ from evalplane.planning.store_api import (
     TLS_PORT,
     TOKEN_HEADER,
     USER_HEADER,
+    LogText,
+    OperatorReport,
 )
 
 R = TypeVar("R", bound=Record)
@@ -33,6 +35,11 @@ _SHORTEST_TOKEN_SECONDS = 600
 class OperatorAddress(NamedTuple):
     namespace: str
     service: str
+
+
+def user_name(api: KubeClient) -> str:
+    """Who the kubeconfig's user is to the API server."""
+    return str(api.call("POST", SELF_REVIEWS, json={})["status"]["userInfo"]["username"])
 
 
 class RemoteStore:
@@ -89,6 +96,20 @@ class RemoteStore:
             raise Fault(fault.reason, message) from None
         raise Fault(Reason.STORE_FAILED, "The operator's reply was cut short. Try again.")
 
+    def handles(self, namespace: str) -> bool:
+        """Whether the operator takes up that namespace's resources."""
+        try:
+            [report] = self.records(OperatorReport, self.operator.namespace, "report")
+        except InputError:  # Someone who is no administrator is told by a refusal.
+            try:
+                list(self.records(LogText, namespace, "runs/none/logs"))
+            except InputError as error:
+                if "does not handle" not in error.message:
+                    raise
+                return False
+            return True
+        return namespace in report.namespaces
+
     @property
     def sends_own_token(self) -> bool:
         """Whether a call would show the operator the user's own login, for want of a token that is meant for it."""
@@ -125,6 +146,5 @@ class RemoteStore:
         except KubeRequestError:
             return None
         with suppress(KubeRequestError):
-            user = self._api.call("POST", SELF_REVIEWS, json={})["status"]["userInfo"]["username"]
-            self._borrower = {USER_HEADER: quote(user, safe="@:/")}
+            self._borrower = {USER_HEADER: quote(user_name(self._api), safe="@:/")}
         return str(reply["status"]["token"])

@@ -8,6 +8,7 @@ from evalplane.api.documents import validate
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.suite import RUN_NOW, EvalSuite
 from evalplane.kube.client import KubeClient, is_name, path_of
+from evalplane.sdk.cluster.operator_check import OperatorCheck
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +25,17 @@ class LiveSuite:
         self._api, self._name = KubeClient(), name
         self._namespace = namespace or self._api.context.namespace
         self._path = path_of("EvalSuite", self._namespace, name)
+        self._check = OperatorCheck(self._api)
 
     def read(self) -> EvalSuite:
+        """Raises InputError once it is clear that no operator will take it up."""
         if (document := self._api.find(self._path)) is None:
             raise InputError(
                 f"The namespace {self._namespace} has no EvalSuite {self._name!r}. `kubectl get evalsuites` lists them."
             )
-        return validate(EvalSuite, document, f"The EvalSuite {self._name}", ignore_unknown=True)
+        suite = validate(EvalSuite, document, f"The EvalSuite {self._name}", ignore_unknown=True)
+        self._check.see(suite)
+        return suite
 
     @staticmethod
     def is_current(suite: EvalSuite) -> bool:
@@ -66,7 +71,7 @@ class LiveSuite:
         self._api.patch(self._path, "merge-patch+json", {"metadata": {"annotations": {RUN_NOW: request}}})
         while (suite := self.read()).status.last_request != request:
             if time.monotonic() > deadline:
-                message = "The request is on the suite, but no operator has seen it. Is one watching this namespace?"
+                message = "The request is on the suite, but no operator has seen it. `evalplane doctor` says why."
                 raise Fault(Reason.CLUSTER_UNAVAILABLE, message)
             time.sleep(0.25)
         return suite
