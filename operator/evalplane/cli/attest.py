@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Weights = Annotated[Path, typer.Argument(metavar="WEIGHTS", help="A model's or an adapter's folder, or one file.")]
 Allow = Annotated[
     list[GapKind] | None,
-    typer.Option("--allow", metavar="GAP", help=f"Accept a run that has this gap: {', '.join(GapKind)}. Repeat it."),
+    typer.Option("--allow", metavar="GAP", help=f"Accept a run that has this gap: {', '.join(GapKind)}."),
 ]
 
 
