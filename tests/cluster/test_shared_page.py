@@ -14,6 +14,7 @@ from evalplane.sdk.cluster.backend import ClusterBackend
 from evalplane.testing import ScriptedServer
 from evalplane.web import routes
 from evalplane.web.shared.sign_in import CALLBACK
+from tests.cluster.test_namespaces import remove
 from tests.support.browser import accessibility_faults, chromium, served
 from tests.support.cluster.capture import captured
 from tests.support.cluster.site import Site
@@ -161,6 +162,31 @@ def test_a_user_of_the_stores_port_labels_only_in_the_name_of_their_token(api, t
             route = f"{url}api/results/sums/{uid}/labels"
             assert client.post(route, json={"id": "sums/1", "verdict": "right"}).json()["by"] == name
             assert client.get(route).json()["author"] == name
+
+
+def test_samples_come_from_memory_until_the_namespaces_name_goes_to_another_team(api, start):
+    name = f"{api.namespace}-team"
+
+    def admit(view, user):
+        view.kubectl("create", "rolebinding", "team", "--clusterrole=view", f"--user=oidc:{user}@example.test")
+        (page := new_page()).goto(site.page_url(False))
+        sign_in(page, user)
+        page.get_by_text("Signed in as").wait_for()
+        page.goto(f"{site.page_url(False)}/namespaces/{name}/")
+        return page
+
+    with api.new_namespace(name) as first:
+        site, model, new_page = start([first], tls=False)
+        site.apply_run(first, "run", model.url)
+        route, page = samples_of(site.finished(first, "run")), admit(first, "ada")
+        assert "private words" in fetch(page, route)[1]
+        site.stop_operator()
+        assert "private words" in fetch(page, route)[1]
+        remove(first)
+    with api.new_namespace(name) as second:
+        site.install(tls=False, issuer="https://login.test")  # For the roles, which went with the namespace.
+        status, text = fetch(admit(second, "bo"), route)
+        assert (status, "private words" in text) == (404, False)
 
 
 def every_route(run):

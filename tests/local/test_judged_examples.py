@@ -1,16 +1,27 @@
 """The RAG, agent and safety metrics, on the packs in examples/."""
 
 import json
+import re
 
 import pytest
+import yaml
 from aiohttp import web
 
 from evalplane.testing import ScriptedServer
 from tests.support import needs
+from tests.support.in_process import invoke
 from tests.support.judging import JudgeServer, asked, by_the_letter, judge_pack, result, values, verdict, write_rows
 
 PACKS, RECORDED = needs.ROOT / "examples/packs", needs.ROOT / "examples/recorded"
 RAG = ["faithfulness", "hallucination_rate", "context_recall", "context_precision", "answer_correctness"]
+
+
+def test_the_drift_examples_comment_publishes_the_benchmark_that_it_names(tmp_path, monkeypatch):
+    text = (needs.ROOT / "examples/runs/judge-drift.yaml").read_text()
+    (command,) = re.findall(r"^# +evalplane (bench publish .+) --cluster$", text, re.MULTILINE)
+    monkeypatch.chdir(needs.ROOT)
+    name = invoke(*command.split(), "--store", tmp_path).strip()
+    assert yaml.safe_load(text)["spec"]["template"]["benchmarks"] == [{"name": name}]
 
 
 def test_rag_metrics_count_statements_and_keep_the_evidence(evalplane, tmp_path):

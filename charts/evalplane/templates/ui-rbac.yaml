@@ -2,6 +2,7 @@
 {{- define "evalplane.uiReadRules" -}}
 - {apiGroups: [evalplane.dev], resources: [evalruns, evalsuites, evalslos, benchmarks, rubrics], verbs: [get, list]}
 - {apiGroups: [evalplane.dev], resources: [evalruns], verbs: [label]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 {{- end }}
 
 {{- define "evalplane.uiReviewRules" -}}

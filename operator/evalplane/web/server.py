@@ -63,8 +63,8 @@ async def _reply(request: web.Request, handler: Handler) -> web.StreamResponse:
 class LiveResults:
     """The newest index of one source. It holds nothing that the source does not, so any replica gives the same."""
 
-    def __init__(self, index: ResultsIndex, *, always_live: bool = False) -> None:
-        self._index, self._always_live = index, always_live
+    def __init__(self, index: ResultsIndex) -> None:
+        self._index = index
         # One thread, so that the page's requests for one cell read its samples once.
         self._reader = ThreadPoolExecutor(1)
 
@@ -75,7 +75,7 @@ class LiveResults:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def _read(self, read: Callable[[ResultsIndex], T], live: bool) -> T:
-        if not (live or self._always_live):
+        if not live:
             try:
                 return read(self._index)
             except InputError as error:

@@ -79,6 +79,9 @@ class Site:
             settings["tls"] |= {"collectorPort": ports["tls"], "hosts": ["localhost"], "checkEvery": "1s"}
         self._start(self._operator, NAME, "evalplane.controller", settings, "metrics", "/readyz")
 
+    def stop_operator(self):
+        self._operator.close()
+
     def page_url(self, tls):
         return f"{'https' if tls else 'http'}://127.0.0.1:{self.ports['page']}"
 

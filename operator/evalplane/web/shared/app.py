@@ -31,6 +31,8 @@ _VISITOR = web.RequestKey("visitor", tuple[str, str])
 class _Kept(NamedTuple):
     results: LiveResults
     until: float
+    namespace_uid: str | None
+    """The name may go to another team, which must get nothing that was read for the earlier one."""
 
 
 class SharedPage:
@@ -87,11 +89,11 @@ class SharedPage:
 
     async def _access_of(self, request: web.Request) -> Access:
         name, namespace = request[_VISITOR]
+        uid = await asyncio.to_thread(self._permissions.uid_of, namespace)
         kept = self._kept.get(namespace)
-        if kept is None or kept.until < time.monotonic():
+        if kept is None or kept.namespace_uid != uid or kept.until < time.monotonic():
             index = await asyncio.to_thread(lambda: ResultsIndex(self._source_of(namespace)))
-            # The name may have gone to another team since the last request.
-            kept = _Kept(LiveResults(index, always_live=True), time.monotonic() + _KEPT_SECONDS)
+            kept = _Kept(LiveResults(index), time.monotonic() + _KEPT_SECONDS, uid)
         others = [(other, each) for other, each in self._kept.items() if other != namespace]
         self._kept = dict([*others, (namespace, kept)][-_MOST_KEPT:])
         return Access(kept.results, name)

@@ -21,6 +21,11 @@ class Permissions:
         spec = {"user": viewer.name, "groups": viewer.groups, "resourceAttributes": attributes}
         return bool(self._api.call("POST", _REVIEWS, json={"spec": spec})["status"]["allowed"])
 
+    def uid_of(self, namespace: str) -> str | None:
+        """Of the namespace that has this name now, and so whose roles count."""
+        found = self._api.find(f"/api/v1/namespaces/{namespace}")
+        return str(found["metadata"]["uid"]) if found else None
+
     def readable(self, viewer: Viewer) -> list[str]:
         offered = sorted(self._watched or self._with_runs())
         return offered if self.allows(viewer, "get", "") else [n for n in offered if self.allows(viewer, "get", n)]
