@@ -3349,6 +3349,9 @@ spec:
                     type: boolean
                     description: 'Whether the manifest or its data is at fault, so that running it again would not help. Default:
                       false.'
+                  waitingFor:
+                    type: string
+                    description: If the run was waiting when its deadline passed, the reason of that wait, such as Queued.
               startedAt:
                 type: string
                 format: date-time

@@ -6,7 +6,7 @@ import pytest
 
 from tests.cluster.test_command_line import one_error, token_of
 from tests.cluster.test_namespaces import eventually, finish, operator_of, read, reader_role, team  # noqa: F401
-from tests.cluster.test_quotas_and_queues import quota
+from tests.cluster.test_quotas_and_queues import quota, start
 from tests.cluster.test_races import showing, take_round
 from tests.support.cluster.gitops import evalsuite
 from tests.support.cluster.operator import ENDPOINT, WEIGHTS, evalrun, ready
@@ -20,6 +20,12 @@ def lack_secret(view, pod):
     container = {"name": "runner", "image": "runner", "imageID": "", "ready": False, "restartCount": 0}
     status = {"containerStatuses": [container | {"state": {"waiting": waiting}}]}
     view.patch("pod", pod["metadata"]["name"], {"status": status}, subresource="status")
+
+
+def start_with_one_gpu(operator, by):
+    if by == "quota":
+        quota(operator.api, "requests.nvidia.com/gpu=1")
+    operator.start(limits={"default": {"gpus": 1} if by == "limit" else {}})
 
 
 def test_one_teams_missing_secrets_or_full_quota_delay_no_other_teams_run(api, team, tmp_path):  # noqa: F811
@@ -72,8 +78,9 @@ def test_runs_queue_for_their_namespaces_gpus_and_runs_and_one_that_cannot_fit_i
 
 
 @pytest.mark.slow
-def test_runs_share_a_warm_servers_gpus_and_it_makes_room_once_it_is_idle(api, operator):
-    operator.start(limits={"default": {"gpus": 1}})
+@pytest.mark.parametrize("by", ["limit", "quota"])
+def test_runs_share_a_warm_servers_gpus_and_it_makes_room_once_it_is_idle(api, operator, by):
+    start_with_one_gpu(operator, by)
     for name in "ab":
         model = WEIGHTS | {"adapter": f"pvc://adapters/{name}", "pool": {}, "server": {"idleTimeout": "1h"}}
         api.apply(evalrun(name, model))
@@ -108,6 +115,40 @@ def test_a_race_ends_in_a_namespace_with_one_run_and_one_gpu(api, operator):
     showing(api, "Dropped", "Finishing")
     assert take_round(operator, good, 0.75, 400) is None
     operator.wait(good, "Succeeded")
+
+
+@pytest.mark.slow
+def test_a_race_of_short_rounds_goes_on_under_a_quota_that_holds_one_of_its_runners(api, operator):
+    def next_runner():
+        pods = [pod for pod in api.list("pods") if "deletionTimestamp" not in pod["metadata"]]
+        return next((name for pod in pods if (name := pod["metadata"]["labels"]["evalplane.dev/run"]) in left), None)
+
+    quota(api, "pods=1")
+    checkpoints = {"sources": ["step-1", "step-2"], "model": {"endpoint": {"url": "http://llm.test/v1"}}}
+    api.apply(evalsuite("sft", {"benchmarks": [{"name": "gsm8k"}]}, checkpoints=checkpoints, race={}))
+    operator.start()
+    left = set(showing(api, "Racing", "Racing"))
+    while left:
+        left.remove(name := eventually(next_runner, "a runner's turn"))
+        assert take_round(operator, name, 0.5, served=False) < 400
+
+
+@pytest.mark.slow
+def test_a_run_that_waits_for_gpus_gives_its_quota_to_the_one_that_has_them(api, operator):
+    quota(api, "pods=2")
+    start_with_one_gpu(operator, "limit")
+    api.apply(evalrun("a", WEIGHTS), evalrun("b", WEIGHTS))
+    runners = {name: start(operator, name)[0] for name in "ab"}
+    runners["b"].report("Asking")
+    eventually(lambda: operator.jobs("b", "server"))
+    runners["a"].report("Asking")
+    for name in "ba":
+        operator.run_pod(operator.pods(name)[0])
+        runners[name].report("Asking")
+        operator.pods(name, "server")
+        runners[name].finish()
+        operator.end_pod(operator.pods(name)[0], 0)
+        operator.wait(name, "Succeeded")
 
 
 @pytest.mark.slow

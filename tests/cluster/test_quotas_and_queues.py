@@ -81,6 +81,43 @@ def test_a_run_queues_for_a_quota_of_jobs(api, operator):
     eventually(lambda: operator.jobs("b"))
 
 
+@pytest.mark.slow
+def test_a_runs_own_ended_jobs_make_room_under_a_quota_of_jobs_and_its_crashes_still_count(api, operator):
+    quota(api, "count/jobs.batch=1")
+    operator.start()
+    api.apply(evalrun(benchmarks=["gsm8k", "math"]))
+    (runner,) = start(operator, "run")
+    finish(operator, "run", runner)
+    for _ in range(4):
+        (pod,) = operator.pods()
+        assert pod["metadata"]["labels"][names.BENCHMARK] == "math"
+        operator.end_pod(pod, 1)
+    operator.wait("run", "RunnerCrashed", phase="Failed")
+
+
+@pytest.mark.slow
+def test_runs_whose_runners_hold_the_jobs_and_secrets_that_a_quota_allows_finish_in_turn(api, operator):
+    operator.start()
+    quota(api, f"count/jobs.batch=3,secrets={len(api.list('secrets')) + 2}")
+    api.apply(evalrun("a", WEIGHTS, ["gsm8k", "math"], waitTimeout="20s"), evalrun("b", WEIGHTS, waitTimeout="20s"))
+    first, second, other = *start(operator, "a", ["gsm8k", "math"]), *start(operator, "b")
+    for runner in first, second, other:
+        runner.report("Asking")
+    operator.wait("b", "Queued", phase="Queued")
+    operator.pods("a", "server")
+    first.finish(), second.finish()
+    operator.wait("a", "Succeeded")
+
+    start(operator, "b")
+    other.report("Asking")
+    operator.pods("b", "server")
+
+    api.apply(evalrun("c", waitTimeout="1s"))
+    assert "secrets in the ResourceQuota q" in ready(operator.wait("c", "Queued", phase="Queued"))["message"]
+    api.delete("evalrun", "a")
+    eventually(lambda: operator.jobs("c"))
+
+
 def limit_range(**limits):
     spec = {"limits": [{"type": "Container", **limits}]}
     return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "range"}, "spec": spec}

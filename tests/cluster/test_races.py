@@ -24,14 +24,15 @@ def showing(cluster, *states, timeout=60):
     return [each["run"] for each in cluster.wait("evalsuite", "sft", shows, timeout)["status"]["checkpoints"]]
 
 
-def take_round(operator, run, score, done=0):
+def take_round(operator, run, score, done=0, served=True):
     """Do as the run's runner would. Returns the end of the round, or None if the run was let finish."""
     operator.pods(run)
     runner = operator.runner(run)
     up_to = runner.call("GET", f"/race/rounds/{done}").json().get("upTo")
     runner.call("POST", "/identity", {"scope": "weights", "weights": "hf://team/step@" + "a" * 40})
     runner.report("Asking")
-    operator.pods(run, "server")
+    if served:
+        operator.pods(run, "server")
     partial = Outcome(attempt="aaaaaaaa", result=a_result("gsm8k", score).model_copy(update={"partial": True}))
     facts = {"benchmark": "gsm8k", "metric": "m0", "lower": False, "order": "one", "total": TOTAL}
     standing = RaceStanding(**facts, scores=[score] * (up_to or TOTAL), outcome=partial)

@@ -62,6 +62,8 @@ class Failure(Record):
     """What went wrong, and how to fix it."""
     bad_input: bool = False
     """Whether the manifest or its data is at fault, so that running it again would not help."""
+    waiting_for: str | None = None
+    """If the run was waiting when its deadline passed, the reason of that wait, such as Queued."""
 
     @classmethod
     def of(cls, fault: Fault) -> Self:

@@ -8,12 +8,18 @@ from typing import Any, NamedTuple, Self
 Amounts = Mapping[str, Decimal]
 """By the name that a quota has for each, such as requests.cpu."""
 
+JOBS = "count/jobs.batch"
+SECRETS = "secrets"
+
 _REFUSAL = re.compile(r"exceeded quota: ([^\s,]+), requested: (\S+), used: (\S+), limited: (\S+)")
 _UNITS = {
     **{suffix: Decimal(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
     **{f"{suffix}i": Decimal(1024) ** power for power, suffix in enumerate("KMGTPE", 1)},
 }
-_ALIASES = {"count/pods": "pods", **{name: f"requests.{name}" for name in ("cpu", "memory", "ephemeral-storage")}}
+_ALIASES = {
+    **{f"count/{name}": name for name in ("pods", SECRETS)},
+    **{name: f"requests.{name}" for name in ("cpu", "memory", "ephemeral-storage")},
+}
 
 
 class QuotaRefusal(NamedTuple):
@@ -44,10 +50,10 @@ class QuotaRefusal(NamedTuple):
 
 
 def taken_by(container: Mapping[str, Any]) -> Amounts:
-    """The least that a pod with this container takes."""
+    """The least that a Job whose pod has this container takes."""
     resources = container.get("resources", {})
     amounts = {f"{b}.{name}": text for b in ("requests", "limits") for name, text in resources.get(b, {}).items()}
-    return {"pods": Decimal(1)} | {name: _quantity(text) for name, text in amounts.items()}
+    return {JOBS: Decimal(1), "pods": Decimal(1)} | {name: _quantity(text) for name, text in amounts.items()}
 
 
 def _amounts(text: str) -> Amounts:

@@ -19,7 +19,7 @@ from evalplane.scoring.rules import known_ratio, unit_problem
 _ROUNDING = 1e-12
 _MOST_PRUNED_ORIGINS = 1000
 _OF_THE_PLATFORM = {
-    *(Reason.STORE_FAILED, Reason.CLUSTER_UNAVAILABLE, Reason.RUNNER_CRASHED),
+    *(Reason.QUEUED, Reason.STARTING, Reason.STORE_FAILED, Reason.CLUSTER_UNAVAILABLE, Reason.RUNNER_CRASHED),
     *(Reason.POD_REFUSED, Reason.UNSCHEDULABLE, Reason.IMAGE_NOT_PULLED, Reason.VOLUME_NOT_READY),
     *(Reason.DATA_UNAVAILABLE, Reason.SANDBOX_UNAVAILABLE, Reason.SIMULATOR_UNAVAILABLE),
 }
@@ -108,7 +108,7 @@ def in_window(slo: EvalSLO, run: EvalRun, now: float) -> bool:
 
 def platform_failure(run: EvalRun) -> str | None:
     failure = run.status.failure
-    if failure is None or failure.reason not in _OF_THE_PLATFORM:
+    if failure is None or (failure.waiting_for or failure.reason) not in _OF_THE_PLATFORM:
         return None
     # A Python function is the model, and runs inside the runner.
     return None if failure.reason == Reason.RUNNER_CRASHED and run.spec.model.python else failure.reason

@@ -14,6 +14,7 @@ from evalplane.controller.runs.decide import decide
 from evalplane.controller.runs.job_builder import JobRequest
 from evalplane.controller.runs.quota_line import QuotaLine
 from evalplane.controller.runs.status_writer import dated
+from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import RunKey
 from tests.support.builders import NOON, a_run
 from tests.support.decisions import PAIR, RUNNER, SERVER, T, after, asking, ended, job, pod, see, shown, state, working
@@ -171,6 +172,23 @@ def test_a_runner_queues_for_quota_and_is_not_shown_while_another_works():
     seen = see(run, jobs=[RUNNER, other], troubles=troubles, waiting_since=T)
     assert shown(decide(seen, T + 86400)) == ("Queued", "Queued")
     assert shown(decide(replace(seen, pods=[working(RUNNER)], state=state(a="Asking")), T + 86400))[0] == "Running"
+
+
+@pytest.mark.parametrize(("limit", "reason"), [(3, "Queued"), (1, "PodRefused")])
+def test_a_quota_of_jobs_that_refuses_a_server_is_a_queue_if_it_holds_a_runner_too(limit, reason):
+    seen = three_runners(None)
+    refused = Wait(*refusal("count/jobs.batch", 1, 3, limit), None, refused_job=Role.SERVER)
+    decision = decide(replace(seen, jobs=seen.jobs[:3], obstacle=refused), T)
+    assert (shown(decision)[1], decision.delete) == (reason, seen.jobs[1:3] if limit > 1 else [])
+
+
+def test_a_deadline_that_passes_in_a_wait_names_it():
+    def failure(**seen):
+        return decide(then(asking(spec={"deadline": "1m"}, **seen)), T + 60).status.failure
+
+    queued = failure(jobs=[SERVER], troubles={SERVER.uid: refusal("requests.nvidia.com/gpu", 1, 1, 1)})
+    assert (queued.reason, queued.waiting_for) == ("DeadlineExceeded", "Queued") and "Quota q" in queued.message
+    assert failure(jobs=[SERVER], pods=[working(SERVER)]).waiting_for is None
 
 
 def test_of_the_runs_that_lack_quota_the_oldest_of_each_namespace_goes_first():

@@ -148,6 +148,14 @@ def test_the_platforms_failures_are_counted_apart(store, reason, events):
     assert (status.good, status.total, status.platform_failures) == (0, 1, 2) and reason in status.warnings[0]
 
 
+@pytest.mark.parametrize(("wait", "bad"), [("Queued", 0), ("Unschedulable", 0), ("SecretNotFound", 1), (None, 1)])
+def test_a_missed_deadline_is_bad_unless_the_platform_kept_the_run_waiting(store, wait, bad):
+    run = ended("DeadlineExceeded")
+    run.status.failure.waiting_for = wait
+    status = status_of(store, [run, ended(GOOD)])
+    assert (status.good, status.total, status.platform_failures or 0) == (1, 1 + bad, 1 - bad)
+
+
 def test_two_failures_of_the_store_in_twenty_runs_leave_the_whole_budget(store):
     status = status_of(store, [ended("StoreFailed" if index < 2 else GOOD, index) for index in range(20)])
     assert (status.state, status.budget_remaining, status.total) == ("Healthy", 1, 18)

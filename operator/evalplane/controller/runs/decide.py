@@ -1,6 +1,6 @@
 """From what is seen of an unfinished run to what should be done about it. Nothing here touches the world."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -79,6 +79,8 @@ class RunDecision:
     history: History = field(default_factory=dict)
     short_of_quota: bool = False
     """Whether its first server lacks a part of a ResourceQuota that runners hold."""
+    queued_for_quota: Collection[Role] = ()
+    """The roles of which nothing runs until a ResourceQuota has room."""
 
 
 @dataclass
@@ -95,9 +97,15 @@ class _DecisionDraft:
     waiting_since: float | None = None
     history: dict[tuple[Role, str], SlotHistory] = field(default_factory=dict)
     short_of_quota: bool = False
+    queued_for_quota: set[Role] = field(default_factory=set)
 
     def fail(self, failure: Failure | None) -> None:
         self.failure = self.failure or failure
+
+    def wait_for(self, role: Role, found: Sequence[Wait]) -> None:
+        self.waits += found
+        if any(wait.quota for wait in found):
+            self.queued_for_quota.add(role)
 
 
 def active_since(status: EvalRunStatus, now: float) -> float:
@@ -112,7 +120,11 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
     elif run.spec.suspend:
         draft.held, draft.delete = SUSPENDED, [job for job in seen.jobs if not job.deleting]
     else:
-        draft.waits += [seen.obstacle] if seen.obstacle else []
+        if (wait := seen.obstacle) and wait.refused_job:
+            draft.delete += _ended_jobs(seen)
+            seen = replace(seen, troubles={**seen.troubles, wait.refused_job: PendingReason(wait.reason, wait.message)})
+        elif wait:
+            draft.waits.append(wait)
         if seen.plan and seen.admitted and not seen.plan.model.external:
             started = run.status.started_at or moment
             run = run.model_copy(update={"status": run.status.model_copy(update={"started_at": started})})
@@ -143,11 +155,23 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
         status.gpu_counted_at = moment
     if status.finished:
         return RunDecision(status, history=draft.history)  # The status may not get written.
-    again_at = min(filter(None, draft.alarms), default=None)
-    delete = list({job.uid: job for job in draft.delete}.values())
     return RunDecision(
-        status, draft.create, delete, draft.servers, again_at, draft.waiting_since, draft.history, draft.short_of_quota
+        status,
+        create=draft.create,
+        delete=list({job.uid: job for job in draft.delete}.values()),
+        servers=draft.servers,
+        again_at=min(filter(None, draft.alarms), default=None),
+        waiting_since=draft.waiting_since,
+        history=draft.history,
+        short_of_quota=draft.short_of_quota,
+        queued_for_quota=draft.queued_for_quota,
     )
+
+
+def _ended_jobs(seen: RunObservation) -> list[CachedJob]:
+    """A quota counts them too, so a run could wait for ever behind its own."""
+    in_use = {pod.job for pod in seen.pods if pod.alive}
+    return [job for job in seen.jobs if len(job.spent) == len(job.slots) and not (job.deleting or job.uid in in_use)]
 
 
 def _too_many(namespace_cap: int | None) -> PhaseReason:
@@ -169,7 +193,7 @@ def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now
     )
     for name in _slots_to_fill(draft, seen, plan, runners, now):
         draft.create.append(JobRequest(Role.RUNNER, (name,), next_serial(Role.RUNNER, name, seen.jobs)))
-    draft.waits += waits.for_runners(runners, seen.troubles)
+    draft.wait_for(Role.RUNNER, waits.for_runners(runners, seen.troubles))
 
     server_jobs = [job for job in seen.jobs if job.role == Role.SERVER and not job.deleting]
     is_served = bool(server_jobs or seen.run.status.pool)
@@ -204,8 +228,7 @@ def _slots(
     draft.delete += [job for job in owner.jobs if job.uid in stuck]
     for slot in slots:
         history = draft.history[role, slot.name] = seen.history.get((role, slot.name), SlotHistory()).after(slot)
-        known = {pod.uid: pod for pod in (*history.crashes, *slot.crashes)}
-        slot.crashes = sorted(known.values(), key=lambda pod: pod.created)
+        slot.crashes = list(history.crashes)
     return slots
 
 
@@ -233,7 +256,7 @@ def _serve(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) 
     draft.delete += [job for slot in replicas if (job := slot.job) and job.suspended and job.spent]
     runner = next((pod.quota for pod in seen.pods if pod.alive and pod.quota), {})
     server_waits = waits.for_servers(replicas, seen.troubles, runner)
-    draft.waits += server_waits
+    draft.wait_for(Role.SERVER, server_waits)
     draft.short_of_quota = not any(slot.pod for slot in replicas) and any(
         wait.quota and wait.quota.requested.keys() & runner.keys() for wait in server_waits
     )
@@ -275,7 +298,10 @@ def _check_deadline(draft: _DecisionDraft, run: EvalRun, now: float) -> None:
         draft.alarms.append(due)
         if now >= due:
             message = f"The run did not finish within its deadline of {run.spec.deadline}. Raise spec.deadline."
-            draft.fail(Failure.of(Fault(Reason.DEADLINE_EXCEEDED, message)))
+            wait = _shown_wait(draft)
+            failure = Failure.of(Fault(Reason.DEADLINE_EXCEEDED, f"{message} {wait.message}" if wait else message))
+            failure.waiting_for = wait.reason.value if wait else None
+            draft.fail(failure)
 
 
 def _waiting_since(seen: RunObservation, now: float) -> float:
@@ -290,8 +316,7 @@ def _check_waits(draft: _DecisionDraft, run: EvalRun, waiting_since: float, now:
 
     The age of a Job or a pod is no measure by itself: it may have spent that time at work, or in a queue.
     """
-    ranked = sorted(draft.waits, key=lambda w: (w.reason == Reason.STARTING, w.reason != Reason.QUEUED, w.message))
-    for wait in (wait for wait in ranked if wait.since is not None):
+    for wait in (wait for wait in sorted(draft.waits, key=_rank) if wait.since is not None):
         draft.waiting_since = waiting_since
         patience = seconds(run.spec.wait_timeout) if wait.patience is None else wait.patience
         due = max(wait.since or 0, waiting_since) + patience
@@ -301,7 +326,15 @@ def _check_waits(draft: _DecisionDraft, run: EvalRun, waiting_since: float, now:
             reason, message = wait.overdue or (wait.reason, wait.message)
             bad_input = reason in (*NOT_YET_THERE, Reason.INVALID_SPEC)
             draft.fail(Failure(reason=reason.value, message=message + timeout, bad_input=bad_input))
-    if ranked and not (ranked[0].reason == Reason.STARTING and draft.under_way):
-        shown = ranked[0]
+    if shown := _shown_wait(draft):
         phase = Phase.QUEUED if shown.reason == Reason.QUEUED else Phase.RUNNING if draft.under_way else Phase.PENDING
         draft.held = draft.held or PhaseReason(phase, shown.reason, shown.message)
+
+
+def _shown_wait(draft: _DecisionDraft) -> Wait | None:
+    first = min(draft.waits, key=_rank, default=None)
+    return None if first and first.reason == Reason.STARTING and draft.under_way else first
+
+
+def _rank(wait: Wait) -> tuple[bool, bool, str]:
+    return wait.reason == Reason.STARTING, wait.reason != Reason.QUEUED, wait.message

@@ -12,15 +12,15 @@ from evalplane.controller.runs.slots import Slot
 @dataclass(frozen=True)
 class SlotHistory:
     crashes: tuple[CachedPod, ...] = ()
-    """Those whose Jobs the operator deletes, since a sidecar would keep them running."""
+    """The operator deletes their Jobs if a sidecar keeps them running, or a quota has no room for the next."""
     loading: str | None = None
     """The UID of the slot's Job, if its pod has had a node and has not been ready."""
     suspensions: int = 0
     """How often in a row a queue has taken such a pod away."""
 
     def after(self, slot: Slot) -> Self:
-        lingering = {pod.uid: pod for pod in (*self.crashes, *(pod for pod in slot.crashes if pod.lingering))}
-        crashes, job, pod = tuple(lingering.values()), slot.job, slot.pod
+        known = {pod.uid: pod for pod in (*self.crashes, *slot.crashes)}
+        crashes, job, pod = tuple(sorted(known.values(), key=lambda pod: pod.created)), slot.job, slot.pod
         if pod and pod.was_ready:
             return type(self)(crashes)
         was_loading = job is not None and job.uid == self.loading

@@ -12,9 +12,18 @@ from evalplane.api.status import ModelIdentity
 from evalplane.collector.service import Collector
 from evalplane.controller import names
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.kube_client import JOBS, NETWORK_POLICIES, SECRETS, ApiError, AsyncKubeClient
+from evalplane.controller.kube_client import (
+    JOBS,
+    NETWORK_POLICIES,
+    SECRETS,
+    ApiError,
+    AsyncKubeClient,
+    Body,
+    ResourceKind,
+)
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob, CachedPod, CachedRun
+from evalplane.controller.quota import QuotaRefusal
 from evalplane.controller.rotation import noted
 from evalplane.controller.runs.checks import check
 from evalplane.controller.runs.job_builder import JobBuilder, JobRequest
@@ -39,13 +48,16 @@ class JobManager:
         self._collector = collector
         self._settings = settings
 
-    async def create(self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest]) -> None:
-        settings = self._settings
+    async def create(
+        self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_worked: bool
+    ) -> None:
+        """`has_worked` says that the run has had pods, and so has its Secret, even if it has no Job now."""
+        settings, roles = self._settings, {job.role for job in self._cache.jobs_of(plan.key)}
         check(plan, settings)  # The settings may have changed since the run was planned.
         manifests = JobBuilder(plan, settings, *self._secrets(plan.key, group_of(plan)), self._ca_bundle())
-        await self._cluster.create(SECRETS, manifests.secret())
+        await self._ensure(SECRETS, manifests.secret(), made_before=has_worked or bool(roles))
         if settings.network_policies and any(order.role == Role.SERVER for order in orders):
-            await self._cluster.create(NETWORK_POLICIES, manifests.network_policy())
+            await self._ensure(NETWORK_POLICIES, manifests.network_policy(), made_before=Role.SERVER in roles)
         for order in orders:
             await self._create_job(manifests, order, identity)
 
@@ -67,6 +79,14 @@ class JobManager:
             if self._settings.network_policies:
                 await self._cluster.create(NETWORK_POLICIES, builder(job).network_policy_of(job))
             await self._cluster.create(SECRETS, builder(job).secret_of(job))
+
+    async def _ensure(self, kind: ResourceKind, body: Body, *, made_before: bool) -> None:
+        """A full quota refuses even an object that exists, and the operator may not look whether it does."""
+        try:
+            await self._cluster.create(kind, body)
+        except ApiError as error:
+            if not (made_before and QuotaRefusal.parse(str(error))):
+                raise
 
     def _secrets(self, key: RunKey, group: str | None) -> tuple[str, str]:
         """The token and the server key of a run or a pool. All in one group of pools have the same server key."""

@@ -42,14 +42,14 @@ class PoolReconciler:
         jobs: JobManager,
         exporter: MetricsExporter,
         wake: Callable[[RunKey], None],
-        gpus_are_wanted: Callable[[str], bool] = lambda _: False,
+        room_is_wanted: Callable[[str, bool], bool],
     ) -> None:
         self._cache = cache
         self._collector = collector
         self._jobs = jobs
         self._exporter = exporter
         self._wake = wake
-        self._gpus_are_wanted = gpus_are_wanted
+        self._room_is_wanted = room_is_wanted
         self._pools: dict[RunKey, _PoolMemory] = {}
         self._pool_of: dict[RunKey, RunKey] = {}
 
@@ -92,7 +92,7 @@ class PoolReconciler:
         jobs = [job for job in seen.jobs if not job.deleting]
         left = memory.last_used + max((job.idle_timeout for job in jobs), default=0) - moment
         # One that is not serving is not kept: it may be waiting in a queue, or have failed every run that it had.
-        in_the_way = any(job.gpus for job in jobs) and self._gpus_are_wanted(key.namespace)
+        in_the_way = self._room_is_wanted(key.namespace, any(job.gpus for job in jobs))
         if left > 0 and any(pod.ready and pod.alive for pod in seen.pods) and not in_the_way:
             return min(left, GPU_SECONDS)
         await self._jobs.remove(jobs)

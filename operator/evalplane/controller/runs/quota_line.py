@@ -1,9 +1,10 @@
-"""The order among runs whose servers lack the quota that their waiting runners hold."""
+"""Which runs wait for a ResourceQuota, and the order among those whose waiting runners hold what servers lack."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from evalplane.controller.names import Role
 from evalplane.planning.plan import RunKey
 
 
@@ -13,6 +14,20 @@ class QuotaLine:
     def __init__(self, wake: Callable[[RunKey], None]) -> None:
         self._wake = wake
         self._lines: dict[str, dict[RunKey, tuple[float, str]]] = defaultdict(dict)
+        self._queued: dict[tuple[str, Role], set[RunKey]] = defaultdict(set)
+
+    def note_queued(self, key: RunKey, roles: Collection[Role]) -> bool:
+        """Note which roles of a run wait for room. True if it is the first to, so that idle pods should be told."""
+        is_first = any(not self.is_waited_on(key.namespace, role) for role in roles)
+        for role in Role:
+            if role in roles:
+                self._queued[key.namespace, role].add(key)
+            else:
+                self._queued[key.namespace, role].discard(key)
+        return is_first
+
+    def is_waited_on(self, namespace: str, role: Role) -> bool:
+        return bool(self._queued[namespace, role])
 
     def join(self, key: RunKey, created: float, name: str) -> None:
         if key not in self._lines[key.namespace]:

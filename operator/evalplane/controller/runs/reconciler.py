@@ -16,7 +16,7 @@ from evalplane.controller.kube_client import ApiError, AsyncKubeClient
 from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedBenchmark, CachedJob, CachedPod, CachedRubric, CachedRun, WarningEvent
-from evalplane.controller.quota import QuotaRefusal
+from evalplane.controller.quota import JOBS, SECRETS, QuotaRefusal
 from evalplane.controller.runs import crashes, waits
 from evalplane.controller.runs.admission import RunAdmission, place_of, queue_is_full_at
 from evalplane.controller.runs.baseline_runs import BaselinePendingError, BaselineRuns, baseline_run_name
@@ -66,7 +66,7 @@ class _RunMemory:
     private: bool = False
     """Whether it is known to need servers of its own."""
     makes_room: bool = False
-    """Whether it has given up its server until its next turn in a race, since another run waits for GPUs."""
+    """Whether it has given up its pods until its next turn in a race, since another run waits for room."""
     warnings: tuple[str, ...] = ()
     history: History = field(default_factory=dict)
     evicted: set[str] = field(default_factory=set)
@@ -100,7 +100,7 @@ class RunReconciler:
         self._planner = RunPlanner(cache, collector.store, settings, BaselineRuns(cluster, cache, collector.store))
         self._children = JobManager(cluster, cache, collector, settings)
         self._gpu_line = GpuLine(lambda namespace: gpus_held(namespace, cache.jobs, cache.pods), queue.add)
-        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add, self._gpu_line.is_waited_on)
+        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add, self._server_lacks_room)
         self._reporter = StatusWriter(cluster, cache)
         self._admission = RunAdmission(settings.max_concurrent_runs, queue.add, lambda of: settings.limits_of(of).runs)
         self._quota_line = QuotaLine(queue.add)
@@ -257,9 +257,17 @@ class RunReconciler:
             return False
         return bool(live.plan.model.external) or self._needs_no_place(key) or self._admission.admits(key)
 
+    def _server_lacks_room(self, namespace: str, holding_gpus: bool) -> bool:
+        """Whether a server waits for what an idle one may be holding."""
+        lacks_gpus = holding_gpus and self._gpu_line.is_waited_on(namespace)
+        return lacks_gpus or self._quota_line.is_waited_on(namespace, Role.SERVER)
+
     def _line_up_for_quota(self, entry: CachedRun, decision: RunDecision) -> None:
         """A run that waits for GPUs has no server that the quota could refuse, but its runners hold a part of it."""
         key, lacking_gpus = entry.key, self._gpu_line.waiting(entry.key.namespace)
+        if self._quota_line.note_queued(key, decision.queued_for_quota):
+            for holder in {job.key for job in self._cache.jobs if job.key.namespace == key.namespace} - {key}:
+                self._queue.add(holder)
         if decision.short_of_quota:
             is_new = not self._quota_line.has(key)
             self._quota_line.join(key, entry.created, entry.name)
@@ -302,9 +310,10 @@ class RunReconciler:
         live = self._collector.get(key)
         warnings = map(cache.last_warning, [*(job.uid for job in all_jobs), *(pod.uid for pod in all_pods)])
         state = live.state if live else RunState()
-        in_the_way = bool(plan and plan.model.source) and self._gpu_line.is_waited_on(key.namespace)
+        in_the_way = self._server_lacks_room(key.namespace, holding_gpus=bool(plan and plan.model.source))
+        in_the_way = in_the_way or self._quota_line.is_waited_on(key.namespace, Role.RUNNER)
         notes.makes_room = is_waiting(state) and (notes.makes_room or in_the_way)
-        if notes.makes_room:  # The run that it waits for may be the one that waits for its GPUs.
+        if notes.makes_room:  # The run that it waits for may be the one that waits for its room.
             state = replace(state, direction=state.direction._replace(stand_by=False))
         share = 1 / pool.runs if pool and pool.runs and notes.run.status.pool else float(notes.private)
         seen = RunObservation(
@@ -364,28 +373,30 @@ class RunReconciler:
         return refusal or (None if granted or decision.servers else for_gpus(limit))
 
     async def _create(self, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> Wait | Failure | None:
-        """Make the Jobs that are called for. Returns why that was refused."""
-        plan, identity, pool = seen.plan, seen.state.identity, seen.joined
-        shared = [order for order in decision.create if pool and order.role == Role.SERVER]
-        try:
-            if plan and (own := [order for order in decision.create if order not in shared]):
-                await self._children.create(plan, identity, own)
-            if plan and identity and pool and decision.status.pool:
-                await self._children.create_in_pool(plan, identity, pool, shared)
-        except InputError as fault:
-            return Failure.of(fault)
-        except ApiError as error:
-            if error.passing:
-                raise
-            if error.status == 422 or (error.status == 400 and "cannot be handled as a Job" in str(error)):
-                return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
-            # With a server among them, it may be the run's own Jobs that fill the quota, and nothing would end that.
-            for_server = any(order.role == Role.SERVER for order in decision.create)
-            if (refusal := QuotaRefusal.parse(str(error))) and refusal.can_clear() and not for_server:
-                notes.obstacle = waits.for_quota("The run", refusal)
-                return notes.obstacle
-            return notes.meet(Reason.POD_REFUSED, redact(f"The cluster refuses what the run needs: {error}")[:1000])
+        """Make the Jobs that are called for. Returns why that was refused.
+
+        Under a quota, a run needs one runner most, then its servers, and its other runners last.
+        """
+        has_runner = any(job.role == Role.RUNNER and not (job.deleting or job.spent) for job in seen.jobs)
+        for role in (Role.SERVER, Role.RUNNER) if has_runner else (Role.RUNNER, Role.SERVER):
+            try:
+                await self._create_role(role, seen, decision)
+            except InputError as fault:
+                return Failure.of(fault)
+            except ApiError as error:
+                if error.passing:
+                    raise
+                return _refusal(notes, role, error)
         return None
+
+    async def _create_role(self, role: Role, seen: RunObservation, decision: RunDecision) -> None:
+        plan, identity, pool, progress = seen.plan, seen.state.identity, seen.joined, seen.run.status.progress
+        orders = [order for order in decision.create if order.role == role]
+        if role == Role.SERVER and pool:
+            if plan and identity and decision.status.pool:
+                await self._children.create_in_pool(plan, identity, pool, orders)
+        elif plan and orders:
+            await self._children.create(plan, identity, orders, has_worked=bool(progress and progress.total))
 
     async def _report(self, notes: _RunMemory, version: int, decision: RunDecision) -> float | None:
         """Write the status if it is due. If it is not due yet, returns when it will be."""
@@ -429,6 +440,7 @@ class RunReconciler:
         self._admission.release(key)
         self._unplanned.discard(key)
         self._quota_line.leave(key)
+        self._quota_line.note_queued(key, ())
         self._gpu_line.leave(key)
         jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
         grace = entry.finished + LAST_WORDS_SECONDS - time.time() if entry else 0
@@ -459,3 +471,16 @@ class RunReconciler:
         del self._notes[key]
         if notes.pool and not notes.private:
             await self._children.save_logs(key, self._cache.jobs_of(notes.pool))
+
+
+def _refusal(notes: _RunMemory, role: Role, error: ApiError) -> Wait | Failure:
+    if error.status == 422 or (error.status == 400 and "cannot be handled as a Job" in str(error)):
+        return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
+    quota = QuotaRefusal.parse(str(error))
+    if quota and JOBS in quota.requested:
+        notes.obstacle = Wait(Reason.POD_REFUSED, str(error), None, refused_job=role)
+    elif quota and SECRETS in quota.requested and quota.can_clear():
+        notes.obstacle = waits.for_quota("The run", quota)
+    else:
+        return notes.meet(Reason.POD_REFUSED, redact(f"The cluster refuses what the run needs: {error}")[:1000])
+    return notes.obstacle

@@ -8,7 +8,7 @@ from evalplane.api.errors import Reason
 from evalplane.api.redaction import redact
 from evalplane.controller.names import Role
 from evalplane.controller.observed import PendingReason
-from evalplane.controller.quota import Amounts, QuotaRefusal
+from evalplane.controller.quota import JOBS, Amounts, QuotaRefusal
 from evalplane.controller.runs.slots import Slot
 
 _FOR_ROOM = {Reason.UNSCHEDULABLE, Reason.POD_REFUSED}
@@ -40,10 +40,15 @@ class Wait(NamedTuple):
     """What the run fails with, if that is not what it shows meanwhile."""
     quota: QuotaRefusal | None = None
     """Set if the wait is for room in a ResourceQuota."""
+    refused_job: Role | None = None
+    """Set if a quota refused a Job itself. That is the trouble of each slot of this role which lacks one."""
 
 
 def for_runners(slots: Sequence[Slot], troubles: Mapping[str, PendingReason]) -> list[Wait]:
-    """`troubles` are by the UID of a Job or a pod. A runner may be waiting for the room that another one has."""
+    """`troubles` are by the UID of a Job or a pod, or by the role whose Jobs cannot be made.
+
+    A runner may be waiting for the room that another one has.
+    """
     waits = [wait for slot in slots if (wait := _wait(slot, troubles))]
     if not any(slot.running for slot in slots):
         return waits
@@ -72,7 +77,9 @@ def for_quota(title: str, refusal: QuotaRefusal) -> Wait:
 
 def _wait(slot: Slot, troubles: Mapping[str, PendingReason], beside: Amounts | None = None) -> Wait | None:
     job, pod = slot.job, slot.pod
-    if job is None or slot.running:
+    if job is None:
+        return _refused(slot, troubles[slot.role], 0, beside) if slot.role in troubles else None
+    if slot.running:
         return None
     if job.suspended:
         queue = f"the queue {job.queue}" if job.queue else "a queue"
@@ -101,14 +108,15 @@ def _starting(slot: Slot, since: float) -> Wait:
 
 
 def _refused(slot: Slot, trouble: PendingReason, since: float, beside: Amounts | None) -> Wait:
-    """For a Job that cannot make its pod."""
+    """For a Job that cannot be made, or cannot make its pod."""
     role = Role.SERVER if slot.role == Role.SERVER else Role.RUNNER
     fields = f"spec.pods.{role}.resources or the chart's runs.resources.{role}"
     if refusal := QuotaRefusal.parse(trouble.message):
         if refusal.can_clear(beside):
             return for_quota(slot.title, refusal)
         what = "it beside one runner" if refusal.can_clear() else "it"
-        hint = f"The whole quota is too small for {what}. Raise the quota, or ask for less: see {fields}."
+        less = "" if refusal.requested.keys() <= {JOBS, "pods"} else f", or ask for less: see {fields}"
+        hint = f"The whole quota is too small for {what}. Raise the quota{less}."
         return _troubled(slot, trouble, since, hint)
     if _BAD_RESOURCES.search(trouble.message):
         hint = f"Set what the namespace's ResourceQuota or LimitRange asks for in {fields}."
