@@ -235,7 +235,7 @@ async def test_a_deleted_run_of_no_suite_keeps_only_its_scores_until_it_is_prune
     monkeypatch.setattr(ledger_upkeep, "PRUNE_SECONDS", 0.01)
     settings = OperatorSettings.model_construct(namespace="ops")
     upkeep = asyncio.create_task(
-        ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings).run()
+        ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings, None).run()
     )
     await until(lambda: set(world.values("score", "model")) == {"later"})
     upkeep.cancel()
@@ -375,6 +375,16 @@ def test_memory_is_bounded_though_nothing_scrapes(tmp_path):
     assert world.values("score_series_dropped_total") == [1495]
 
 
+@pytest.mark.parametrize("cap", [{"cap": 3}, {"max_series": 30}])
+def test_under_a_cap_one_namespaces_many_results_do_not_push_out_anothers(tmp_path, cap):
+    world = World(tmp_path, **cap)
+    world.exporter.show(ended(result(), namespace="quiet", model="old"))
+    for minute in range(1, 20):
+        world.exporter.show(ended(result(), minute=minute, model=f"m{minute}"))
+    shown = world.values("score", "model")
+    assert {"old", "m19"} <= set(shown) and "m1" not in shown
+
+
 def test_two_keys_with_one_name_give_one_series(world):
     twice = a_result(metrics=2)
     twice.metrics[1].name = "m0"
@@ -403,7 +413,7 @@ def failed_gates(world):
 def upkeep_of(world):
     images = {"operator": "operator", "runners": {}}
     settings = OperatorSettings(namespace="ops", store="store", collector_url="http://collector", images=images)
-    return ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings)
+    return ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings, None)
 
 
 @pytest.mark.parametrize("suite", [None, "s"])

@@ -1,7 +1,7 @@
 """The series of runs that have ended. Each result is written once, and not for each scrape."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple, get_args
 
@@ -18,6 +18,7 @@ from evalplane.controller.metrics.latest import (
     LatestResults,
     RunOrder,
     SucceededRun,
+    in_turn,
     limit_label,
 )
 from evalplane.controller.metrics.series import Series
@@ -217,15 +218,15 @@ class RenderedSeries:
         """What can raise an alert is shown only for the namespaces that `is_settled` accepts."""
         self.changes, self.catalogue, self._cap = latest.changes, catalogue, cap
         self._blocks: dict[tuple[Describe, int], _Block] = last._blocks if last and last.catalogue == catalogue else {}
-        results = list(latest.results.values())
+        results = dict(latest.results)
 
-        def settled(records: Iterable[Kept]) -> list[Kept]:
-            return [each for each in records if is_settled(each.origin.key.namespace)]
+        def settled(records: Mapping[Hashable, Kept]) -> dict[Hashable, Kept]:
+            return {key: each for key, each in records.items() if is_settled(each.origin.key.namespace)}
 
         # Those that matter most are the last to give way to the cap.
-        self._tiers: list[tuple[Describe, Sequence[Kept]]] = [
-            (gate, settled(latest.successes.values())),
-            (last_runs, settled(latest.streaks.values())),
+        self._tiers: list[tuple[Describe, Mapping[Hashable, Any]]] = [
+            (gate, settled(latest.successes)),
+            (last_runs, settled(latest.streaks)),
             (scores, results),
             (context, settled(results)),
             (production, settled(results)),
@@ -252,7 +253,7 @@ class RenderedSeries:
 
     def _in_order(self) -> Iterator[tuple[Describe, Kept]]:
         for describe, sources in self._tiers:
-            yield from ((describe, each) for each in sorted(sources, key=lambda each: each.origin, reverse=True))
+            yield from ((describe, sources[key]) for key in in_turn(sources))
 
     def _write(self, describe: Describe, source: Kept) -> _Block:
         found = list(describe(source, self.catalogue))

@@ -1,7 +1,9 @@
 """The latest that is known of each model. It grows with models and benchmarks, and not with runs."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import NamedTuple, Self, TypeVar
 
 from evalplane.api.base import SUITE_LABEL, SUITE_MODEL_LABEL
@@ -257,12 +259,12 @@ class LatestResults:
         self._withdrawn = {key: origin for key, origin in self._withdrawn.items() if origin.key in stored}
 
     def trim(self, cap: int) -> int:
-        """Drop the oldest results until at most `cap` scores are left. Returns how many scores went."""
+        """Drop results until at most `cap` scores are left. Returns how many scores went."""
         excess, dropped = sum(result.scores for result in self.results.values()) - cap, 0
-        for key, result in sorted(self.results.items(), key=lambda item: item[1].origin) if excess > 0 else ():
+        for key in reversed(in_turn(self.results, lambda result: result.scores)) if excess > 0 else ():
             if dropped >= excess:
                 break
-            dropped += result.scores
+            dropped += self.results[key].scores
             self._drop(self.results, [key])
         return dropped
 
@@ -278,6 +280,15 @@ class LatestResults:
         self.changes += len(keys)
         for key in keys:
             del table[key]
+
+
+def in_turn(records: Mapping[Hashable, R], size: Callable[[R], int] = lambda _: 1) -> list[Hashable]:
+    """Their keys, in the order of their right to a place under a cap: last, the oldest of the namespace with most."""
+    held, ranked = Counter[str](), []
+    for key, record in sorted(records.items(), key=lambda item: item[1].origin, reverse=True):
+        held[record.origin.key.namespace] += size(record)
+        ranked.append((held[record.origin.key.namespace], key))
+    return [key for _, key in sorted(ranked, key=itemgetter(0))]
 
 
 def suite_model_keys(suite: CachedSuite) -> list[SuiteModelKey]:
