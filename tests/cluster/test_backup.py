@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from evalplane.api.base import API_VERSION
+from evalplane.api.base import API_VERSION, BUILT_IN_LABEL
 from evalplane.planning.store_api import PREFIX, TOKEN_HEADER
 from tests.cluster.test_command_line import as_user, one_error, token_of
 from tests.cluster.test_namespaces import eventually, finish, labelled, operator_of, reader_role, remove
@@ -66,13 +66,15 @@ def test_a_restore_after_the_install_is_deleted_brings_everything_back_and_start
         view.delete("evalrun", "deleted")
         view.apply(evalrun("unfinished"))
         operator.seeing(view).runner("unfinished")
+        unlabelled = {"metadata": {"labels": {BUILT_IN_LABEL: None}}}
+        api.patch("benchmark", "math", unlabelled | {"spec": {"limit": 7}})
         before = history(), budget(), sorted(operator.samples("evalplane_score"), key=str)
-        assert evalplane.json("backup", backup)["resources"] == 5
+        assert evalplane.json("backup", backup)["resources"] == 6
         assert "is not empty" in one_error(evalplane("backup", backup, status=2))
 
         operator.stop()
         remove(view)
-        api.delete("secret", "evalplane-key")
+        api.delete("secret", "evalplane-key"), api.delete("benchmark", "math")
         shutil.rmtree(operator.store.location)
         serve(operator, evalplane)
         assert "is not restored" in evalplane("restore", backup, status=2).stderr
@@ -80,6 +82,7 @@ def test_a_restore_after_the_install_is_deleted_brings_everything_back_and_start
         eventually(lambda: f"The namespace {view.namespace} is handled" in operator.log.read_text())
         assert "namespaces adopt" in findings(evalplane, "-n", view.namespace)["history", "warning"]
         assert evalplane.json("restore", backup)["resources"] == 5
+        assert api.get("benchmark", "math")["spec"]["limit"] == 7
         assert evalplane.json("restore", backup, "--no-store")["resources"] == 0
         assert "has runs that the backup lacks" in one_error(evalplane("restore", backup, status=2))
         view.apply(evalrun("first"), SUITE)  # as a GitOps tool would

@@ -34,7 +34,7 @@ def save(api: KubeClient, namespace: str) -> list[Document]:
 
 
 def restore(api: KubeClient, store: RemoteStore, namespace: str, saved: Sequence[Document]) -> int:
-    """Returns how many were made. One whose name is taken is left as it is."""
+    """Returns how many were made. One whose name is taken is left as it is, unless by a built-in that it replaced."""
     has_runs = any(each["kind"] == "EvalRun" for each in saved)
     ledger = {run.metadata.uid: run for run in store.records(EvalRun, namespace, "runs")} if has_runs else {}
     uids: dict[str, str] = {}
@@ -48,7 +48,12 @@ def restore(api: KubeClient, store: RemoteStore, namespace: str, saved: Sequence
         if (current := api.find(path)) is None:
             current = api.call("POST", path_of(kind, namespace), json=_manifest(document, uids))
             created += 1
-        elif kind in _HELD and not _is_held(current) and _origin(current)["uid"] != _origin(document)["uid"]:
+        elif BUILT_IN_LABEL in current["metadata"].get("labels", {}):
+            manifest = _manifest(document, uids)
+            manifest["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"]
+            current = api.call("PUT", path, json=manifest)
+            created += 1
+        elif _is_another(current, document):
             log.info("The %s %s/%s exists, and is left as it is.", kind, namespace, metadata["name"])
         uids[metadata["uid"]] = current["metadata"]["uid"]
         if _is_held(current):
@@ -75,6 +80,12 @@ def _is_baseline(document: Document) -> bool:
 
 def _is_held(document: Document) -> bool:
     return document["kind"] in _HELD and RESTORING_ANNOTATION in document["metadata"].get("annotations", {})
+
+
+def _is_another(current: Document, saved: Document) -> bool:
+    if saved["kind"] in _HELD:
+        return not _is_held(current) and _origin(current)["uid"] != _origin(saved)["uid"]
+    return any(current.get(field) != saved.get(field) for field in ("spec", "data", "binaryData"))
 
 
 def _origin(document: Document) -> Document:
