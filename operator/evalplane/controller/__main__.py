@@ -5,12 +5,19 @@ import asyncio
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 from evalplane.api.errors import Fault, InputError
 from evalplane.controller import json_log
 from evalplane.controller.settings import OperatorSettings
 
 log = logging.getLogger("evalplane.controller")
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """kopf leaves the generators of its watches open, and closing them as the process ends can fail, to no harm."""
+    if "asyncgen" not in context:
+        loop.default_exception_handler(context)
 
 
 async def _operate(settings: OperatorSettings) -> None:
@@ -22,6 +29,7 @@ async def _operate(settings: OperatorSettings) -> None:
     from evalplane.controller.kube_client import AsyncKubeClient
 
     disable_created_metrics()  # type: ignore[no-untyped-call]
+    asyncio.get_running_loop().set_exception_handler(_report)
     async with AsyncKubeClient() as cluster:
         await Operator(settings, cluster).run()
 
