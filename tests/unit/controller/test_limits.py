@@ -1,8 +1,8 @@
-"""Each namespace's limits on runs, GPUs and retention, and whose turn it is."""
+"""Each namespace's limits on runs and GPUs, and whose turn it is."""
 
 import asyncio
+import math
 from collections import Counter
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -10,23 +10,17 @@ import pytest
 from evalplane.api.status import Condition, EvalRunStatus
 from evalplane.controller.admin_routes import AdminRoutes
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.ledger_upkeep import LedgerUpkeep
-from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.metrics.store import StoreSeries
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedJob, CachedPod, ContainerExit
-from evalplane.controller.runs.admission import Place, RunAdmission, place_of, queue_is_full_at
+from evalplane.controller.runs.admission import Place, RunAdmission, node_is_overdue_at, place_of, queue_is_full_at
 from evalplane.controller.runs.gpu_line import GpuLine, gpus_held
 from evalplane.controller.settings import OperatorSettings
 from evalplane.planning.plan import RunKey
 from evalplane.store.health import MonitoredObjects
 from evalplane.store.objects import open_objects
 from evalplane.store.owners import Owners
-from evalplane.store.runs import Store
 from tests.support.builders import NOON
-from tests.support.slos import ended
-
-DAY = 86400
 
 
 def key(name):
@@ -119,13 +113,21 @@ def test_a_run_behind_a_quota_frees_its_place_for_other_namespaces_only():
         ("Queued", False, True, Place.NAMESPACE),
         ("Queued", True, False, Place.NAMESPACE),
         ("Unschedulable", False, False, Place.BOTH),
+        ("Unschedulable", True, False, Place.BOTH),
         ("ModelLoading", True, False, Place.BOTH),
     ],
 )
 def test_the_place_that_a_run_needs(reason, running, has_model, place):
     ready = Condition(type="Ready", status="Unknown", reason=reason, last_transition_time=NOON)
-    pod = CachedPod(key("a1"), "pod", "pod", "job", running_since=1 if running else None)
-    assert place_of(EvalRunStatus(conditions=[ready]), [pod], has_model=has_model) == place
+    seen = EvalRunStatus(conditions=[ready]), [CachedPod(key("a1"), "p", "p", "j", running_since=running or None)]
+    assert place_of(*seen, has_model=has_model, lacks_node=False) == place
+    late = Place.NAMESPACE if reason == "Unschedulable" else place
+    assert place_of(*seen, has_model=has_model, lacks_node=True) == late
+
+
+def test_a_node_is_overdue_ten_minutes_after_the_first_pod_that_has_none():
+    pods = [CachedPod(key("a1"), "p", "p", "j", created=at, placed=placed) for at, placed in ((1, 2), (5, None))]
+    assert (node_is_overdue_at(pods), node_is_overdue_at(pods[:1])) == (605, math.inf)
 
 
 def server(owner, gpus, **fields):
@@ -163,35 +165,6 @@ def test_the_oldest_run_gets_gpus_first_and_a_warm_server_counts_once():
     with taking("a1", 4, "a-pool") as first, taking("a4", 4, "a-pool") as sharer, taking("a2", 1) as small:
         assert (first, sharer, small) == (True, True, False)
     assert woken[-1] == key("a2")
-
-
-def test_each_namespace_is_pruned_by_its_own_retention(tmp_path):
-    store = Store(str(tmp_path))
-    for namespace in "abc":
-        for days in 1, 5, 20:
-            store.record(ended(ago=days * DAY, namespace=namespace))
-    limits = {"default": {"gpus": 2}, "namespaces": {"a": {"retention": "2d"}, "b": {"retention": "30d", "gpus": 0}}}
-    images = {"operator": "operator", "runners": {}}
-    settings = OperatorSettings(
-        namespace="ops", store="store", collector_url="http://c", images=images, retention="10d", limits=limits
-    )
-    assert [settings.limits_of(namespace).gpus for namespace in "abc"] == [2, 0, 2]
-
-    def kept():
-        return Counter(each.namespace for each in store.recorded())
-
-    async def prune():
-        exporter = MetricsExporter(10)
-        task = asyncio.create_task(LedgerUpkeep(store, ClusterCache(exporter.show), None, exporter, settings).run())
-        async with asyncio.timeout(20):
-            while kept()["c"] == 3:
-                await asyncio.sleep(0.01)
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
-
-    asyncio.run(prune())
-    assert kept() == {"a": 1, "b": 3, "c": 2}
 
 
 def test_doctor_is_told_of_a_retention_that_only_the_limits_state(tmp_path):

@@ -13,6 +13,8 @@ from evalplane.planning.plan import RunKey
 
 QUEUE_SECONDS = 30
 """Kueue suspends every Job for a moment, so only a longer stay means that its queue is full."""
+NODE_SECONDS = 600
+"""Time for an autoscaler to add a node. A run that waits longer may be asking for one that there will never be."""
 _FOR_AN_OBJECT = (
     *(Reason.SECRET_NOT_FOUND, Reason.CONFIG_MAP_NOT_FOUND, Reason.VOLUME_NOT_READY),
     *(Reason.IMAGE_NOT_PULLED, Reason.POD_REFUSED),
@@ -24,18 +26,23 @@ class Place(Enum):
 
     BOTH = auto()
     NAMESPACE = auto()
-    """It waits for its namespace's quota, or with pods running. More runs of that namespace would only add to those."""
+    """It waits for quota, long for a node, or with pods running. More runs of its namespace would only add to those."""
     NONE = auto()
     """It waits for an object, and nothing of it runs."""
 
 
-def place_of(status: EvalRunStatus, pods: Sequence[CachedPod], *, has_model: bool) -> Place:
-    """`has_model` says whether a runner that is running has a model to ask."""
+def place_of(status: EvalRunStatus, pods: Sequence[CachedPod], *, has_model: bool, lacks_node: bool) -> Place:
+    """`has_model` says whether a runner that is running has a model to ask, and `lacks_node` that one is overdue."""
     reason = status.ready.reason if status.ready else None
     running = any(pod.alive and pod.running_since for pod in pods)
-    if reason not in (Reason.QUEUED, *_FOR_AN_OBJECT) or (running and has_model):
+    for_room = reason == Reason.QUEUED or (reason == Reason.UNSCHEDULABLE and lacks_node)
+    if not (for_room or reason in _FOR_AN_OBJECT) or (running and has_model):
         return Place.BOTH
-    return Place.NAMESPACE if running or reason == Reason.QUEUED else Place.NONE
+    return Place.NAMESPACE if running or for_room else Place.NONE
+
+
+def node_is_overdue_at(pods: Sequence[CachedPod]) -> float:
+    return min((pod.created + NODE_SECONDS for pod in pods if pod.alive and not pod.placed), default=math.inf)
 
 
 def queue_is_full_at(jobs: Sequence[CachedJob]) -> float:

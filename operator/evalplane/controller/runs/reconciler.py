@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from dataclasses import dataclass, field, replace
 
@@ -18,7 +19,7 @@ from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedBenchmark, CachedJob, CachedPod, CachedRubric, CachedRun, WarningEvent
 from evalplane.controller.quota import JOBS, SECRETS, QuotaRefusal
 from evalplane.controller.runs import crashes, waits
-from evalplane.controller.runs.admission import RunAdmission, place_of, queue_is_full_at
+from evalplane.controller.runs.admission import RunAdmission, node_is_overdue_at, place_of, queue_is_full_at
 from evalplane.controller.runs.baseline_runs import BaselinePendingError, BaselineRuns, baseline_run_name
 from evalplane.controller.runs.checks import check_gpus
 from evalplane.controller.runs.decide import RunDecision, RunObservation, active_since, decide
@@ -284,10 +285,12 @@ class RunReconciler:
             return None
         if now < (full_at := queue_is_full_at([*seen.jobs, *(seen.joined.jobs if seen.joined else ())])):
             return full_at
-        place = place_of(decision.status, seen.pods, has_model=bool(decision.servers or not seen.plan.model.source))
+        overdue_at = node_is_overdue_at([*seen.pods, *(seen.joined.pods if seen.joined else ())])
+        has_model = bool(decision.servers or not seen.plan.model.source)
+        place = place_of(decision.status, seen.pods, has_model=has_model, lacks_node=now >= overdue_at)
         if not self._admission.move(entry.key, place, entry.created, entry.name):
             await self._children.delete(entry.key, [job for job in self._cache.jobs_of(entry.key) if not job.deleting])
-        return None
+        return overdue_at if now < overdue_at < math.inf else None
 
     async def _observe(
         self, key: RunKey, notes: _RunMemory, obstacle: Wait | Failure | None
