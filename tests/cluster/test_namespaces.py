@@ -113,6 +113,26 @@ def test_a_deleted_namespace_delays_no_other_teams_run_and_is_taken_up_again_whe
         assert not scores(operator, c)
 
 
+@pytest.mark.slow
+def test_a_run_whose_namespace_lacked_its_role_for_minutes_goes_on_when_that_is_back(api, team, tmp_path):
+    view = team("a")
+    with operator_of(api, tmp_path, watchNamespaces=[view.namespace]) as operator:
+        inside = operator.start().seeing(view)
+        view.apply(evalrun())
+        (job,), runner = eventually(inside.jobs), inside.runner()
+        runner.report("Asking")
+        view.kubectl("delete", "rolebindings", "--all")
+        wait_until(lambda: "no longer handled" in operator.log.read_text(), "the operator to give up", 240)
+        eventually(lambda: not runner.send("POST", "/identity", {"scope": "weights"}).is_success)
+
+        operator.grant()
+        eventually(lambda: runner.send("POST", "/identity", {"scope": "weights"}).is_success)
+        assert [each["metadata"]["uid"] for each in inside.jobs()] == [job["metadata"]["uid"]]
+        runner.finish()
+        inside.wait("run", "Succeeded")
+        eventually(lambda: operator.store.run(inside.key()).status.phase == "Succeeded")
+
+
 def reader_role(view):
     """The chart's `view` is not installed here."""
     name = f"{view.namespace}-reader"

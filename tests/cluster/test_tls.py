@@ -11,7 +11,7 @@ import pytest
 from evalplane.api.base import now
 from evalplane.api.manifests import ManifestSet
 from evalplane.api.run import EvalRun
-from evalplane.controller import authority
+from evalplane.controller import authority, names
 from evalplane.net.tls import trusting
 from evalplane.sdk.cluster.backend import ClusterBackend
 from evalplane.testing import ScriptedServer
@@ -90,6 +90,23 @@ def test_a_run_outlasts_turning_tls_on_and_every_rotation(api, site):
         model.allowed = 14
         (result,) = site.finished(api, "run")["status"]["results"]
     assert (result["metrics"][0]["value"], result["samples"]) == (1, 14)
+
+
+def test_a_job_of_the_last_release_is_replaced_only_when_the_signing_key_is_newer(api, operator):
+    def uids():
+        return [job["metadata"]["uid"] for job in operator.jobs()]
+
+    operator.start()
+    api.apply(evalrun())
+    before = wait_until(uids, "the runner's Job")
+    operator.kill()
+    api.kubectl("annotate", "jobs", "--all", f"{names.KEY_ID}-")
+    operator.start().kill()
+    assert uids() == before
+
+    api.delete("secret", "evalplane-key")
+    operator.start()
+    wait_until(lambda: len(now := uids()) == 1 and now != before, "a new Job")
 
 
 def test_a_secret_is_followed_while_it_is_good_and_metrics_need_a_login(api, site):

@@ -8,11 +8,12 @@ import signal
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import datetime
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from evalplane.api.base import now, seconds
+from evalplane.api.base import seconds
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.collector import audit, store_routes
 from evalplane.collector.access import AccessChecker
@@ -28,7 +29,7 @@ from evalplane.controller.certificates import Certificates
 from evalplane.controller.exports import ExportReconciler
 from evalplane.controller.kube_client import SECRETS, ApiError, AsyncKubeClient
 from evalplane.controller.leader import LeaderElection, LeadersObjects
-from evalplane.controller.ledger_upkeep import PRUNE_SECONDS, LedgerUpkeep
+from evalplane.controller.ledger_upkeep import LedgerUpkeep, prune_former_namespaces
 from evalplane.controller.metrics import MetricsExporter, keep_reading
 from evalplane.controller.metrics.replica import ReplicaSeries
 from evalplane.controller.metrics.store import StoreSeries
@@ -46,7 +47,6 @@ from evalplane.controller.task_jobs import TaskJobs
 from evalplane.controller.watches import RETRY_SECONDS, Watches
 from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
-from evalplane.planning.retention import cutoff
 from evalplane.store.health import MonitoredObjects
 from evalplane.store.objects import open_objects
 from evalplane.store.owners import Owners
@@ -152,7 +152,7 @@ class Operator:
     async def _work(self) -> None:
         settings, cache = self.settings, self.cache
         await self.election.elected.wait()
-        key = await self._signing_key()
+        key, key_made = await self._signing_key()
         collector = Collector(
             self.store,
             key,
@@ -160,7 +160,7 @@ class Operator:
             has_ended=self._has_ended,
             store_patience=seconds(settings.store_patience),
         )
-        stale = StaleJobs(self.cluster, cache, collector)
+        stale = StaleJobs(self.cluster, cache, collector, key_made)
         if self._certificates:
             self._certificates.listeners.append(stale.trust)
             stale.trust(self._certificates.authority)
@@ -183,7 +183,8 @@ class Operator:
         slos = SloReconciler(self.cluster, cache, self.store)
         reconciler = RunReconciler(self.cluster, cache, collector, self.exporter, self.queue, settings, slos)
         reconciler.start()
-        history = LedgerUpkeep(self.store, cache, StatusWriter(self.cluster, cache), self.exporter, settings)
+        statuses = StatusWriter(self.cluster, cache)
+        history = LedgerUpkeep(self.store, cache, statuses, self.exporter, settings, self.namespaces.exists)
         joined = WorkQueue[str]("ledger")
 
         async def let_go(namespace: str) -> None:
@@ -210,7 +211,7 @@ class Operator:
                 history.run(),
                 joined.work(history.catch_up, 1),
                 self.election.label_pod(),
-                self._prune_former_namespaces(),
+                prune_former_namespaces(self.owners, settings),
                 keep_reading(self.exporter, self.store),
                 self._check_store(),
             )
@@ -233,18 +234,6 @@ class Operator:
             await asyncio.sleep(0.05)
         self.exporter.forget(namespace)
 
-    async def _prune_former_namespaces(self) -> None:
-        """Retention also covers what no namespace can see any more."""
-        while self.settings.has_retention:
-            await asyncio.sleep(PRUNE_SECONDS)  # This also leaves time to adopt a store that was just restored.
-            try:
-                for namespace, objects in await asyncio.to_thread(self.owners.former):
-                    if retention := self.settings.limits_of(namespace).retention:
-                        former = Store(self.settings.store, check=False, objects=objects)
-                        await asyncio.to_thread(former.prune, cutoff(retention, now()), namespace=namespace)
-            except Fault as fault:
-                log.warning("The runs of former namespaces are not pruned: %s", fault.message)
-
     async def _check_store(self) -> None:
         """A store that is away may come back, and runs say so meanwhile. One of another format stops the operator."""
         try:
@@ -256,8 +245,8 @@ class Operator:
             log.warning("%s", fault.message)
         await self._store_series.follow()
 
-    async def _signing_key(self) -> bytes:
-        """The key behind run tokens. It is kept in a Secret, since runners outlive the operator."""
+    async def _signing_key(self) -> tuple[bytes, float]:
+        """The key behind run tokens, and when it was made. It is in a Secret, since runners outlive the operator."""
         namespace, name = self.settings.namespace, self.settings.key_secret
         metadata = {"name": name, "namespace": namespace, "labels": {names.MANAGED_BY: names.MANAGER}}
         fresh = {"metadata": metadata, "immutable": True, "stringData": {"key": secrets.token_hex(32)}}
@@ -267,7 +256,7 @@ class Operator:
                     SECRETS, fresh
                 ):
                     if key := base64.b64decode(secret.get("data", {}).get("key", "")):
-                        return key
+                        return key, datetime.fromisoformat(secret["metadata"]["creationTimestamp"]).timestamp()
                     raise InputError(f"The Secret {namespace}/{name} has no `key`. Delete it, and a new one is made.")
             except ApiError as error:
                 log.warning("Cannot get the Secret %s/%s: %s", namespace, name, error)

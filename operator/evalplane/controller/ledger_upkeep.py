@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from evalplane.api.base import now
 from evalplane.api.errors import Fault
@@ -11,9 +11,11 @@ from evalplane.controller.kube_client import ApiError
 from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.runs.status_writer import StatusWriter
 from evalplane.controller.settings import OperatorSettings
+from evalplane.controller.work_queue import WorkQueue
 from evalplane.planning.plan import RunKey
 from evalplane.planning.retention import cutoff
 from evalplane.planning.status import terminated
+from evalplane.store.owners import Owners
 from evalplane.store.runs import Store
 
 log = logging.getLogger(__name__)
@@ -30,12 +32,16 @@ class LedgerUpkeep:
         reporter: StatusWriter,
         exporter: MetricsExporter,
         settings: OperatorSettings,
+        namespace_exists: Callable[[str], Awaitable[bool]],
     ) -> None:
         self._store = store
         self._cache = cache
         self._reporter = reporter
         self._exporter = exporter
         self._settings = settings
+        self._namespace_exists = namespace_exists
+        self._unwritten = WorkQueue[tuple[RunKey, str]]("endings")
+        """Runs whose ends the store has refused. If it is full, only the pruning that follows makes room for them."""
         exporter.await_ledger(None)
 
     @property
@@ -46,6 +52,9 @@ class LedgerUpkeep:
 
     async def run(self) -> None:
         """Until cancelled."""
+        await asyncio.gather(self._keep_up(), self._unwritten.work(lambda run: self._settle(*run), 1))
+
+    async def _keep_up(self) -> None:
         caught_up = False
         while True:
             try:
@@ -66,7 +75,10 @@ class LedgerUpkeep:
         while run := await asyncio.to_thread(next, entries, None):
             key = RunKey.of(run)
             if not run.status.finished:
-                await self._settle(key, run.metadata.name)
+                try:
+                    await self._settle(key, run.metadata.name)
+                except Fault:
+                    self._unwritten.add((key, run.metadata.name))
             elif self._cache.handles(key.namespace) and not self._cache.run(key):  # The watch has shown the others.
                 self._exporter.show(run)
         latest = self._exporter.latest
@@ -98,6 +110,8 @@ class LedgerUpkeep:
         for namespace in sorted({key.namespace for key in stored}):
             if (retention := self._settings.limits_of(namespace).retention) is None:
                 continue
+            if not self._cache.handles(namespace) and await self._namespace_exists(namespace):
+                continue  # It has lost its label, so the EvalSLOs and sweeps that need its runs are not known.
             before, keep, slos = cutoff(retention, now()), self._cache.in_use(), self._cache.valid_slos()
             try:
                 pruned = await asyncio.to_thread(self._store.prune, before, namespace=namespace, keep=keep, slos=slos)
@@ -106,3 +120,16 @@ class LedgerUpkeep:
             else:
                 if pruned:
                     log.info("Pruned %d runs of %s that ended before %s.", len(pruned), namespace, before.isoformat())
+
+
+async def prune_former_namespaces(owners: Owners, settings: OperatorSettings) -> None:
+    """Retention also covers what no namespace can see any more. Until cancelled, if there is any retention."""
+    while settings.has_retention:
+        await asyncio.sleep(PRUNE_SECONDS)  # This also leaves time to adopt a store that was just restored.
+        try:
+            for namespace, objects in await asyncio.to_thread(owners.former):
+                if retention := settings.limits_of(namespace).retention:
+                    former = Store(settings.store, check=False, objects=objects)
+                    await asyncio.to_thread(former.prune, cutoff(retention, now()), namespace=namespace)
+        except Fault as fault:
+            log.warning("The runs of former namespaces are not pruned: %s", fault.message)

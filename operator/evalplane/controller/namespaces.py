@@ -123,6 +123,10 @@ class WatchedNamespaces:
             raise Fault(Reason.CLUSTER_UNAVAILABLE, problem) from None
         return found is not None
 
+    async def exists(self, name: str) -> bool:
+        """Whatever its labels."""
+        return bool(await self._read(name, selector=""))
+
     @asynccontextmanager
     async def set_aside(self, name: str) -> AsyncIterator[None]:
         """Do nothing for a namespace meanwhile, and afterwards start afresh from what the store has of it."""
@@ -198,7 +202,7 @@ class WatchedNamespaces:
         found: dict[str, NamespaceIdentity] = {}
         for name in self._listed or [""]:
             try:
-                found |= await self._read(name)
+                found |= await self._read(name, self._selector)
             except ApiError as error:
                 if error.status == 403:
                     self._note_refusal(name, error)
@@ -210,14 +214,15 @@ class WatchedNamespaces:
         return found
 
     async def _find(self, name: str) -> NamespaceIdentity | None:
-        return (await self._read(name)).get(name) if not self._listed or name in self._listed else None
+        is_wanted = not self._listed or name in self._listed
+        return (await self._read(name, self._selector)).get(name) if is_wanted else None
 
-    async def _read(self, name: str) -> dict[str, NamespaceIdentity]:
-        """The namespace of a name if it is to be handled, or with no name all that are."""
+    async def _read(self, name: str, selector: str) -> dict[str, NamespaceIdentity]:
+        """The namespace of a name if the selector matches it, or with no name all that it matches."""
         if self._listed:
             bodies = list(filter(None, [await self._cluster.get(NAMESPACES, None, name)]))
         else:
-            query = {"labelSelector": self._selector, "fieldSelector": f"metadata.name={name}" if name else ""}
+            query = {"labelSelector": selector, "fieldSelector": f"metadata.name={name}" if name else ""}
             page = await self._cluster.call("GET", NAMESPACES.path(None), params=query, headers=_ONLY_METADATA)
             bodies = json.loads(page)["items"] or []
         return {

@@ -25,10 +25,11 @@ def noted(job: Body, collector: Collector) -> Body:
 
 
 class StaleJobs:
-    def __init__(self, cluster: AsyncKubeClient, cache: ClusterCache, collector: Collector) -> None:
+    def __init__(self, cluster: AsyncKubeClient, cache: ClusterCache, collector: Collector, key_made: float) -> None:
         self._cluster = cluster
         self._cache = cache
         self._collector = collector
+        self._key_made = key_made
         self._queue = WorkQueue[str]()
         self._plain: set[str] = set()
 
@@ -61,10 +62,10 @@ class StaleJobs:
             self._queue.add(job.uid)
 
     def _change(self, job: CachedJob) -> str | None:
-        """A Job of 0.2.0 names neither. One with no authority calls the plain port, which is kept open for it."""
+        """A Job of 0.2.0 names neither, so its age tells its key. With no authority, it calls the plain port."""
         if job.deleting or not _at_work(job):
             return None
-        if job.key_id not in (None, self._collector.key_id):
+        if job.key_id != self._collector.key_id and (job.key_id or job.since < self._key_made):
             return "the signing key"
         return "the certificate authority" if job.authority_id not in (None, self._collector.authority_id) else None
 
