@@ -70,9 +70,9 @@ def test_two_runs_that_fill_a_quota_with_their_runners_finish_in_turn(api, opera
 
 
 @pytest.mark.slow
-def test_a_run_queues_for_a_quota_of_jobs(api, operator):
-    quota(api, "count/jobs.batch=1")
+def test_a_run_queues_for_a_quota_of_jobs_though_it_has_taken_the_last_secret(api, operator):
     operator.start()
+    quota(api, f"count/jobs.batch=1,secrets={len(api.list('secrets')) + 2}")
     api.apply(evalrun("a"))
     (runner,) = start(operator, "a")
     api.apply(evalrun("b", waitTimeout="1s"))

@@ -44,6 +44,11 @@ class QuotaRefusal(NamedTuple):
         return all(amount + kept.get(name, 0) <= self.limited.get(name, 0) for name, amount in self.requested.items())
 
     @property
+    def is_for_devices(self) -> bool:
+        """Whether it lacks only what has a vendor's name, such as requests.nvidia.com/gpu."""
+        return all(name.startswith("requests.") and "/" in name for name in self.requested)
+
+    @property
     def summary(self) -> str:
         """Without the amounts or the pod's name, which differ at each try."""
         return f"{', '.join(self.requested)} in the ResourceQuota {self.quota}"

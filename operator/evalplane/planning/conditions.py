@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
-from evalplane.api.errors import Reason
 from evalplane.api.status import Condition
 
 Wanted = Mapping[str, Literal["True", "False", "Unknown"]]
@@ -20,8 +19,7 @@ def conditions(
     before: Iterable[Condition], wanted: Wanted, reason: str, message: str, generation: int, now: datetime
 ) -> list[Condition]:
     """One that already had its status keeps the time at which it got it."""
-    written = (each for each in before if each.reason != Reason.WAITING_FOR_OPERATOR)
-    since = {(condition.type, condition.status): condition.last_transition_time for condition in written}
+    since = {(condition.type, condition.status): condition.last_transition_time for condition in before}
     return [
         Condition(
             type=kind,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from evalplane.api.errors import Reason
 from evalplane.api.status import EvalRunStatus, ModelIdentity
 from evalplane.controller.names import Role
 from evalplane.controller.observed import ContainerExit
@@ -12,6 +13,7 @@ from evalplane.controller.runs.gpu_seconds import GpuMeter
 from evalplane.controller.runs.job_builder import JobRequest
 from evalplane.controller.runs.pool_job_builder import PoolJobBuilder
 from evalplane.controller.runs.pools import PoolObservation, group_of, pool_of
+from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import RunKey
 from evalplane.planning.protocol import ReplicaReport
 from tests.support.builders import a_plan, a_run
@@ -134,6 +136,13 @@ def test_a_crash_counts_only_for_the_runs_that_had_started(at, phase):
     crashed = replace(ended(SERVER, was_ready=True), exit=ContainerExit(at, "server"))
     decision = decide(joined([SERVER], [crashed], model={"server": {"maxRestarts": 0}}), T + 5)
     assert (decision.status.phase, bool(decision.create)) == (phase, phase == "Running")
+
+
+def test_a_warm_servers_ended_job_makes_room_under_a_quota_of_jobs():
+    spent, amounts = replace(SERVER, spent=frozenset([0])), "count/jobs.batch="
+    full = f"exceeded quota: q, requested: {amounts}1, used: {amounts}2, limited: {amounts}2"
+    seen = replace(joined([spent]), obstacle=Wait(Reason.POD_REFUSED, full, T, refused_job=Role.SERVER))
+    assert decide(seen, T).delete == [spent]
 
 
 def test_shares_of_a_server_add_up_to_what_it_held():

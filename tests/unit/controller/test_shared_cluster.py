@@ -12,10 +12,11 @@ from evalplane.controller.observed import CachedPod, PendingReason
 from evalplane.controller.quota import QuotaRefusal, taken_by
 from evalplane.controller.runs.decide import decide
 from evalplane.controller.runs.job_builder import JobRequest
-from evalplane.controller.runs.quota_line import QuotaLine
+from evalplane.controller.runs.quota_line import Lack, QuotaLine
 from evalplane.controller.runs.status_writer import dated
 from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import RunKey
+from evalplane.planning.race_entry import RaceDirection
 from tests.support.builders import NOON, a_run
 from tests.support.decisions import PAIR, RUNNER, SERVER, T, after, asking, ended, job, pod, see, shown, state, working
 
@@ -182,6 +183,22 @@ def test_a_quota_of_jobs_that_refuses_a_server_is_a_queue_if_it_holds_a_runner_t
     assert (shown(decision)[1], decision.delete) == (reason, seen.jobs[1:3] if limit > 1 else [])
 
 
+def test_only_a_server_that_lacks_more_than_gpus_asks_others_for_their_other_room():
+    def lacks(name):
+        return decide(three_runners(refusal(name, 1, 4, 4)), T).lacks
+
+    assert (lacks("requests.nvidia.com/gpu"), lacks("pods")) == ({Lack.GPUS}, {Lack.SERVER})
+
+
+def test_a_run_keeps_no_ended_job_between_its_turns_in_a_race_and_no_crash_is_forgotten_in_a_queue():
+    spent = replace(RUNNER, spent=frozenset([0]))
+    seen = see(jobs=[spent], pods=[ended(spent)])
+    assert decide(seen, T).delete == []
+    assert decide(replace(seen, state=replace(state(), direction=RaceDirection(stand_by=True))), T).delete == [spent]
+    behind = then(seen, jobs=[], pods=[], behind_for_quota=True)
+    assert decide(behind, T).history[Role.RUNNER, "a"].crashes == (ended(spent),)
+
+
 def test_a_deadline_that_passes_in_a_wait_names_it():
     def failure(**seen):
         return decide(then(asking(spec={"deadline": "1m"}, **seen)), T + 60).status.failure
@@ -189,6 +206,12 @@ def test_a_deadline_that_passes_in_a_wait_names_it():
     queued = failure(jobs=[SERVER], troubles={SERVER.uid: refusal("requests.nvidia.com/gpu", 1, 1, 1)})
     assert (queued.reason, queued.waiting_for) == ("DeadlineExceeded", "Queued") and "Quota q" in queued.message
     assert failure(jobs=[SERVER], pods=[working(SERVER)]).waiting_for is None
+
+    other = job(Role.RUNNER, "b")
+    pods = [working(RUNNER), pod(other, trouble=PendingReason(Reason.UNSCHEDULABLE, "No node has room."))]
+    run = a_run(model={"endpoint": {"url": "http://llm.test/v1", "model": "m"}}, benchmarks="ab", deadline="1m")
+    hanging = see(run, state=state(a="Asking"), jobs=[RUNNER, other], pods=pods)
+    assert decide(then(hanging), T + 60).status.failure.waiting_for is None
 
 
 def test_of_the_runs_that_lack_quota_the_oldest_of_each_namespace_goes_first():

@@ -16,6 +16,7 @@ from evalplane.controller.runs import crashes, waits
 from evalplane.controller.runs.history import History, SlotHistory
 from evalplane.controller.runs.job_builder import JobRequest
 from evalplane.controller.runs.pools import PoolObservation
+from evalplane.controller.runs.quota_line import Lack
 from evalplane.controller.runs.slots import Slot, fill, next_serial
 from evalplane.controller.runs.waits import Wait
 from evalplane.planning.plan import Plan
@@ -79,8 +80,8 @@ class RunDecision:
     history: History = field(default_factory=dict)
     short_of_quota: bool = False
     """Whether its first server lacks a part of a ResourceQuota that runners hold."""
-    queued_for_quota: Collection[Role] = ()
-    """The roles of which nothing runs until a ResourceQuota has room."""
+    lacks: Collection[Lack] = ()
+    """What it is queued for in a ResourceQuota."""
 
 
 @dataclass
@@ -97,15 +98,14 @@ class _DecisionDraft:
     waiting_since: float | None = None
     history: dict[tuple[Role, str], SlotHistory] = field(default_factory=dict)
     short_of_quota: bool = False
-    queued_for_quota: set[Role] = field(default_factory=set)
+    lacks: set[Lack] = field(default_factory=set)
 
     def fail(self, failure: Failure | None) -> None:
         self.failure = self.failure or failure
 
-    def wait_for(self, role: Role, found: Sequence[Wait]) -> None:
+    def wait_for(self, room: Lack, found: Sequence[Wait]) -> None:
         self.waits += found
-        if any(wait.quota for wait in found):
-            self.queued_for_quota.add(role)
+        self.lacks |= {Lack.GPUS if wait.quota.is_for_devices else room for wait in found if wait.quota}
 
 
 def active_since(status: EvalRunStatus, now: float) -> float:
@@ -131,11 +131,12 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
             if seen.behind_for_quota:
                 draft.short_of_quota, draft.delete = True, [job for job in seen.jobs if not job.deleting]
                 draft.waits.append(_BEHIND_FOR_QUOTA)
+                draft.history = dict(seen.history)
             else:
                 _ensure_runners(draft, seen, seen.plan, now)
         elif not seen.obstacle and not run.spec.model.external:
             draft.held = _too_many(seen.namespace_cap)
-        _check_deadline(draft, run, now)
+        _check_deadline(draft, seen, run, now)
         _check_waits(draft, run, _waiting_since(seen, now), now)
     pods = [*seen.pods, *(seen.joined.pods if seen.joined else ())]
     images = {name: image for pod in pods for name, image in pod.images.items()}
@@ -164,14 +165,16 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
         waiting_since=draft.waiting_since,
         history=draft.history,
         short_of_quota=draft.short_of_quota,
-        queued_for_quota=draft.queued_for_quota,
+        lacks=draft.lacks,
     )
 
 
 def _ended_jobs(seen: RunObservation) -> list[CachedJob]:
     """A quota counts them too, so a run could wait for ever behind its own."""
-    in_use = {pod.job for pod in seen.pods if pod.alive}
-    return [job for job in seen.jobs if len(job.spent) == len(job.slots) and not (job.deleting or job.uid in in_use)]
+    owners = [seen, seen.joined] if seen.joined else [seen]
+    in_use = {pod.job for owner in owners for pod in owner.pods if pod.alive}
+    jobs = (job for owner in owners for job in owner.jobs if not (job.deleting or job.uid in in_use))
+    return [job for job in jobs if len(job.spent) == len(job.slots)]
 
 
 def _too_many(namespace_cap: int | None) -> PhaseReason:
@@ -188,12 +191,13 @@ def _ensure_runners(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now
     # Between its turns in a race a run may keep a runner, and gets no new one.
     runners = [slot for slot in slots if slot.name in wanted and (slot.job or not is_waiting(state))]
     draft.delete += [slot.job for slot in slots if slot.job and slot.name not in wanted]
+    draft.delete += _ended_jobs(seen) if is_waiting(state) else []
     draft.under_way = bool(state.reports or state.outcomes or state.standing) or any(
         slot.running or slot.crashes for slot in runners
     )
     for name in _slots_to_fill(draft, seen, plan, runners, now):
         draft.create.append(JobRequest(Role.RUNNER, (name,), next_serial(Role.RUNNER, name, seen.jobs)))
-    draft.wait_for(Role.RUNNER, waits.for_runners(runners, seen.troubles))
+    draft.wait_for(Lack.RUNNER, waits.for_runners(runners, seen.troubles))
 
     server_jobs = [job for job in seen.jobs if job.role == Role.SERVER and not job.deleting]
     is_served = bool(server_jobs or seen.run.status.pool)
@@ -256,7 +260,7 @@ def _serve(draft: _DecisionDraft, seen: RunObservation, plan: Plan, now: float) 
     draft.delete += [job for slot in replicas if (job := slot.job) and job.suspended and job.spent]
     runner = next((pod.quota for pod in seen.pods if pod.alive and pod.quota), {})
     server_waits = waits.for_servers(replicas, seen.troubles, runner)
-    draft.wait_for(Role.SERVER, server_waits)
+    draft.wait_for(Lack.SERVER, server_waits)
     draft.short_of_quota = not any(slot.pod for slot in replicas) and any(
         wait.quota and wait.quota.requested.keys() & runner.keys() for wait in server_waits
     )
@@ -292,13 +296,14 @@ def _slots_to_fill(
     return vacant
 
 
-def _check_deadline(draft: _DecisionDraft, run: EvalRun, now: float) -> None:
+def _check_deadline(draft: _DecisionDraft, seen: RunObservation, run: EvalRun, now: float) -> None:
     if run.spec.deadline and run.status.started_at:
         due = max(run.status.started_at.timestamp(), active_since(run.status, now)) + seconds(run.spec.deadline)
         draft.alarms.append(due)
         if now >= due:
             message = f"The run did not finish within its deadline of {run.spec.deadline}. Raise spec.deadline."
-            wait = _shown_wait(draft)
+            has_model = draft.servers or (seen.plan and not seen.plan.model.source)
+            wait = None if seen.state.reports and has_model else _shown_wait(draft)  # Else the model may be hanging.
             failure = Failure.of(Fault(Reason.DEADLINE_EXCEEDED, f"{message} {wait.message}" if wait else message))
             failure.waiting_for = wait.reason.value if wait else None
             draft.fail(failure)

@@ -49,15 +49,14 @@ class JobManager:
         self._settings = settings
 
     async def create(
-        self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_worked: bool
+        self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_secret: bool
     ) -> None:
-        """`has_worked` says that the run has had pods, and so has its Secret, even if it has no Job now."""
-        settings, roles = self._settings, {job.role for job in self._cache.jobs_of(plan.key)}
+        settings, has_policy = self._settings, any(job.role == Role.SERVER for job in self._cache.jobs_of(plan.key))
         check(plan, settings)  # The settings may have changed since the run was planned.
         manifests = JobBuilder(plan, settings, *self._secrets(plan.key, group_of(plan)), self._ca_bundle())
-        await self._ensure(SECRETS, manifests.secret(), made_before=has_worked or bool(roles))
+        await self._ensure(SECRETS, manifests.secret(), made_before=has_secret)
         if settings.network_policies and any(order.role == Role.SERVER for order in orders):
-            await self._ensure(NETWORK_POLICIES, manifests.network_policy(), made_before=Role.SERVER in roles)
+            await self._ensure(NETWORK_POLICIES, manifests.network_policy(), made_before=has_policy)
         for order in orders:
             await self._create_job(manifests, order, identity)
 

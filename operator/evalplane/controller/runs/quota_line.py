@@ -3,9 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from enum import Enum, auto
 
-from evalplane.controller.names import Role
 from evalplane.planning.plan import RunKey
+
+
+class Lack(Enum):
+    """What a run has no room for in a quota."""
+
+    RUNNER = auto()
+    SERVER = auto()
+    GPUS = auto()
+    """Its server would fit otherwise."""
 
 
 class QuotaLine:
@@ -14,20 +23,20 @@ class QuotaLine:
     def __init__(self, wake: Callable[[RunKey], None]) -> None:
         self._wake = wake
         self._lines: dict[str, dict[RunKey, tuple[float, str]]] = defaultdict(dict)
-        self._queued: dict[tuple[str, Role], set[RunKey]] = defaultdict(set)
+        self._queued: dict[tuple[str, Lack], set[RunKey]] = defaultdict(set)
 
-    def note_queued(self, key: RunKey, roles: Collection[Role]) -> bool:
-        """Note which roles of a run wait for room. True if it is the first to, so that idle pods should be told."""
-        is_first = any(not self.is_waited_on(key.namespace, role) for role in roles)
-        for role in Role:
-            if role in roles:
-                self._queued[key.namespace, role].add(key)
+    def note(self, key: RunKey, lacks: Collection[Lack]) -> bool:
+        """Note what a run waits for. True if no other does, so that the holders of idle pods should be told."""
+        is_first = any(not self.is_lacked(key.namespace, lack) for lack in lacks)
+        for lack in Lack:
+            if lack in lacks:
+                self._queued[key.namespace, lack].add(key)
             else:
-                self._queued[key.namespace, role].discard(key)
+                self._queued[key.namespace, lack].discard(key)
         return is_first
 
-    def is_waited_on(self, namespace: str, role: Role) -> bool:
-        return bool(self._queued[namespace, role])
+    def is_lacked(self, namespace: str, lack: Lack) -> bool:
+        return bool(self._queued[namespace, lack])
 
     def join(self, key: RunKey, created: float, name: str) -> None:
         if key not in self._lines[key.namespace]:

@@ -30,7 +30,7 @@ from evalplane.controller.runs.job_manager import JobManager
 from evalplane.controller.runs.planner import RunPlanner
 from evalplane.controller.runs.pool_reconciler import PoolReconciler
 from evalplane.controller.runs.pools import PoolObservation, group_of, is_pool, pool_of
-from evalplane.controller.runs.quota_line import QuotaLine
+from evalplane.controller.runs.quota_line import Lack, QuotaLine
 from evalplane.controller.runs.status_writer import GPU_SECONDS, StatusWriter, dated, pause_before
 from evalplane.controller.runs.waits import Wait
 from evalplane.controller.settings import OperatorSettings
@@ -70,6 +70,8 @@ class _RunMemory:
     """Whether it has given up its pods until its next turn in a race, since another run waits for room."""
     warnings: tuple[str, ...] = ()
     history: History = field(default_factory=dict)
+    has_secret: bool = False
+    """Whether its Secret is known to have been made."""
     evicted: set[str] = field(default_factory=set)
     """The UIDs of the pods whose eviction has been announced."""
     gpu_recorded: tuple[float, int] = (0, 0)
@@ -260,13 +262,13 @@ class RunReconciler:
 
     def _server_lacks_room(self, namespace: str, holding_gpus: bool) -> bool:
         """Whether a server waits for what an idle one may be holding."""
-        lacks_gpus = holding_gpus and self._gpu_line.is_waited_on(namespace)
-        return lacks_gpus or self._quota_line.is_waited_on(namespace, Role.SERVER)
+        lacks_gpus = self._gpu_line.is_waited_on(namespace) or self._quota_line.is_lacked(namespace, Lack.GPUS)
+        return (holding_gpus and lacks_gpus) or self._quota_line.is_lacked(namespace, Lack.SERVER)
 
     def _line_up_for_quota(self, entry: CachedRun, decision: RunDecision) -> None:
         """A run that waits for GPUs has no server that the quota could refuse, but its runners hold a part of it."""
         key, lacking_gpus = entry.key, self._gpu_line.waiting(entry.key.namespace)
-        if self._quota_line.note_queued(key, decision.queued_for_quota):
+        if self._quota_line.note(key, decision.lacks):
             for holder in {job.key for job in self._cache.jobs if job.key.namespace == key.namespace} - {key}:
                 self._queue.add(holder)
         if decision.short_of_quota:
@@ -314,7 +316,7 @@ class RunReconciler:
         warnings = map(cache.last_warning, [*(job.uid for job in all_jobs), *(pod.uid for pod in all_pods)])
         state = live.state if live else RunState()
         in_the_way = self._server_lacks_room(key.namespace, holding_gpus=bool(plan and plan.model.source))
-        in_the_way = in_the_way or self._quota_line.is_waited_on(key.namespace, Role.RUNNER)
+        in_the_way = in_the_way or self._quota_line.is_lacked(key.namespace, Lack.RUNNER)
         notes.makes_room = is_waiting(state) and (notes.makes_room or in_the_way)
         if notes.makes_room:  # The run that it waits for may be the one that waits for its room.
             state = replace(state, direction=state.direction._replace(stand_by=False))
@@ -353,6 +355,7 @@ class RunReconciler:
         pool = self._pools.observe(pool_of(plan, live.identity))
         if why := pool.why_unfit(key.uid):
             notes.private, notes.warnings = True, (f"The run has a server of its own, because {why}.",)
+            notes.history = {}  # The pool's crashes are not its own server's.
         return None if notes.private else pool
 
     async def _create_within_limit(
@@ -380,10 +383,12 @@ class RunReconciler:
 
         Under a quota, a run needs one runner most, then its servers, and its other runners last.
         """
+        progress = seen.run.status.progress
+        notes.has_secret = notes.has_secret or bool(seen.jobs or (progress and progress.total))
         has_runner = any(job.role == Role.RUNNER and not (job.deleting or job.spent) for job in seen.jobs)
         for role in (Role.SERVER, Role.RUNNER) if has_runner else (Role.RUNNER, Role.SERVER):
             try:
-                await self._create_role(role, seen, decision)
+                await self._create_role(role, notes, seen, decision)
             except InputError as fault:
                 return Failure.of(fault)
             except ApiError as error:
@@ -392,14 +397,14 @@ class RunReconciler:
                 return _refusal(notes, role, error)
         return None
 
-    async def _create_role(self, role: Role, seen: RunObservation, decision: RunDecision) -> None:
-        plan, identity, pool, progress = seen.plan, seen.state.identity, seen.joined, seen.run.status.progress
+    async def _create_role(self, role: Role, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> None:
+        plan, identity, pool = seen.plan, seen.state.identity, seen.joined
         orders = [order for order in decision.create if order.role == role]
         if role == Role.SERVER and pool:
             if plan and identity and decision.status.pool:
                 await self._children.create_in_pool(plan, identity, pool, orders)
         elif plan and orders:
-            await self._children.create(plan, identity, orders, has_worked=bool(progress and progress.total))
+            await self._children.create(plan, identity, orders, has_secret=notes.has_secret)
 
     async def _report(self, notes: _RunMemory, version: int, decision: RunDecision) -> float | None:
         """Write the status if it is due. If it is not due yet, returns when it will be."""
@@ -443,7 +448,7 @@ class RunReconciler:
         self._admission.release(key)
         self._unplanned.discard(key)
         self._quota_line.leave(key)
-        self._quota_line.note_queued(key, ())
+        self._quota_line.note(key, ())
         self._gpu_line.leave(key)
         jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
         grace = entry.finished + LAST_WORDS_SECONDS - time.time() if entry else 0
@@ -481,7 +486,8 @@ def _refusal(notes: _RunMemory, role: Role, error: ApiError) -> Wait | Failure:
         return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
     quota = QuotaRefusal.parse(str(error))
     if quota and JOBS in quota.requested:
-        notes.obstacle = Wait(Reason.POD_REFUSED, str(error), None, refused_job=role)
+        notes.has_secret = True  # It is made before any Job.
+        notes.obstacle = Wait(Reason.POD_REFUSED, str(error), time.time(), refused_job=role)
     elif quota and SECRETS in quota.requested and quota.can_clear():
         notes.obstacle = waits.for_quota("The run", quota)
     else:
