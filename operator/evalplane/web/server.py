@@ -61,7 +61,7 @@ async def _reply(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 class LiveResults:
-    """The newest index of one source. It holds nothing that the source does not, so any replica gives the same."""
+    """An index of one source. It is made anew for a live route, and for a run that it lacks."""
 
     def __init__(self, index: ResultsIndex) -> None:
         self._index = index

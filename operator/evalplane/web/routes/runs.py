@@ -53,13 +53,13 @@ def _answers(visit: Visit, benchmark: str, number: str, **which: str) -> Record:
     return questions[int(number)]
 
 
-TITLES = Route("titles", lambda visit: BenchmarkTitles(titles=visit.results.titles))
+TITLES = Route("titles", lambda visit: BenchmarkTitles(titles=visit.results.titles), live=True)
 LISTING = Route("runs", lambda visit: list_runs(visit.results), live=True)
 RUN = Route("runs/{uid}", lambda visit, uid: run_page(visit.results, uid, _groups(visit)), live=True)
 LOGS = Route("runs/{uid}/logs", lambda visit, uid: run_logs(visit.results, uid))
 GROUP = Route("groups/{kind}/{namespace}/{name}", _group, live=True)
-QUESTIONS = Route(GROUP.path + "/questions/{benchmark}", _questions)
-ANSWERS = Route(QUESTIONS.path + "/{number}", _answers)
+QUESTIONS = Route(GROUP.path + "/questions/{benchmark}", _questions, live=True)
+ANSWERS = Route(QUESTIONS.path + "/{number}", _answers, live=True)
 ROUTES = (TITLES, LISTING, RUN, LOGS, GROUP, QUESTIONS, ANSWERS)
 
 
