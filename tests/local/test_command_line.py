@@ -152,6 +152,7 @@ def test_help_imports_no_harness_and_no_other_heavy_library():
         "kopf",
         "kubernetes",
         "aiohttp",
+        "pydantic",
     }
 
 

@@ -2,17 +2,18 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalplane.api.base import resource_name
 from evalplane.api.errors import InputError, Reason
-from evalplane.api.run import EvalRun
 from evalplane.cli import options
 from evalplane.cli.run import execute_runs
 from evalplane.sdk.backend import Backend, open_backend
 from evalplane.views.console import OutputFormat
+
+if TYPE_CHECKING:
+    from evalplane.api.run import EvalRun
 
 app = typer.Typer(no_args_is_help=True, help="Measure a judge against people's labels.")
 
@@ -61,6 +62,7 @@ def calibrate(
     ] = None,
 ) -> None:
     """Score a judge against labels: agreement, kappa, Spearman, consistency, position bias and discrimination."""
+    from evalplane.api.base import resource_name
     from evalplane.authoring.calibration import add_calibration, add_labelled_set
     from evalplane.authoring.labelled_run import labelled_set
     from evalplane.sdk.compose import RunArguments, compose
@@ -97,7 +99,7 @@ def calibrate(
         execute_runs(backend, *compose(arguments, given), cluster=cluster, dry_run=dry_run, output=output)
 
 
-def _labelled_run(backend: Backend, labels: Path) -> EvalRun | None:
+def _labelled_run(backend: Backend, labels: Path) -> "EvalRun | None":
     """A file comes before a run of its name."""
     if labels.exists() or len(labels.parts) > 1:
         return None

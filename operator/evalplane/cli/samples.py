@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from evalplane.api.base import user_path
 from evalplane.api.errors import InputError
 from evalplane.cli import options
 from evalplane.cli.runs import RunArgument
@@ -49,6 +48,7 @@ def samples(
     encoding: options.Encoding = None,
 ) -> None:
     """Show a run's samples, or add them to a data set."""
+    from evalplane.api.base import user_path
     from evalplane.data.csv_writer import csv_text
     from evalplane.results.confidential import WITHHELD, SharedSource
     from evalplane.results.reader import ResultsReader
