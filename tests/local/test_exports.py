@@ -12,11 +12,7 @@ from tests.support.in_process import invoke, invoke_json
 
 
 @pytest.fixture
-def place(evalplane, monkeypatch):
-    for name, value in evalplane.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(evalplane.env["PYTHONPATH"].split(":")[0])
-    monkeypatch.chdir(evalplane.folder)
+def place(evalplane, as_the_command):
     return evalplane
 
 

@@ -22,7 +22,6 @@ from evalplane.planning import restarts
 from evalplane.sdk.laptop import LocalBackend
 from evalplane.testing import scripted_server
 from tests.support.adapters import write_adapter
-from tests.support.command import SUPPORT
 from tests.support.model_plans import write_files
 from tests.support.pooled import PooledRun
 
@@ -171,9 +170,7 @@ async def test_runs_on_a_server_that_keeps_crashing_are_each_tried_alone(pool, r
         assert await waiting.logprobs()
 
 
-def test_whole_runs_share_a_server_and_a_run_by_itself_then_finds_their_answers(base, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(SUPPORT / "plugin"))
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
+def test_whole_runs_share_a_server_and_a_run_by_itself_then_finds_their_answers(base, tmp_path, as_the_command):
     backend = LocalBackend(str(tmp_path / "store"))
     backend.publish(Benchmark(metadata={"name": "sums"}, spec={"runner": "sums", "suites": ["sums"], "limit": 4}))
     adapters = [str(write_adapter(tmp_path / f"checkpoint-{step}", step)) for step in range(2)]

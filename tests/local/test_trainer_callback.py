@@ -7,16 +7,14 @@ import pytest
 
 from evalplane.testing import ScriptedServer
 from tests.support import needs
-from tests.support.command import SUPPORT, adds
+from tests.support.command import adds
 
 
 @pytest.mark.slow
-def test_each_checkpoint_is_scored_and_training_does_not_wait(evalplane, offline_wandb, monkeypatch, tmp_path):
+def test_each_checkpoint_is_scored_and_training_does_not_wait(evalplane, offline_wandb, as_the_command, tmp_path):
     needs.module("accelerate")
     from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
-    monkeypatch.syspath_prepend(SUPPORT / "plugin")
-    monkeypatch.setenv("PYTHONPATH", evalplane.env["PYTHONPATH"])
     trained = False
 
     async def only_after_training(prompt, body):
