@@ -154,8 +154,17 @@ def test_a_function_that_raises_gives_an_error_with_its_line_and_no_score():
     assert samples["So"].error.message == "The function chat raised KeyError: 'Why?', at app.py, line 4"
 
 
-def test_a_pack_of_any_runner_can_have_a_function_if_it_declares_code(evalplane, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", evalplane.env["PYTHONPATH"])
+def test_a_judge_with_nothing_to_grade_is_warned_of_and_the_run_goes_on():
+    warning = "The judge large is not asked"
+    with ScriptedServer(lambda *_: "2") as server:
+        command = ("run", "sums.csv", "-m", "m", "--endpoint", server.url, "--judge", "large", "--name", "n")
+        assert all(warning in invoke(*command, *more) for more in (["--dry-run"], ["--check"], []))
+        assert warning in invoke("rescore", "n", "--judge", "large", "--dry-run")
+        assert warning not in invoke("rescore", "n", "--dry-run")
+    assert {each["body"]["model"] for each in server.log} == {"m"}
+
+
+def test_a_pack_of_any_runner_can_have_a_function_if_it_declares_code(evalplane, as_the_command):
     metrics = [{"key": "right"}, {"python": "mine.py:short"}]
     pack = evalplane.pack(metrics=metrics, limit=2)
     (pack / "mine.py").write_text("def short(answer, row):\n    return len(answer) <= len(row['target'])\n")

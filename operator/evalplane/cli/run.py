@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -252,6 +253,7 @@ def _show_plan(
     from evalplane.api.judged import is_judged
     from evalplane.views import runs as views
 
+    notes = chain((f"warning: {each}" for each in plan.warnings or ()), notes)
     if output == OutputFormat.TABLE:
         views.show_plan(plan, notes)
     else:

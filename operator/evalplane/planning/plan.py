@@ -15,7 +15,7 @@ from evalplane.api.errors import InputError, Reason, suggest
 from evalplane.api.gate import Baseline, Gate, Objective
 from evalplane.api.generation import Generation
 from evalplane.api.judge import JudgeSpec
-from evalplane.api.judged import RUNNERS, is_calibration, is_judged, may_call_judge, with_judged_metrics
+from evalplane.api.judged import INSPECT, RUNNERS, is_calibration, is_judged, may_call_judge, with_judged_metrics
 from evalplane.api.model import EndpointSpec, ModelSpec, ServerSpec
 from evalplane.api.pod import Pods, PodSettings
 from evalplane.api.providers import ModelOptions, RequestOptions
@@ -333,8 +333,13 @@ def make_plan(
     if RACE_LABEL in (run.metadata.labels or {}):
         plan.race = race_objective(spec, {each.name: each.spec.metrics for each in benchmarks})
         plan.requires = sorted([*(plan.requires or ()), RACE])
-    if baseline_plan:
-        plan.warnings = list(setting_warnings(gate, plan.generations, baseline_plan.generations)) or None
+    warnings = list(setting_warnings(gate, plan.generations, baseline_plan.generations)) if baseline_plan else []
+    if run.spec.judge and not any(may_call_judge(each.spec) or each.spec.runner == INSPECT for each in benchmarks):
+        warnings.append(
+            f"The judge {run.spec.judge.model} is not asked, since no benchmark of this run has a judged metric. "
+            "Add one with --rubric or extraMetrics, or leave the judge out."
+        )
+    plan.warnings = warnings or None
     return plan
 
 

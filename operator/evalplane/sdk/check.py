@@ -32,17 +32,18 @@ _IMPATIENT = RetryPolicy(attempts=1, losses=1, throttled=10)
 
 
 def check(work: Work, data_dir: Path | None, *, cluster: bool) -> Iterator[str]:
-    """A sentence for each request that worked. Raises Fault at the first that does not. Runs may share a judge."""
+    """A sentence for each warning, and each request that worked. Raises Fault at the first that does not."""
     if cluster:
         raise InputError("--check asks from this machine, which says little of a pod. On a cluster, try --limit 1.")
     if not isinstance(work, RunBatch):
         raise InputError("--check: a sweep has many models. Name one of them with -m.")
-    tried: list[JudgeSpec] = []
+    tried: list[JudgeSpec] = []  # Runs may share a judge.
     for _, plan in work.plans():
         inputs, judge = gather(plan, work.given), plan.spec.judge
         with _naming(f"The model {plan.model.display_name}"):
             sentence = _try_model(plan, inputs.credential, inputs.runner_env, data_dir)
         yield sentence
+        yield from (f"warning: {each}" for each in plan.warnings or ())
         if judge and judge not in tried and any(may_call_judge(each.spec) for each in plan.benchmarks):
             tried.append(judge)
             with _naming(f"The judge {judge.model}"):
