@@ -160,14 +160,16 @@ def _judged(plan: Plan, state: RunState, now: datetime) -> tuple[PhaseReason, Ve
 
 def _scores(results: list[BenchmarkResult]) -> str:
     """Rounded, for the Ready message and the last event, where `kubectl describe` shows them above and below status."""
-    told = []
-    for result in results[:MAX_SCORES_TOLD]:
-        metric = result.headline
-        score = f"{metric.value:{'.1%' if metric.ratio else '.4g'}}" if metric else "skipped"
-        told.append(f"{result.benchmark} {score}{_caveats(result)}")
+    told = [f"{result.benchmark} {score_text(result)}" for result in results[:MAX_SCORES_TOLD]]
     if rest := results[MAX_SCORES_TOLD:]:
         told.append(f"and {len(rest)} more")
     return f"Scores: {', '.join(told)}."
+
+
+def score_text(result: BenchmarkResult) -> str:
+    """The headline score as people read it. `status.score` has a ratio as a plain number."""
+    metric = result.headline
+    return (f"{metric.value:{'.1%' if metric.ratio else '.4g'}}" if metric else "skipped") + _caveats(result)
 
 
 def _caveats(result: BenchmarkResult) -> str:

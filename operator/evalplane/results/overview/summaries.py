@@ -9,9 +9,11 @@ from evalplane.api.status import MetricResult, Phase, Progress
 from evalplane.api.verdict import Delta, Verdict
 from evalplane.planning.plan import RunKey
 from evalplane.planning.race_entry import was_dropped
+from evalplane.planning.status import score_text
 from evalplane.results.formatting import label_of
 from evalplane.results.matrix.pairs import change_of
 from evalplane.results.matrix.records import Change
+from evalplane.results.reader import result_of
 
 
 class RunSummary(Record):
@@ -44,7 +46,7 @@ class ScoreSummary(Record):
 
 def summary_of(run: EvalRun) -> RunSummary:
     key, status = RunKey.of(run), run.status
-    ready = status.ready
+    ready, first = status.ready, result_of(run, run.spec.benchmarks[0].name)
     return RunSummary(
         name=run.metadata.name,
         namespace=key.namespace,
@@ -56,7 +58,7 @@ def summary_of(run: EvalRun) -> RunSummary:
         dropped=was_dropped(status),
         reason=ready.reason if ready and ready.status != "True" and not status.verdict else None,
         progress=status.progress,
-        score=status.score,
+        score=score_text(first) if first else status.score,
         created=run.metadata.creation_timestamp,
     )
 
