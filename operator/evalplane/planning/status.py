@@ -25,7 +25,7 @@ from evalplane.planning.card_limits import cards_last
 from evalplane.planning.conditions import PAUSED, READY, STALLED, WORKING, conditions
 from evalplane.planning.plan import Plan
 from evalplane.planning.protocol import Stage
-from evalplane.planning.state import RunState, failure_of, is_waiting, stages
+from evalplane.planning.state import RunState, failure_of, is_waiting, stages, wanted_runners
 from evalplane.scoring.fitness import limit_warnings
 from evalplane.scoring.freeze import evaluate_slo_rules
 from evalplane.scoring.health import with_card_targets
@@ -214,10 +214,14 @@ def _working(plan: Plan | None, state: RunState) -> PhaseReason:
         return PhaseReason(Phase.RUNNING, Reason.RACING, "The run is in a race, and goes only as far as that needs.")
     if Stage.ASKING in current and (state.servers or plan.model.source is None):
         return PhaseReason(Phase.RUNNING, Reason.ASKING, "The model is answering.")
-    if Stage.PREPARING in current:
+    # A runner also reports Preparing once it has let go of the model, until it knows that no question follows.
+    reports = (state.reports.get(name) for name in wanted_runners(plan, state))
+    if any(each is None or (each.stage == Stage.PREPARING and not each.done) for each in reports):
         return PhaseReason(Phase.RUNNING, Reason.PREPARING, "Runners are loading data and checking the cache.")
     if Stage.ASKING in current:
         return PhaseReason(Phase.RUNNING, Reason.MODEL_LOADING, "The model is loading.")
+    if Stage.PREPARING in current:
+        return PhaseReason(Phase.RUNNING, Reason.SCORING, "The answers so far are stored, and are being scored.")
     return PhaseReason(Phase.RUNNING, Reason.SCORING, "Every answer is stored, and is being scored.")
 
 

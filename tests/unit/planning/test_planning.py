@@ -165,6 +165,32 @@ def test_status_does_not_change_with_time_or_when_reports_are_forgotten():
     assert later == first
 
 
+def test_a_runner_that_has_scored_samples_and_lets_go_of_the_model_is_not_loading_data():
+    def reason(**reports):
+        return compute_status(RUN, PLAN, RunState(reports=reports), now=NOON).ready.reason
+
+    loading, between = (HeartbeatRequest(attempt="x", stage=Stage.PREPARING, done=done, total=10) for done in (0, 4))
+    assert reason(a=between, b=between) == "Scoring"
+    assert reason(a=between, b=loading) == reason(a=between) == "Preparing"
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "unused"),
+    [
+        ({"runner": "lm-eval"}, True),
+        ({"runner": "judge", "metrics": [{"key": "exact_match"}]}, True),
+        ({"runner": "judge", "metrics": [{"key": "exact_match"}, {"key": "rating"}]}, False),
+        ({"runner": "lm-eval", "extra_metrics": ["rating"]}, False),
+        ({"runner": "inspect", "metrics": [{"key": "choice/accuracy"}]}, False),
+    ],
+)
+def test_a_judge_that_no_benchmark_uses_is_warned_of(benchmark, unused):
+    run = a_run(judge={"model": "large", "endpoint": "http://localhost/v1"})
+    warnings = compute_status(run, a_plan(run, **benchmark), state(), now=NOON).warnings or []
+    assert ["The judge large is not asked" in each for each in warnings] == [True] * unused
+    assert a_plan(**benchmark).warnings is None
+
+
 def test_status_stays_under_64_kib_and_keeps_every_primary_metric():
     names = [f"{'long-' * 10}{index}" for index in range(32)]
     run = a_run(benchmarks=names)
