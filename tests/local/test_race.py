@@ -244,6 +244,8 @@ def test_early_stopping_goes_on_from_round_to_round(evalplane, pack, server):
     result = sweep(pack, model=["poor", "fair"], endpoint=server.url, gate="gate.yaml", race=True)
     assert [each.state for each in result.suite.status.race.entries] == ["Blocked", "Blocked"]
     assert result.exit_status == 1 and all(run.status.results[0].partial for run in result.runs)
+    taken = page_data(open_backend(None, False, None), f"groups/sweep/default/{result.suite.metadata.name}")["sweep"]
+    assert sum(run.status.results[0].samples for run in result.runs) <= taken["answersTaken"] <= len(server.log)
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ class RaceEntry(Record):
     state: Literal["Racing", "Dropped", "Finishing", "Won", "Blocked", "Failed"]
     """Blocked is a run that its gate turned down. It is out of the race, and so is one that failed."""
     problems: int = 0
-    """How many problems it has answered."""
+    """How many problems it has answered, in the rounds that it finished."""
     score: float | None = None
     """Its mean score on those. Unless they are all, it is no score to quote."""
     dropped_after: int | None = None

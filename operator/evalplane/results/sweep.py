@@ -1,12 +1,13 @@
 """What is said of a sweep's checkpoints, the same in a terminal and on the page."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from evalplane.api.checkpoints import BestCheckpoint, Checkpoint, CheckpointState
 from evalplane.api.race import RaceStatus
 from evalplane.api.run import EvalRun
 from evalplane.api.status import MetricResult
 from evalplane.api.suite import EvalSuite
+from evalplane.results.reader import result_of
 
 
 def role_of(checkpoint: Checkpoint, best: BestCheckpoint | None) -> str:
@@ -29,9 +30,19 @@ def baseline_score(whole: Iterable[MetricResult]) -> float | None:
     return next((metric.value - metric.delta.value for metric in whole if metric.delta), None)
 
 
-def answers_of(race: RaceStatus) -> tuple[int, int]:
+def answers_of(race: RaceStatus, its_run: Mapping[str, EvalRun]) -> tuple[int, int]:
     """Those that the race took, and those that scoring every checkpoint in full would."""
-    return sum(each.problems for each in race.entries), len(race.entries) * (race.problems or 0)
+    total = race.problems or 0
+
+    def answered(run: EvalRun | None) -> int:
+        """An entry counts whole rounds, and a gate or a failure stops a run in the middle of one."""
+        if (result := result_of(run, race.benchmark or "")) and result.spared is not None:
+            return total - result.spared // (result.repeats or 1)
+        progress = run.status.progress if run else None
+        return progress.done if progress and progress.total == total else 0  # Else it counts more than these problems.
+
+    taken = sum(max(each.problems, answered(its_run.get(each.model))) for each in race.entries)
+    return taken, len(race.entries) * total
 
 
 def notes_of(checkpoint: Checkpoint, run: EvalRun | None, *, is_best: bool) -> Iterator[str]:

@@ -62,7 +62,7 @@ def show_sweep(suite: EvalSuite, runs: Sequence[EvalRun]) -> None:
     exports = (each for run in in_order for each in run.status.destinations or () if each.state in _SENT_OR_SKIPPED)
     show_exports({each.name: each for each in exports}.values())
     if suite.spec.race and (race := suite.status.race) and race.problems:
-        out.print(plain(_race_summary(race, suite.spec.race.tolerance)))
+        out.print(plain(_race_summary(race, its_run, suite.spec.race.tolerance)))
     out.print(plain(_conclusion(suite, ranked), "bold"))
     if is_unfinished(suite):
         err.print(plain(f"Stopped. To go on, run the same command with --name {suite.metadata.name}"))
@@ -138,8 +138,8 @@ def _conclusion(suite: EvalSuite, ranked: Mapping[str, MetricResult]) -> str:
     return text + (f"\nTied with it, as not significantly worse: {', '.join(best.ties)}." if best.ties else "")
 
 
-def _race_summary(race: RaceStatus, tolerance: float) -> str:
-    taken, possible = answers_of(race)
+def _race_summary(race: RaceStatus, its_run: Mapping[str, EvalRun], tolerance: float) -> str:
+    taken, possible = answers_of(race, its_run)
     text = f"The race took {taken:,} of {possible:,} answers ({taken / possible:.0%}) on {race.benchmark}."
     claim = f"\nWith 95% confidence, no dropped checkpoint leads the winner by more than {tolerance * 100:g}%."
     return text + claim * bool(race.winner)

@@ -8,18 +8,21 @@ import pytest
 from evalplane.api.base import SUITE_LABEL, SUITE_MODEL_LABEL
 from evalplane.api.errors import Fault, InputError, Reason
 from evalplane.api.grid import GRID_LABEL, GRID_PLACE_LABEL
-from evalplane.api.status import Failure
+from evalplane.api.race import RaceEntry, RaceStatus
+from evalplane.api.status import Failure, Progress
 from evalplane.planning.plan import RunKey
 from evalplane.results.compare import compare_runs
 from evalplane.results.grid import compare_grid
 from evalplane.results.index import ResultsIndex
 from evalplane.results.reader import ResultsReader
 from evalplane.results.report_contents import choose_contents
+from evalplane.results.sweep import answers_of
 from evalplane.scoring.frontier import frontier
 from evalplane.web.route import Report, Visit
 from evalplane.web.routes import matrix
 from evalplane.web.routes import runs as routes
 from tests.support import release_story
+from tests.support.builders import a_result, a_run
 from tests.support.release_story import MARKUP, SLO
 from tests.support.showcase import Shelf, marks
 
@@ -143,6 +146,25 @@ def test_a_sweep_has_its_baseline_its_ties_and_its_partial_scores(shelf):
     [curve] = sweep.curves
     assert (curve.baseline, curve.partial) == (pytest.approx(0.8), ["checkpoint-500", "checkpoint-2500"])
     assert (sweep.answers_taken, sweep.answers_possible) == (750, 1000)
+
+
+@pytest.mark.parametrize("repeats", [None, 2])
+def test_a_races_answers_include_the_round_that_a_gate_or_a_failure_cut_short(repeats):
+    states = {"won": ("Won", 600), "stopped": ("Blocked", 100), "broke": ("Failed", 100), "gone": ("Dropped", 100)}
+    entries = [RaceEntry(model=model, state=state, problems=done) for model, (state, done) in states.items()]
+    runs = {model: a_run(model) for model in ("stopped", "broke")}
+    runs["stopped"].status.results = [
+        a_result().model_copy(update={"repeats": repeats, "spared": 430 * (repeats or 1)})
+    ]
+    runs["broke"].status.progress = Progress(done=130, total=600)
+    assert answers_of(RaceStatus(benchmark="a", problems=600, entries=entries), runs) == (600 + 170 + 130 + 100, 2400)
+
+
+def test_the_list_prints_a_ratio_as_a_percentage_and_keeps_its_caveat(tmp_path):
+    (shelf := Shelf(tmp_path)).add("whole", {"a": marks(75), "b": marks(10)})
+    shelf.add("trial", {"a": {"marks": marks(3, 4), "limit": 4}})
+    shelf.add("points", {"c": [2, 3]})
+    assert [each.score for each in read(shelf, routes.LISTING).runs] == ["2.5", "75.0% (limit 4)", "75.0%"]
 
 
 def test_a_sweep_goes_when_its_last_run_is_pruned(tmp_path):

@@ -4084,7 +4084,7 @@ spec:
                           - Failed
                         problems:
                           type: integer
-                          description: 'How many problems it has answered. Default: 0.'
+                          description: 'How many problems it has answered, in the rounds that it finished. Default: 0.'
                         score:
                           type: number
                           description: Its mean score on those. Unless they are all, it is no score to quote.

@@ -133,7 +133,7 @@ def _sweep(suite: EvalSuite, by_name: dict[str, EvalRun]) -> ShownSweep:
     for curve in (_curve(its_run, ref.name, None) for ref in suite.spec.template.benchmarks):
         curves += [curve] if any((curve.benchmark, each.name) not in drawn for each in curve.scores.values()) else []
     race = status.race if suite.spec.race and status.race and status.race.problems else None
-    taken, possible = sweep.answers_of(race) if race else (None, None)
+    taken, possible = sweep.answers_of(race, its_run) if race else (None, None)
     bases = (run.status.provenance.baseline for run in its_run.values() if run.status.provenance)
     return ShownSweep(
         checkpoints=checkpoints,
