@@ -14,9 +14,8 @@ from evalplane.api.samples import Sample
 from evalplane.api.slo import EvalSLO, EvalSLOSpec, Selector
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.scoring import usage
-from evalplane.scoring.rules import known_ratio, unit_problem
+from evalplane.scoring.rules import known_ratio, reaches, unit_problem
 
-_ROUNDING = 1e-12
 _MOST_PRUNED_ORIGINS = 1000
 _OF_THE_PLATFORM = {
     *(Reason.QUEUED, Reason.STARTING, Reason.STORE_FAILED, Reason.CLUSTER_UNAVAILABLE, Reason.RUNNER_CRASHED),
@@ -158,7 +157,7 @@ def count(samples: Iterable[Sample], metric: MetricResult, threshold: float | st
         if sample.error:
             errors += 1
         elif (value := _value(sample, metric)) is not None:
-            good, valued = good + _meets(value, metric, bar), valued + 1
+            good, valued = good + reaches(value, bar, metric.direction), valued + 1
     return EventCount(good=good, total=valued and valued + errors)
 
 
@@ -190,7 +189,7 @@ def _count(spec: EvalSLOSpec, result: BenchmarkResult, metric: MetricResult, cou
     if metric.ratio and result.errors and metric != result.rate("error_rate"):
         worst = result.errors if metric.direction == "lower" else 0
         value = (value * result.samples + worst) / (result.samples + result.errors)
-    return EventCount(good=int(_meets(value, metric, Amount.parse(spec.threshold).value)), total=1)
+    return EventCount(good=int(reaches(value, Amount.parse(spec.threshold).value, metric.direction)), total=1)
 
 
 def _value(sample: Sample, metric: MetricResult) -> float | None:
@@ -198,7 +197,3 @@ def _value(sample: Sample, metric: MetricResult) -> float | None:
         return sample.scores[metric.key]
     tokens = {"prompt_tokens_mean": sample.prompt_tokens, "completion_tokens_mean": sample.completion_tokens}
     return sample.latency_ms if usage.is_latency(metric.name) else tokens.get(metric.name)
-
-
-def _meets(value: float, metric: MetricResult, bar: float) -> bool:
-    return (value - bar if metric.direction == "higher" else bar - value) >= -_ROUNDING

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from evalplane.api.benchmark import Metric
+from evalplane.api.benchmark import Direction, Metric
 from evalplane.api.cards import MetricCard
 from evalplane.api.slo import EvalSLO
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.api.verdict import Delta
 from evalplane.scoring.lifecycle import as_declared, is_retired
+from evalplane.scoring.rules import reaches
 
 
 def number(value: float | None, ratio: bool, sign: str = "") -> str:
@@ -47,11 +48,16 @@ def goals_of(metric: MetricResult) -> str:
     return _goals(as_declared(metric), metric.ratio)
 
 
+def goals_met(value: float, card: MetricCard, direction: Direction) -> dict[str, bool]:
+    """For each of minimum and target that the card has, whether the score reaches it, as a gate would say."""
+    goals = {} if direction == "neutral" else {"minimum": card.minimum, "target": card.target}
+    return {word: reaches(value, goal, direction) for word, goal in goals.items() if goal is not None}
+
+
 def shortfalls(result: BenchmarkResult) -> Iterator[str]:
     """A sentence for each score that is worse than its card's minimum."""
     for metric in in_view(result):
-        card, sign = metric.card, {"higher": 1, "lower": -1, "neutral": 0}[metric.direction]
-        if card and card.minimum is not None and sign * (metric.value - card.minimum) < 0:
+        if (card := metric.card) and goals_met(metric.value, card, metric.direction).get("minimum") is False:
             fact = f"{metric.name} is worse than its minimum of {number(card.minimum, metric.ratio)}."
             yield " ".join(filter(None, (fact, card.owner and f"Its owner is {card.owner}.", card.meaning)))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from evalplane.api.benchmark import Direction
 from evalplane.api.errors import suggest
 from evalplane.api.gate import Gate, GateRule, MetricRef
 from evalplane.api.judged import NO_BASELINE
@@ -183,6 +184,11 @@ def _judge_shared(
     return found | {"message": " ".join(notes)}
 
 
+def reaches(value: float, bound: float, direction: Direction) -> bool:
+    """Whether a score is as good as a bound. A mean that misses it only in its last bits is."""
+    return (value - bound if direction == "higher" else bound - value) >= -_ROUNDING
+
+
 def _threshold(rule: GateRule, metric: MetricResult, side: ScoredResult) -> dict[str, Any]:
     sign = 1 if metric.direction == "higher" else -1
     seen, worst, best = _bounds(rule, metric, side)
@@ -196,9 +202,9 @@ def _threshold(rule: GateRule, metric: MetricResult, side: ScoredResult) -> dict
         at_best = (best.high if sign > 0 else best.low) if best else None
     if taken := coverage(side.result):
         text += f" on {taken}"
-    if at_worst is not None and sign * (at_worst - rule.amount.value) >= -_ROUNDING:
+    if at_worst is not None and reaches(at_worst, rule.amount.value, metric.direction):
         return {"verdict": Verdict.PASSED, "message": f"{text}."}
-    if at_best is not None and sign * (at_best - rule.amount.value) < -_ROUNDING:
+    if at_best is not None and not reaches(at_best, rule.amount.value, metric.direction):
         return {"verdict": Verdict.FAILED, "message": f"{text}."}
     if worst is not seen:
         sheet = side.sheet.within(rule.category)

@@ -15,6 +15,7 @@ from evalplane.api.samples import Sample
 from evalplane.api.status import BenchmarkResult, MetricResult, Phase
 from evalplane.cli import matrix as verbs
 from evalplane.planning.plan import CatalogEntry
+from evalplane.results.formatting import shortfalls
 from evalplane.results.index import ResultsIndex
 from evalplane.results.matrix.changes import set_baseline
 from evalplane.results.matrix.histogram import histogram
@@ -178,6 +179,18 @@ def test_a_retired_metric_gives_way_to_its_successor_and_then_the_column_leaves(
     assert [metric.key for metric in library.detail("a", run.metadata.uid).result.metrics] == ["other", "new"]
     shelf.publish("a", metrics=[{"key": key} | retired for key in ("old", "other", "new")])
     assert shelf.matrix().benchmarks == []
+
+
+def test_a_cards_goal_is_met_where_a_gates_threshold_would_be(shelf):
+    cards = [{"key": "up", "minimum": 0.4, "target": 0.5}, {"key": "down", "direction": "lower", "target": 0.4}]
+    shelf.publish("a", metrics=[*cards, {"key": "flat", "direction": "neutral", "target": 0.1}])
+    run = shelf.add("m", {"a": [0.1, 0.7]}, gate={"required": [{"threshold": 0.4}]})
+    shelf.add("trial", {"a": {"marks": [1], "limit": 1}})
+    [result], library = run.status.results, ResultsIndex(shelf.backend)
+    assert result.primary.value < 0.4 and run.status.verdict == "Passed" and not list(shortfalls(result))
+    up = {"minimum": True, "target": False}
+    assert [row.cells["a"].met for row in library.matrix.models] == [up, None]
+    assert library.detail("a", run.metadata.uid).met == [up, {"target": True}, None]
 
 
 def test_a_pack_that_was_never_published_is_described_by_its_newest_run(shelf):

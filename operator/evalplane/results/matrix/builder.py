@@ -9,7 +9,7 @@ from evalplane.api.benchmark import BenchmarkSpec
 from evalplane.api.run import EvalRun
 from evalplane.api.status import BenchmarkResult, MetricResult, Phase
 from evalplane.planning.plan import RunKey
-from evalplane.results.matrix.columns import BenchmarkHistory
+from evalplane.results.matrix.columns import BenchmarkHistory, met_by
 from evalplane.results.matrix.records import (
     CellScore,
     JudgeCalibration,
@@ -167,6 +167,7 @@ def _score(run: EvalRun, result: BenchmarkResult, column: MatrixColumn, ratio: b
         delta=delta,
         delta_from=baseline.uid if baseline and delta else None,
         baseline=baseline.uid if baseline else None,
+        met=met_by(result, metric, column.metric),
     )
 
 

@@ -8,6 +8,7 @@ from evalplane.api.benchmark import BenchmarkSpec, Metric
 from evalplane.api.directions import stated_direction
 from evalplane.api.judge import SkippedMetric
 from evalplane.api.status import BenchmarkResult, MetricResult
+from evalplane.results.formatting import goals_met
 from evalplane.results.matrix.records import MatrixColumn, MetricInfo, Translations
 from evalplane.scoring.lifecycle import current_card, is_retired, settled_metrics
 
@@ -89,6 +90,13 @@ class BenchmarkHistory:
 
     def is_live(self, metric: MetricResult) -> bool:
         return not is_retired(metric, self.spec, self._newest(metric))
+
+
+def met_by(result: BenchmarkResult, metric: MetricResult | None, about: MetricInfo) -> dict[str, bool] | None:
+    """Which goals of the card, as it is now, are met. A part of a benchmark is not held to them."""
+    if metric is None or about.card is None or result.subset or result.partial:
+        return None
+    return goals_met(metric.value, about.card, about.direction) or None
 
 
 def _stand_in(skipped: SkippedMetric) -> MetricResult:

@@ -11,7 +11,7 @@ from evalplane.api.reasoning import answer_span
 from evalplane.api.samples import Sample, Slice
 from evalplane.api.status import BenchmarkResult, MetricResult
 from evalplane.results.matrix.builder import natural
-from evalplane.results.matrix.columns import BenchmarkHistory
+from evalplane.results.matrix.columns import BenchmarkHistory, met_by
 from evalplane.results.matrix.histogram import ScoreBin, column_of, histogram
 from evalplane.results.matrix.records import MetricInfo
 from evalplane.results.search import searched_text, terms_of
@@ -33,6 +33,8 @@ class CellDetail(Record):
     result: BenchmarkResult
     metrics: list[MetricInfo]
     """Those of the result that are not retired."""
+    met: list[dict[str, bool] | None]
+    """For each of them, whether it reaches its card's minimum, and its target."""
     slices: list[Slice]
     histogram: list[ScoreBin]
     problems: list[ProblemSummary]
@@ -96,9 +98,11 @@ def detail(
     column = column_of(side := ScoredResult(result, sheet), focus)
     means, places = column.means, {id: place for place, id in enumerate(sheet.categories)}
     focus = focus and focus.model_copy(update={"direction": subject.describe(focus).direction})
+    metrics = [subject.describe(metric) for metric in shown.metrics]
     return CellDetail(
         result=shown,
-        metrics=[subject.describe(metric) for metric in shown.metrics],
+        metrics=metrics,
+        met=[met_by(result, *each) for each in zip(shown.metrics, metrics, strict=True)],
         slices=list(slices),
         histogram=histogram(focus, side),
         problems=[ProblemSummary(id, its, means.get(id), id in sheet.errors) for id, its in sheet.categories.items()],

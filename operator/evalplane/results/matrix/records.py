@@ -70,6 +70,8 @@ class CellScore(Record):
     """The UID of the run that it is from."""
     baseline: str | None = None
     """The UID of the run's own baseline."""
+    met: dict[str, bool] | None = None
+    """Whether it reaches the card's minimum, and its target."""
 
 
 class Change(Delta):

@@ -78,24 +78,18 @@ function historyPanel(matrix, baseline, column, { row, score }) {
   );
 }
 
-function cardFacts({ card = {}, direction }, score) {
-  const { value, ratio } = score;
-  const goal = (bound, short) => {
-    const met = direction === "lower" ? value <= bound : value >= bound;
-    const judged = value != null && !subsetOf(score) && direction !== "neutral";
-    return (
-      bound != null && [
-        amount(bound, ratio),
-        judged && h(`span.pill.${met ? "better" : short}`, {}, t(met ? "met" : "missed")),
-      ]
-    );
-  };
+function cardFacts({ card = {}, direction }, { ratio, met }) {
+  const goal = (name, short) =>
+    card[name] != null && [
+      amount(card[name], ratio),
+      met && h(`span.pill.${met[name] ? "better" : short}`, {}, t(met[name] ? "met" : "missed")),
+    ];
   return Object.entries({
     direction: t(`direction.${direction}`),
     unit: card.unit,
     range: card.range && intervalOf({ low: card.range.min, high: card.range.max }, ratio),
-    minimum: goal(card.minimum, "worse"),
-    target: goal(card.target, ""),
+    minimum: goal("minimum", "worse"),
+    target: goal("target", ""),
     owner: card.owner,
     severity: card.severity && t(`value.${card.severity}`),
     lifecycle: card.lifecycle && t(`value.${card.lifecycle}`),
@@ -213,7 +207,7 @@ function metricsPanel(column, { score, detail }, comparison) {
           ? metricButton(metric.name, label)
           : label,
         about.card &&
-          h("details", {}, h("summary.hint", {}, t("card")), metricCard(about, { ...score, ...metric })),
+          h("details", {}, h("summary.hint", {}, t("card")), metricCard(about, { ...metric, met: detail.met[index] })),
       ],
       [amount(metric.value, metric.ratio), spread && h("div.hint", {}, spread)],
       intervalOf(metric, metric.ratio),

@@ -138,7 +138,7 @@ function onMetric(column, own, name) {
   const { value, low, high, ratio } = own.detail.result.metrics[index];
   return [
     { ...column, metric: own.detail.metrics[index] },
-    { ...own, score: { ...own.score, value, low, high, ratio } },
+    { ...own, score: { ...own.score, value, low, high, ratio, met: own.detail.met[index] } },
   ];
 }
 
