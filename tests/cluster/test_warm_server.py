@@ -191,6 +191,8 @@ def test_a_bad_adapter_fails_alone_and_a_new_replica_serves_only_once_it_has_the
     operator.wait("good", "WeightsChanged", phase="Failed")  # Its answers so far are from the old base.
     eventually(lambda: last.report("Asking") == SECOND)
     assert sweep.has_adapter(vllm, "last")
+    sweep.add("wider", {"maxRestarts": 0}, rank=256).report("Asking")
+    operator.pods("wider", "server")  # The pool's crash is not counted against a server of its own.
 
     monkeypatch.setattr(pool_pod, "KEEP_SECONDS", 0.5)
     api.patch("evalrun", "last", {"spec": {"suspend": True}})

@@ -32,14 +32,14 @@ class LedgerUpkeep:
         reporter: StatusWriter,
         exporter: MetricsExporter,
         settings: OperatorSettings,
-        namespace_exists: Callable[[str], Awaitable[bool]],
+        namespace_exists: Callable[[str], Awaitable[bool]] | None = None,
     ) -> None:
         self._store = store
         self._cache = cache
         self._reporter = reporter
         self._exporter = exporter
         self._settings = settings
-        self._namespace_exists = namespace_exists
+        self._exists = namespace_exists
         self._unwritten = WorkQueue[tuple[RunKey, str]]("endings")
         """Runs whose ends the store has refused. If it is full, only the pruning that follows makes room for them."""
         exporter.await_ledger(None)
@@ -110,7 +110,7 @@ class LedgerUpkeep:
         for namespace in sorted({key.namespace for key in stored}):
             if (retention := self._settings.limits_of(namespace).retention) is None:
                 continue
-            if not self._cache.handles(namespace) and await self._namespace_exists(namespace):
+            if not self._cache.handles(namespace) and self._exists and await self._exists(namespace):
                 continue  # It has lost its label, so the EvalSLOs and sweeps that need its runs are not known.
             before, keep, slos = cutoff(retention, now()), self._cache.in_use(), self._cache.valid_slos()
             try:

@@ -235,7 +235,7 @@ async def test_a_deleted_run_of_no_suite_keeps_only_its_scores_until_it_is_prune
     monkeypatch.setattr(ledger_upkeep, "PRUNE_SECONDS", 0.01)
     settings = OperatorSettings.model_construct(namespace="ops")
     upkeep = asyncio.create_task(
-        ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings, None).run()
+        ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings).run()
     )
     await until(lambda: set(world.values("score", "model")) == {"later"})
     upkeep.cancel()
@@ -413,7 +413,7 @@ def failed_gates(world):
 def upkeep_of(world):
     images = {"operator": "operator", "runners": {}}
     settings = OperatorSettings(namespace="ops", store="store", collector_url="http://collector", images=images)
-    return ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings, None)
+    return ledger_upkeep.LedgerUpkeep(world.store, world.cache, None, world.exporter, settings)
 
 
 @pytest.mark.parametrize("suite", [None, "s"])

@@ -49,7 +49,7 @@ class JobManager:
         self._settings = settings
 
     async def create(
-        self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_secret: bool
+        self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_secret: bool = False
     ) -> None:
         settings, has_policy = self._settings, any(job.role == Role.SERVER for job in self._cache.jobs_of(plan.key))
         check(plan, settings)  # The settings may have changed since the run was planned.
