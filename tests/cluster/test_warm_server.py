@@ -191,8 +191,6 @@ def test_a_bad_adapter_fails_alone_and_a_new_replica_serves_only_once_it_has_the
     operator.wait("good", "WeightsChanged", phase="Failed")  # Its answers so far are from the old base.
     eventually(lambda: last.report("Asking") == SECOND)
     assert sweep.has_adapter(vllm, "last")
-    sweep.add("wider", {"maxRestarts": 0}, rank=256).report("Asking")
-    operator.pods("wider", "server")  # The pool's crash is not counted against a server of its own.
 
     monkeypatch.setattr(pool_pod, "KEEP_SECONDS", 0.5)
     api.patch("evalrun", "last", {"spec": {"suspend": True}})
@@ -201,3 +199,15 @@ def test_a_bad_adapter_fails_alone_and_a_new_replica_serves_only_once_it_has_the
     operator.wait("last", "Starting")
     eventually(lambda: last.report("Asking") == SECOND)
     assert sweep.has_adapter(vllm, "last")
+
+
+@pytest.mark.slow
+def test_a_run_that_needs_a_server_of_its_own_leaves_the_pools_crashes_behind(operator, sweep):
+    narrow = sweep.add("narrow", {"maxRestarts": 0}, rank=16)
+    narrow.report("Asking")
+    operator.end_pod(sweep.pod(), 1)  # It is dated before either run began, so it counts for neither.
+    operator.run_pod(pod := sweep.pod())
+    sweep.serve(pod)
+    eventually(lambda: narrow.report("Asking"))
+    sweep.add("wide", {"maxRestarts": 0}, rank=128).report("Asking")
+    operator.pods("wide", "server")
