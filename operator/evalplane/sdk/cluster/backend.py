@@ -301,7 +301,8 @@ class ClusterBackend:
             runs = {}
         for document in documents:
             try:
-                runs[document["metadata"]["uid"]] = parse_run(document)
+                run = parse_run(document)  # A restored one has the UID that the store knows.
+                runs[run.metadata.uid] = run
             except InputError as error:
                 log.warning("A run is left out. %s", error.message)
         return sorted(runs.values(), key=lambda run: run.metadata.creation_timestamp or now())
