@@ -4,7 +4,10 @@ import asyncio
 import json
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -27,7 +30,7 @@ def second(operator):
 
 
 def test_a_second_pod_stands_by_and_leads_as_soon_as_the_first_stops(api, operator, second):
-    operator.start_in_pod("first", leaseDuration="5m")
+    operator.start_in_pod("first", leaseDuration="40s")
     second.start_in_pod("second", "standby")
     api.apply(evalrun())
     operator.runner().report("Asking")
@@ -43,6 +46,18 @@ def test_a_second_pod_stands_by_and_leads_as_soon_as_the_first_stops(api, operat
     assert [each["metadata"]["uid"] for each in second.jobs()] == [job["metadata"]["uid"]]
     second.runner().finish()
     second.wait("run", "Succeeded")
+
+
+@pytest.mark.slow
+def test_a_pod_that_waits_for_the_lease_of_a_leader_that_is_gone_is_not_ready(operator, second):
+    operator.start(leaseDuration="5s").kill()
+    with ThreadPoolExecutor() as pool:
+        starting, replies = pool.submit(second.start), set()
+        while not starting.done():
+            with suppress(httpx.TransportError):
+                replies.add(second.get("/readyz").text)
+            time.sleep(0.1)
+    assert starting.result() and "Standing by" in second.log.read_text() and "standby" not in replies
 
 
 @pytest.mark.slow

@@ -300,6 +300,6 @@ class Operator:
         )
 
     async def _readiness(self, _: web.Request) -> web.Response:
-        if self.election.standing_by:
+        if self.election.standing_by and self.election.sees_leader:
             return web.Response(text="standby")
         return web.Response(text="ok") if self._ready else web.Response(status=503, text="starting")

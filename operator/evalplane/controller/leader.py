@@ -40,6 +40,8 @@ class LeaderElection:
         # Only one process can have this port. So if the Lease names this one at its start, that holder has ended.
         self.identity = f"{self._host}:{settings.metrics_port}"
         self.standing_by = False
+        self.sees_leader = False
+        """Whether it has seen the Lease renewed. One whose holder was uninstalled is held, but nobody leads."""
         self.elected = asyncio.Event()
         self._cluster = cluster
         self._settings = settings
@@ -117,6 +119,7 @@ class LeaderElection:
                 async with asyncio.timeout(self._period / 3):
                     lease = await self._read()
                     if lease and lease["metadata"]["resourceVersion"] != version:
+                        self.sees_leader = version is not None
                         version, since = lease["metadata"]["resourceVersion"], time.monotonic()
                     holder, period = _holder(lease), lease and lease["spec"].get("leaseDurationSeconds")
                     # The holder of a Lease that was deleted still leads, and will make it again.
