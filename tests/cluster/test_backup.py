@@ -7,7 +7,9 @@ from contextlib import suppress
 import pytest
 
 from evalplane.api.base import API_VERSION, BUILT_IN_LABEL
+from evalplane.kube.client import KubeClient
 from evalplane.planning.store_api import PREFIX, TOKEN_HEADER
+from evalplane.sdk.cluster.store import RemoteStore
 from tests.cluster.test_command_line import as_user, one_error, token_of
 from tests.cluster.test_namespaces import eventually, finish, labelled, operator_of, reader_role, remove
 from tests.cluster.test_namespaces import team as team
@@ -43,8 +45,9 @@ def suite_run(view, count):
 
 @pytest.mark.slow
 def test_a_restore_after_the_install_is_deleted_brings_everything_back_and_starts_no_finished_run(
-    api, team, tmp_path, evalplane
+    api, team, tmp_path, evalplane, monkeypatch
 ):
+    monkeypatch.setenv("EVALPLANE_OPERATOR", f"{api.namespace}/evalplane")
     labels, values = labelled()
     view, backup = team("a", **labels), tmp_path / "backup"
     where = "--cluster", "-n", view.namespace
@@ -55,7 +58,9 @@ def test_a_restore_after_the_install_is_deleted_brings_everything_back_and_start
 
     def history():
         runs = [run for run in evalplane.json("ls", *where) if run["metadata"]["name"] != "unfinished"]
-        return {run["metadata"]["name"]: run for run in runs}
+        named = {run["metadata"]["name"]: run for run in runs}
+        assert len(named) == len(runs)
+        return named
 
     with operator_of(api, tmp_path, **values) as operator:
         serve(operator, evalplane)
@@ -78,8 +83,12 @@ def test_a_restore_after_the_install_is_deleted_brings_everything_back_and_start
         shutil.rmtree(operator.store.location)
         serve(operator, evalplane)
         assert "is not restored" in evalplane("restore", backup, status=2).stderr
-        view = team("a", **labels)
-        eventually(lambda: f"The namespace {view.namespace} is handled" in operator.log.read_text())
+        assert "no such namespace" in findings(evalplane, "-n", view.namespace, status=3)["namespace", "failed"]
+        view = team("a")
+        fix = f"kubectl label namespace {view.namespace} evals={labels['evals']}"
+        assert fix in findings(evalplane, "-n", view.namespace, status=3)["namespace", "failed"]
+        api.kubectl(*fix.split()[1:])
+        assert RemoteStore(KubeClient()).handles(view.namespace)  # with no wait
         assert "namespaces adopt" in findings(evalplane, "-n", view.namespace)["history", "warning"]
         assert evalplane.json("restore", backup)["resources"] == 5
         assert api.get("benchmark", "math")["spec"]["limit"] == 7
@@ -177,6 +186,8 @@ def test_a_full_store_shows_at_once_and_can_be_pruned(api, small_store, operator
 @pytest.mark.slow
 def test_doctor_says_what_to_fix(api, operator, evalplane):
     assert "EVALPLANE_OPERATOR" in findings(evalplane, status=3)["operator", "failed"]
+    evalplane.env["EVALPLANE_OPERATOR"] = f"{api.namespace}/evalplane"
+    assert "Install the chart" in one_error(evalplane("namespaces", "ls", status=2))
     serve(operator, evalplane, dataMirror={"claim": "data"})
     found = findings(evalplane, status=3)
     assert [check for check, state in found if state == "failed"] == ["prerequisites"]

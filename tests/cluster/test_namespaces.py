@@ -213,7 +213,9 @@ def test_a_new_namespace_of_an_old_name_inherits_nothing_until_an_administrator_
         listed = evalplane.json("namespaces", "ls")
         assert [(each["folder"], each["inUse"], each["runs"]) for each in listed] == [(name, False, 2), (own, True, 1)]
 
-        assert "has adopted 2 runs" in evalplane("namespaces", "adopt", name).stderr
+        told = " ".join(evalplane("namespaces", "adopt", name).stderr.split())
+        assert "has adopted 2 runs" in told and f"--folder {own}" in told
+        assert f"they are in {own}" in str(evalplane.json("doctor", "-n", name))
         assert "nothing to adopt" in evalplane("namespaces", "adopt", name).stderr
         assert stored_names(operator, second, token) == both
         second.wait("evalslo", "maths", lambda slo: slo["status"]["total"] == 2)

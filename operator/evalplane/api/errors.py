@@ -116,5 +116,5 @@ def suggest(word: str, known: Iterable[str], most: int = 8) -> str:
 
 def lacks_run(name: str) -> InputError:
     """For an EvalRun that has results, of which the store has nothing."""
-    message = f"The store lacks the run {name}. It was pruned, or the store is older. Restore it, or run it again."
-    return InputError(message, Reason.RUN_NOT_FOUND)
+    causes = "It was pruned, the store is older, or its namespace has since adopted another folder."
+    return InputError(f"The store lacks the run {name}. {causes} Restore it, or run it again.", Reason.RUN_NOT_FOUND)

@@ -36,9 +36,12 @@ def adopt(
     if folder and len(names) > 1:
         raise InputError("--folder: a folder belongs to one name. Give one namespace with it.")
     folders, adopted = StoreFolders(), []
+    own = {each.namespace: each for each in folders.all() if each.in_use and each.runs}
     for name in names:
         adopted += (gained := folders.adopt(name, folder))
         err.print(f"{name} has adopted {gained[0].runs} runs." if gained else f"{name} has nothing to adopt.")
+        if gained and (left := own.get(name)):
+            err.print(f"It no longer sees its own {left.runs} runs. `--folder {left.folder}` brings those back.")
     print_result(adopted, _show, output)
 
 

@@ -71,11 +71,13 @@ class AdminRoutes:
             lacked = await asyncio.to_thread(lacking)
         except Fault as fault:
             lacked, health = Counter(), health.model_copy(update={"problem": health.problem or fault.message})
+        selector = settings.watch_namespace_selector
         report = OperatorReport(
             version=__version__,
             store=health,
             retention=settings.limits_of("").retention,
             namespaces=sorted(self._namespaces.handled),
+            namespace_labels=selector.match_labels if selector and not selector.match_expressions else {},
             refused=sorted(name for name, is_refused in self._watches.refusals().items() if is_refused),
             lacked_runs=lacked,
             gpu_resource=settings.gpu_resource,

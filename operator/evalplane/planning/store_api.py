@@ -111,6 +111,8 @@ class OperatorReport(Record):
     retention: str | None = None
     namespaces: list[str]
     """Those that it handles."""
+    namespace_labels: dict[str, str] = {}
+    """The labels that have a namespace handled, if they are all that it takes."""
     refused: list[str]
     """Those where it may not watch. An empty name is the whole cluster."""
     lacked_runs: dict[str, int]

@@ -104,7 +104,8 @@ class RunPlanner:
         earlier = self._store.referenced_run(named.key)
         if earlier is None and named.whole is None:
             raise InputError(
-                f"spec.model.run: the run {name!r} ended before it identified its model, or the store lacks it.",
+                f"spec.model.run: the run {name!r} ended before it identified its model, or the store lacks it. "
+                "Name the model itself, as that run did.",
                 Reason.RUN_NOT_FOUND,
             )
         return earlier

@@ -1,6 +1,7 @@
 """Checking an install from outside. Each check says what it found and, if that is wrong, what to do."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
 from typing import Literal
@@ -98,7 +99,8 @@ class Doctor:
         for pod in pods:
             name = pod["metadata"]["name"]
             if why := _why_unready(pod):
-                yield "failed", f"{name} is not ready: {why}", f"See `kubectl -n {self._home} describe pod {name}`."
+                fix = f"See `kubectl -n {self._home} logs {name}`, or with no log `describe pod`."
+                yield "failed", f"{name} is not ready: {why}", fix
             else:
                 yield "ok", f"{name} is ready."
 
@@ -106,7 +108,7 @@ class Doctor:
         try:
             version = self._report.version
         except InputError as error:
-            if getattr(error, "code", None) != HTTPStatus.NOT_FOUND or "services" in error.message:
+            if getattr(error, "code", None) != HTTPStatus.NOT_FOUND:
                 raise
             version = "an older version"
         if version == __version__:
@@ -145,6 +147,8 @@ class Doctor:
             yield "warning", f"The store has runs of an earlier {each.namespace}, which the new one cannot see.", fix
         for name, count in self._report.lacked_runs.items():
             fix = "Restore a later backup. If they were pruned, delete the EvalRuns."
+            if others := [each.folder for each in folders if each.namespace == name and each.runs and not each.in_use]:
+                fix += f" If it has adopted a folder since, they are in {' or '.join(others)}."
             yield "warning", f"The store lacks {count} of the EvalRuns that succeeded in {name}.", fix
         if not (unadopted or self._report.lacked_runs):
             yield "ok", "The store has every EvalRun that succeeded."
@@ -160,7 +164,16 @@ class Doctor:
         if self._store.handles(name):
             yield "ok", f"The operator handles {name}."
         else:
-            yield "failed", f"The operator does not handle {name}, so nothing there is taken up.", HOW_TO_HANDLE
+            yield "failed", f"The operator does not handle {name}, so nothing there is taken up.", self._how_to_handle()
+
+    def _how_to_handle(self) -> str:
+        name = self._namespace
+        with suppress(InputError):  # Only an administrator may ask these.
+            if self._api.find(f"/api/v1/namespaces/{name}") is None:
+                return "There is no such namespace. Create it, or choose another with -n."
+            if labels := " ".join(f"{key}={value}" for key, value in self._report.namespace_labels.items()):
+                return f"Run `kubectl label namespace {name} {labels}`, or choose another with -n."
+        return HOW_TO_HANDLE
 
     def _rights(self) -> _Found:
         asked = {"group": GROUP, "resource": "evalruns", "verb": "create", "namespace": self._namespace}

@@ -57,7 +57,7 @@ class RemoteStore:
                 place = self._api.call("GET", _CRD)["metadata"].get("annotations", {}).get(f"{GROUP}/operator", "")
         namespace, _, service = place.partition("/")
         if not (is_name(namespace) and is_name(service)):
-            message = "Cannot tell where the operator is. Set EVALPLANE_OPERATOR to its NAMESPACE/SERVICE."
+            message = "Cannot tell where the operator is. Install it, or set EVALPLANE_OPERATOR to NAMESPACE/SERVICE."
             raise InputError(message, Reason.CLUSTER_UNAVAILABLE)
         return OperatorAddress(namespace, service)
 
@@ -90,6 +90,9 @@ class RemoteStore:
                     yield kind.decode(line)
         except Fault as fault:
             vars(self).pop("uses_tls", None)  # A page outlives the upgrade that turns TLS on.
+            if f'services "{service}" not found' in fault.message:
+                message = f"There is no Service {place}/{service}. Install the chart, or correct EVALPLANE_OPERATOR."
+                raise InputError(message, Reason.CLUSTER_UNAVAILABLE) from None
             if fault.reason != Reason.CLUSTER_UNAVAILABLE:
                 raise
             message = f"The operator in {self.operator.namespace}, which holds the store, is away. {fault.message}"
@@ -98,16 +101,17 @@ class RemoteStore:
 
     def handles(self, namespace: str) -> bool:
         """Whether the operator takes up that namespace's resources."""
+        refusal = None
+        try:  # This has the operator take up a namespace that was labelled a moment ago.
+            list(self.records(LogText, namespace, "runs/none/logs"))
+        except InputError as error:
+            refusal = error
         try:
             [report] = self.records(OperatorReport, self.operator.namespace, "report")
-        except InputError:  # Someone who is no administrator is told by a refusal.
-            try:
-                list(self.records(LogText, namespace, "runs/none/logs"))
-            except InputError as error:
-                if "does not handle" not in error.message:
-                    raise
-                return False
-            return True
+        except InputError:  # Someone who is no administrator is told by the refusal.
+            if refusal and "does not handle" not in refusal.message:
+                raise refusal from None
+            return refusal is None
         return namespace in report.namespaces
 
     @property
