@@ -171,7 +171,7 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
 
 def _ended_jobs(seen: RunObservation) -> list[CachedJob]:
     """A quota counts them too, so a run could wait for ever behind its own."""
-    owners = [seen, seen.joined] if seen.joined else [seen]
+    owners: list[RunObservation | PoolObservation] = [seen, seen.joined] if seen.joined else [seen]
     in_use = {pod.job for owner in owners for pod in owner.pods if pod.alive}
     jobs = (job for owner in owners for job in owner.jobs if not (job.deleting or job.uid in in_use))
     return [job for job in jobs if len(job.spent) == len(job.slots)]
