@@ -61,6 +61,7 @@ class AdminRoutes:
 
     async def _report(self, _: web.Request) -> list[OperatorReport]:
         settings, health = self._settings, await self._series.check()
+        namespaces = await self._namespaces.current()
         succeeded = {run.key for run in self._cache.runs if run.phase == Phase.SUCCEEDED}
         store = Store(settings.store, check=False, objects=self._owners.objects)
 
@@ -76,7 +77,7 @@ class AdminRoutes:
             version=__version__,
             store=health,
             retention=settings.limits_of("").retention,
-            namespaces=sorted(self._namespaces.handled),
+            namespaces=namespaces,
             namespace_labels=selector.match_labels if selector and not selector.match_expressions else {},
             refused=sorted(name for name, is_refused in self._watches.refusals().items() if is_refused),
             lacked_runs=lacked,

@@ -5,7 +5,7 @@ import json
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 
 from evalplane.api.errors import Fault, Reason
@@ -122,6 +122,13 @@ class WatchedNamespaces:
             problem = f"The operator cannot read the namespace {name} just now. Try again."
             raise Fault(Reason.CLUSTER_UNAVAILABLE, problem) from None
         return found is not None
+
+    async def current(self) -> list[str]:
+        """The names of those that are handled, with any that was made or labelled since the last poll."""
+        found = await self._survey() or {}
+        with suppress(Fault):  # One that cannot be read is left out.
+            await asyncio.gather(*(self.confirm(name) for name in found if found[name] != self.handled.get(name)))
+        return sorted(self.handled)
 
     async def exists(self, name: str) -> bool:
         """Whatever its labels."""
