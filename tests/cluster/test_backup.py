@@ -1,4 +1,7 @@
-"""Backup, restore, a store that is full or lost, and `doctor`, with an operator process beside a real API server."""
+"""Backup, restore, a store that is full or lost, and `doctor`, with an operator process beside a real API server.
+
+test_shared_install.py restores an install in pods, on S3.
+"""
 
 import shutil
 import subprocess
@@ -44,9 +47,7 @@ def suite_run(view, count):
 
 
 @pytest.mark.slow
-def test_a_restore_after_the_install_is_deleted_brings_everything_back_and_starts_no_finished_run(
-    api, team, tmp_path, evalplane, monkeypatch
-):
+def test_a_restore_into_a_folder_can_be_repeated_and_names_what_it_lacks(api, team, tmp_path, evalplane, monkeypatch):
     monkeypatch.setenv("EVALPLANE_OPERATOR", f"{api.namespace}/evalplane")
     labels, values = labelled()
     view, backup = team("a", **labels), tmp_path / "backup"

@@ -56,12 +56,6 @@ def assert_as_undisturbed(lab, name, undisturbed):
     return run
 
 
-def evict(cluster, pod):
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
-    path = f"/api/v1/namespaces/{cluster.namespace}/pods/{name_of(pod)}/eviction"
-    cluster.kubectl("create", "--raw", path, "--filename=-", input=json.dumps(eviction))
-
-
 def replaced(lab, run, pods, count):
     """The run's server pods, once `count` are running and none of `pods` is among them."""
 
@@ -97,7 +91,7 @@ def exit_with_zero(lab):
 def evict_everything(lab):
     run = lab.halfway(name_of(lab.start("evicted", hold=True, server={"maxRestarts": 0})))
     for pod in lab.pods(run, gpu=True) + lab.pods(run, gpu=False):
-        evict(lab.cluster, pod)
+        lab.cluster.evict(name_of(pod))
 
 
 def run_the_runner_twice(lab):

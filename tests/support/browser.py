@@ -15,13 +15,19 @@ from tests.support import needs
 
 
 @contextmanager
-def chromium():
+def chromium(hosts=None):
+    """`hosts` maps names to addresses in a test cluster's network."""
     needs.module("playwright")
     program = needs.tool("chromium")
     from playwright.sync_api import sync_playwright
 
-    # No name resolves, so neither a page nor the browser itself can leave this machine.
-    arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-gpu"]
+    # No other name resolves, so neither a page nor the browser itself can leave this machine.
+    rules = "".join(f"MAP {name} {address}, " for name, address in (hosts or {}).items())
+    arguments = [
+        f"--host-resolver-rules={rules}MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--no-proxy-server",
+        "--disable-gpu",
+    ]
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=program, args=arguments) as browser,

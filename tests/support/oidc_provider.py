@@ -1,6 +1,7 @@
-"""Glewlwyd, an OpenID Connect provider from Debian, on loopback."""
+"""Glewlwyd, an OpenID Connect provider from Debian, over HTTPS with a certificate of its own."""
 
 import shutil
+import socket
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -9,6 +10,7 @@ import httpx
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
+from evalplane.net.tls import trusting
 from tests.support import needs
 from tests.support.cluster.waiting import wait_until
 
@@ -16,8 +18,11 @@ CLIENT_ID, CLIENT_SECRET, PASSWORD = "evalplane", "the-pages-own-secret", "corre
 _ROOT = needs.TOOLS / "glewlwyd"
 _CONFIGURATION = """
 port={port}
-bind_address="127.0.0.1"
-external_url="http://127.0.0.1:{port}"
+bind_address="{host}"
+external_url="https://{host}:{port}"
+use_secure_connection=true
+secure_connection_key_file="{folder}/tls.key"
+secure_connection_pem_file="{folder}/tls.crt"
 login_url="login.html"
 api_prefix="api"
 static_files_path="{folder}/webapp/"
@@ -26,7 +31,6 @@ static_files_mime_types=({{extension=".html" mime_type="text/html"}},
   {{extension=".js" mime_type="application/javascript"}}, {{extension=".css" mime_type="text/css"}})
 log_mode="console"
 log_level="INFO"
-cookie_secure=0
 admin_scope="g_admin"
 profile_scope="g_profile"
 user_module_path="{modules}/user"
@@ -39,17 +43,19 @@ database={{type="sqlite3" path="{folder}/database"}}
 
 
 @contextmanager
-def oidc_provider(folder, port, redirect_uri, users):
-    """Gives the issuer. `users` maps each name to its groups, and its address is NAME@example.test."""
+def oidc_provider(folder, host, redirect_uris, users):
+    """Gives the issuer and its certificate. `users` maps names to groups, and each has NAME@example.test."""
     program = _ROOT / "usr/bin/glewlwyd"
     if not program.exists():
         needs.missing("glewlwyd is not installed: run scripts/test full")
-    _prepare(folder, port)
-    root = f"http://127.0.0.1:{port}/api"
+    with socket.create_server((host, 0)) as free:
+        port = free.getsockname()[1]
+    _prepare(folder, host, port)
+    root, certificate = f"https://{host}:{port}/api", (folder / "tls.crt").read_text()
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen([program, f"--config-file={folder}/conf"], stdout=log, stderr=log) as process,
-        httpx.Client(base_url=root, trust_env=False) as admin,
+        httpx.Client(base_url=root, verify=trusting(certificate), trust_env=False) as admin,
     ):
 
         def post(path, **body):
@@ -63,22 +69,22 @@ def oidc_provider(folder, port, redirect_uri, users):
                 return post("/auth/", username="admin", password="password")
 
         try:
-            wait_until(is_up, "the provider", 30)
+            wait_until(is_up, "the provider")
             post("/mod/plugin/", module="oidc", name="oidc", display_name="OIDC", parameters=_plugin(f"{root}/oidc"))
             post("/scope/", name="email", display_name="Email", password_required=True, password_max_age=0, scheme={})
             client = {"client_id": CLIENT_ID, "password": CLIENT_SECRET, "confidential": True, "scope": []}
             flow = {"authorization_type": ["code"], "token_endpoint_auth_method": ["client_secret_basic"]}
-            post("/client/", name="evalplane", redirect_uri=[redirect_uri], enabled=True, **client, **flow)
+            post("/client/", name="evalplane", redirect_uri=redirect_uris, enabled=True, **client, **flow)
             for name, groups in users.items():
                 about = {"email": f"{name}@example.test", "groups": groups, "scope": ["openid", "email"]}
                 post("/user/", username=name, password=PASSWORD, enabled=True, **about)
-            yield f"{root}/oidc"
+            yield f"{root}/oidc", certificate
         finally:
             process.kill()
 
 
 def sign_in(page, name):
-    """Fill in the provider's form, which the browser is on its way to, and give consent."""
+    """Fill in the provider's form, which the browser is on its way to, and give consent. It asks a user only once."""
     page.fill("#username", name)
     page.fill("#password", PASSWORD)
     page.click("#loginbut")
@@ -90,10 +96,14 @@ def sign_in(page, name):
     page.get_by_role("button", name="Continue").click()
 
 
-def _prepare(folder, port):
+def _prepare(folder, host, port):
+    request = f"""req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -subj /CN=login
+        -addext subjectAltName=IP:{host}"""
+    subprocess.run([needs.tool("openssl"), *request.split()], cwd=folder, check=True, capture_output=True)
     shutil.copytree(_ROOT / "usr/share/glewlwyd/webapp", folder / "webapp", ignore=_dangling)
     shutil.copy(_ROOT / "usr/share/glewlwyd/templates/config.json", folder / "webapp")
-    (folder / "conf").write_text(_CONFIGURATION.format(port=port, folder=folder, modules=_ROOT / "usr/lib/glewlwyd"))
+    modules = _ROOT / "usr/lib/glewlwyd"
+    (folder / "conf").write_text(_CONFIGURATION.format(host=host, port=port, folder=folder, modules=modules))
     schema = (_ROOT / "usr/share/dbconfig-common/data/glewlwyd/install/sqlite3").read_text()
     groups = '"groups":{"multiple":true,"read":true,"write":true},'
     with closing(sqlite3.connect(folder / "database")) as database:

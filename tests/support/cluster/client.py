@@ -112,6 +112,12 @@ class Cluster:
     def delete(self, kind, name, *flags):
         self.kubectl("delete", kind, name, *flags)
 
+    def evict(self, pod, **options):
+        """As a drain does."""
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        path = f"/api/v1/namespaces/{self.namespace}/pods/{pod}/eviction"
+        return self.kubectl("create", "--raw", path, "--filename=-", input=json.dumps(eviction), **options)
+
     def logs(self, target, *flags):
         """The whole log of a pod, or of a target such as `deployment/NAME`."""
         return self.kubectl("logs", target, "--tail=-1", *flags).stdout

@@ -115,6 +115,10 @@ class OwnCluster(Cluster):
         self.wait("pvc", name, lambda claim: claim["status"]["phase"] == "Bound")
         return folder
 
+    def processes(self):
+        """The cluster's own programs, and those in its pods."""
+        return self._process().children(recursive=True)
+
     def writes(self):
         """Every write that this namespace's service accounts have tried, from the API server's audit log."""
         entries = map(json.loads, (self.folder / "audit.jsonl").read_text().split("\n")[:-1])

@@ -16,12 +16,12 @@ class Release:
     def __init__(self, cluster, values):
         self.cluster = cluster
         self.namespace = cluster.namespace
-        self._values = values
+        self.values = values
 
     def upgrade(self, values=None):
         """Install or upgrade with the release's own values and these, and wait until the operator is ready."""
         overrides = ["--set-json", json.dumps(values)] if values else []
-        self.cluster.helm("upgrade", "--install", NAME, CHART, "--values=-", *overrides, input=json.dumps(self._values))
+        self.cluster.helm("upgrade", "--install", NAME, CHART, "--values=-", *overrides, input=json.dumps(self.values))
         self.wait_ready()
 
     def uninstall(self):
@@ -38,13 +38,14 @@ class Release:
 
     @contextmanager
     def operator_down(self):
-        """Kill the operator's pod, and start another when the context ends."""
+        """Kill the operator's pods, and start others when the context ends."""
+        replicas = self.cluster.get("deployment", NAME)["spec"]["replicas"]
         self._scale(0)
         try:
             self.cluster.kubectl("delete", "pods", "--selector=app.kubernetes.io/name=evalplane", "--grace-period=1")
             yield
         finally:
-            self._scale(1)
+            self._scale(replicas)
             self.wait_ready()
 
     def wait_ready(self):

@@ -1,4 +1,4 @@
-"""The chart's install as processes beside a control plane: the operator, the shared page, and each runner.
+"""The chart's install as processes beside a control plane: the operator and each runner.
 
 Settings, roles and the Service are the chart's. The API server's proxy reaches the operator through a pod that only
 has a status.
@@ -20,7 +20,6 @@ from tests.support.cluster.operator import _free_ports
 from tests.support.cluster.release import CHART, NAME
 from tests.support.cluster.waiting import wait_until
 from tests.support.command import SUPPORT
-from tests.support.oidc_provider import CLIENT_ID, CLIENT_SECRET
 
 _APPLIED = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "Service")
 _RESTRICTED = {
@@ -34,7 +33,7 @@ _RESTRICTED = {
 class Site:
     def __init__(self, home, folder, teams=None):
         self.home, self.folder, self.teams = home, folder, teams or [home]
-        self.ports = dict(zip(("plain", "tls", "store", "metrics", "page", "provider"), _free_ports(6), strict=True))
+        self.ports = dict(zip(("plain", "tls", "store", "metrics"), _free_ports(4), strict=True))
         self.place = {"EVALPLANE_OPERATOR": f"{home.namespace}/{NAME}"}
         self.runners = {}
         self._operator, self._others = ExitStack(), ExitStack()
@@ -48,16 +47,12 @@ class Site:
         for log in self.folder.glob("*.log"):
             print(f"--- {log.name}\n{log.read_text()[-6000:]}")
 
-    def install(self, *, tls, issuer=None, **values):
-        """Install or upgrade, which restarts the operator. With an `issuer`, the page is enabled."""
+    def install(self, *, tls, **values):
+        """Install or upgrade, which restarts the operator."""
         self._operator.close()
         self.tls, self.scheme = bool(tls), "https" if tls else "http"
         values |= {"tls": tls if isinstance(tls, dict) else {"enabled": tls}, "crds": {"install": False}}
         values["watchNamespaces"] = [team.namespace for team in self.teams]
-        if issuer:
-            oidc = {"issuer": issuer, "clientId": CLIENT_ID, "secretName": "oidc"}
-            oidc |= {"usernamePrefix": "oidc:", "groupsPrefix": "oidc:"}
-            values["ui"] = {"enabled": True, "url": self.page_url(tls), "oidc": oidc}
         rendered = self.home.helm("template", NAME, CHART, "--values=-", input=json.dumps(values)).stdout
         self._objects = list(filter(None, yaml.safe_load_all(rendered)))
         self.home.within("").apply(*(each for each in self._objects if each["kind"] in _APPLIED))
@@ -66,7 +61,7 @@ class Site:
 
     def start_operator(self):
         self._operator.close()
-        ports, settings = self.ports, self._settings(NAME)
+        ports, settings = self.ports, yaml.safe_load(self._object("ConfigMap", NAME)["data"]["settings.yaml"])
         settings |= {
             "store": str(self.folder / "store"),
             "collectorUrl": f"{self.scheme}://localhost:{ports['tls' if self.tls else 'plain']}",
@@ -77,28 +72,7 @@ class Site:
         settings["images"]["runners"]["sums"] = "operator.test/sums:1"
         if self.tls:
             settings["tls"] |= {"collectorPort": ports["tls"], "hosts": ["localhost"], "checkEvery": "1s"}
-        self._start(self._operator, NAME, "evalplane.controller", settings, "metrics", "/readyz")
-
-    def stop_operator(self):
-        self._operator.close()
-
-    def page_url(self, tls):
-        return f"{'https' if tls else 'http'}://127.0.0.1:{self.ports['page']}"
-
-    def start_page(self):
-        (mounted := self.folder / "mounted").mkdir()
-        (mounted / "client-secret").write_text(CLIENT_SECRET + "\n")
-        (mounted / "cookie-secret").write_text("c00c1e" * 8)
-        settings = self._settings(f"{NAME}-ui") | {"secretsFolder": str(mounted), "port": self.ports["page"]}
-        if self.tls:
-            settings["tlsFolder"] = str(mounted)
-            for key, content in self.secret(f"{NAME}-tls-ui").items():
-                (mounted / key).write_text(content)
-        self._start(self._others, f"{NAME}-ui", "evalplane.cli.shared_page", settings, "page", "/healthz")
-
-    def token_of(self, account):
-        """The one that the operator's or the page's process has."""
-        return yaml.safe_load((self.folder / f"{account}.kubeconfig").read_text())["users"][0]["user"]["token"]
+        self._start(settings)
 
     def secret(self, name, team=None):
         found = (team or self.home).wait("secret", name)
@@ -109,10 +83,6 @@ class Site:
         verify = trusting(authority) if authority else ssl._create_unverified_context()
         url = f"{self.scheme}://localhost:{self.ports[port]}{path}"
         return httpx.get(url, verify=verify, trust_env=False, **options)
-
-    def audit(self, account):
-        lines = map(json.loads, (self.folder / f"{account}.log").read_text().splitlines())
-        return [line for line in lines if line["logger"] == "evalplane.audit"]
 
     def apply_run(self, team, name, endpoint, count=6):
         model = {"name": f"model-of-{name}", "endpoint": {"url": endpoint, "model": name}, "maxConcurrency": 1}
@@ -158,21 +128,19 @@ class Site:
     def _object(self, kind, name):
         return next(each for each in self._objects if (each["kind"], each["metadata"]["name"]) == (kind, name))
 
-    def _settings(self, name):
-        return yaml.safe_load(self._object("ConfigMap", name)["data"]["settings.yaml"])
-
-    def _start(self, stack, account, module, settings, port, probe):
-        (path := self.folder / f"{account}.yaml").write_text(json.dumps(settings))
-        kubeconfig = self.home.write_kubeconfig(self.folder / f"{account}.kubeconfig", service_account=account)
-        env, log = self.place | {"KUBECONFIG": str(kubeconfig), "HOSTNAME": "operator"}, self.folder / f"{account}.log"
-        process = stack.enter_context(self.home.spawn(sys.executable, "-m", module, path, log=log, env=env))
+    def _start(self, settings):
+        (path := self.folder / f"{NAME}.yaml").write_text(json.dumps(settings))
+        kubeconfig = self.home.write_kubeconfig(self.folder / f"{NAME}.kubeconfig", service_account=NAME)
+        env, log = self.place | {"KUBECONFIG": str(kubeconfig), "HOSTNAME": "operator"}, self.folder / f"{NAME}.log"
+        command = sys.executable, "-m", "evalplane.controller", path
+        process = self._operator.enter_context(self.home.spawn(*command, log=log, env=env))
 
         def is_ready():
             assert process.poll() is None, log.read_text()
             with suppress(httpx.TransportError):
-                return self.get(port, probe).text == "ok"
+                return self.get("metrics", "/readyz").text == "ok"
 
-        wait_until(is_ready, f"{account} to be ready", 90, interval=0.2)
+        wait_until(is_ready, "the operator to be ready", 90, interval=0.2)
 
     def _stand_in_for_the_pod(self):
         service, address = self._object("Service", NAME)["spec"], self.home.host_address

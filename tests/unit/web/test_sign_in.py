@@ -1,4 +1,4 @@
-"""What needs no provider. tests/cluster/test_shared_page.py signs in."""
+"""What needs no provider. tests/cluster/test_shared_install.py signs in."""
 
 import time
 
