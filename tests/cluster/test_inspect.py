@@ -19,6 +19,10 @@ def multiplies(prompt, body):
     return {"content": None, "tool_calls": [{"id": "1", "type": "function", "function": function}]}
 
 
+def asks_once(prompt, body):
+    return "###STOP###" if "No signal." in str(body["messages"]) else "No signal."
+
+
 @pytest.fixture
 def inspect_image():
     return images.publish_project(["inspect"])
@@ -29,7 +33,7 @@ def test_a_task_runs_its_commands_from_the_image_unless_code_is_forbidden(inspec
     new_pack("shell", "inspect", tmp_path / "shell")
     cluster.apply(load_pack(tmp_path / "shell").as_written())
     host = cluster.host_address
-    with ScriptedServer(multiplies, host=host) as server, ScriptedServer(lambda *_: "###STOP###", host=host) as user:
+    with ScriptedServer(multiplies, host=host) as server, ScriptedServer(asks_once, host=host) as user:
         usual = {"model": {"endpoint": {"url": server.url, "model": "m"}}, "pods": {"runner": SMALL}}
         with release.configured(inspect_image | {"runs": {"allowCode": False}}):
             cluster.apply(resource("EvalRun", "refused", benchmarks=[{"name": "shell"}], **usual))
@@ -43,5 +47,5 @@ def test_a_task_runs_its_commands_from_the_image_unless_code_is_forbidden(inspec
     assert refused["status"]["failure"]["reason"] == "NotAllowed"
     assert run["status"]["phase"] == "Succeeded", run["status"]
     assert (values(run), values(run, 1)) == ({"accuracy": 0.5}, {"accuracy": 0})
-    assert not result(run).get("unsandboxed") and result(run, 1)["judge"]["calls"] == 1
+    assert not result(run).get("unsandboxed") and result(run, 1)["judge"]["calls"] == 2
     assert inspect_image["images"]["inspect"]["digest"] in str(run["status"]["provenance"]["images"])
