@@ -10,9 +10,7 @@ from contextlib import suppress
 import pytest
 
 from evalplane.api.base import API_VERSION, BUILT_IN_LABEL
-from evalplane.kube.client import KubeClient
 from evalplane.planning.store_api import PREFIX, TOKEN_HEADER
-from evalplane.sdk.cluster.store import RemoteStore
 from tests.cluster.test_command_line import as_user, one_error, token_of
 from tests.cluster.test_namespaces import eventually, finish, labelled, operator_of, reader_role, remove
 from tests.cluster.test_namespaces import team as team
@@ -47,8 +45,7 @@ def suite_run(view, count):
 
 
 @pytest.mark.slow
-def test_a_restore_into_a_folder_can_be_repeated_and_names_what_it_lacks(api, team, tmp_path, evalplane, monkeypatch):
-    monkeypatch.setenv("EVALPLANE_OPERATOR", f"{api.namespace}/evalplane")
+def test_a_restore_into_a_folder_can_be_repeated_and_names_what_it_lacks(api, team, tmp_path, evalplane):
     labels, values = labelled()
     view, backup = team("a", **labels), tmp_path / "backup"
     where = "--cluster", "-n", view.namespace
@@ -89,7 +86,6 @@ def test_a_restore_into_a_folder_can_be_repeated_and_names_what_it_lacks(api, te
         fix = f"kubectl label namespace {view.namespace} evals={labels['evals']}"
         assert fix in findings(evalplane, "-n", view.namespace, status=3)["namespace", "failed"]
         api.kubectl(*fix.split()[1:])
-        assert RemoteStore(KubeClient()).handles(view.namespace)  # with no wait
         assert "namespaces adopt" in findings(evalplane, "-n", view.namespace)["history", "warning"]
         assert evalplane.json("restore", backup)["resources"] == 5
         assert api.get("benchmark", "math")["spec"]["limit"] == 7

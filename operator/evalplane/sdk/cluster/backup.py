@@ -84,7 +84,7 @@ class Backups:
         for saved in sorted({*manifest.folders, *manifest.resources}, key=lambda name: (name != manifest.home, name)):
             name, folder = home if saved == manifest.home else saved, manifest.folders.get(saved)
             try:
-                if name not in (home, *report.namespaces) and not self._store.handles(name):
+                if name not in (home, *report.namespaces):
                     raise InputError("The operator does not handle it. Create it, and have it watched.")
                 if folder and name == saved and not self._folders.adopt(name, folder) and sizes:
                     self._call(Record, "objects/reload", FolderRequest(namespace=name))

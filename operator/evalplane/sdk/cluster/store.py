@@ -101,17 +101,16 @@ class RemoteStore:
 
     def handles(self, namespace: str) -> bool:
         """Whether the operator takes up that namespace's resources."""
-        refusal = None
-        try:  # This has the operator take up a namespace that was labelled a moment ago.
-            list(self.records(LogText, namespace, "runs/none/logs"))
-        except InputError as error:
-            refusal = error
         try:
             [report] = self.records(OperatorReport, self.operator.namespace, "report")
-        except InputError:  # Someone who is no administrator is told by the refusal.
-            if refusal and "does not handle" not in refusal.message:
-                raise refusal from None
-            return refusal is None
+        except InputError:  # Someone who is no administrator is told by a refusal.
+            try:
+                list(self.records(LogText, namespace, "runs/none/logs"))
+            except InputError as error:
+                if "does not handle" not in error.message:
+                    raise
+                return False
+            return True
         return namespace in report.namespaces
 
     @property
