@@ -101,7 +101,7 @@ def test_a_suite_makes_one_run_for_each_change_tick_or_request_and_none_for_a_re
 def test_the_rollouts_job_borrows_a_template_exits_with_the_verdict_and_stops_its_run(api, operator, tmp_path):
     operator.start()
     api.apply(evalsuite("nightly", TEMPLATE, suspend=True), EXAMPLE / "rollouts/access.yaml")
-    before = api.wait("evalsuite", "nightly", ready)
+    before = api.wait("evalsuite", "nightly", lambda suite: suite["status"]["observedGeneration"] == 1)
     analysis = yaml.safe_load((EXAMPLE / "rollouts/analysis.yaml").read_text())
     job = analysis["spec"]["metrics"][0]["provider"]["job"]["spec"]
     manifest = json.dumps({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "gate"}, "spec": job})

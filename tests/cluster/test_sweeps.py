@@ -204,7 +204,7 @@ def test_each_checkpoint_of_a_training_job_is_scored_once_across_a_restart_of_th
     assert {name: model.answered.total() for name, model in lab.models.items()} == dict.fromkeys(
         ("base", "checkpoint-50", "checkpoint-100", "checkpoint-200"), SUMS
     )
-    runs = lab.evalplane("runs")
+    runs = lab.evalplane("ls")
     assert sorted(run["spec"]["model"].get("step", 0) for run in runs) == [0, 50, 100, 200, 300]
     assert [each.get("verdict") for each in found] == ["Failed", "Passed", "Passed", None]
     assert "the checkpoint is damaged" in found[3]["message"]
