@@ -41,7 +41,7 @@ def test_each_kind_says_so_until_an_operator_takes_it_up(api, operator):
     message = ready(operator.wait("run", "Succeeded"))["message"]
     eventually(lambda: any(each["message"] == message for each in api.list("events")))
     described = api.kubectl("describe", "evalrun", "run").stdout
-    assert "Scores: gsm8k 0.6667." in described.splitlines()[-1]
+    assert "Scores: gsm8k 0.6667." in described.partition("Events:")[2]
 
 
 def test_a_suite_that_was_never_taken_up_is_restored_as_such(api):
