@@ -17,6 +17,7 @@ from tests.support.ended import full_outcome, store_run
 
 SMALL, LARGE, MODELS = 200, 2000, 100
 SCRAPES, WRITERS = 50, 16
+LAST_TO_COME = "latency_seconds_count", "last_run_timestamp_seconds"
 
 
 def measure(bench):
@@ -52,7 +53,8 @@ def _start(stack, bench, cluster, runs, models):
 
 def _wait_for_series(client, url, models):
     def has_all():
-        return client.get(url).text.count("evalplane_latency_seconds_count{") == models
+        page = client.get(url).text  # The first needs each run's outcome read, and the second the whole ledger.
+        return all(page.count(f"evalplane_{name}{{") == models for name in LAST_TO_COME)
 
     wait_until(has_all, "every model's series", PATIENCE_SECONDS, interval=2)
 
