@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import Counter
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -171,7 +172,7 @@ def test_doctor_is_told_of_a_retention_that_only_the_limits_state(tmp_path):
     images, limits = {"operator": "operator", "runners": {}}, {"default": {"retention": "30d"}}
     settings = OperatorSettings(namespace="ops", store="store", collector_url="http://c", images=images, limits=limits)
     objects = MonitoredObjects(open_objects(str(tmp_path)))
-    watches = SimpleNamespace(namespaces=SimpleNamespace(handled={}), refusals=dict)
+    watches = SimpleNamespace(namespaces=SimpleNamespace(current=AsyncMock(return_value=[])), refusals=dict)
     routes = AdminRoutes(settings, ClusterCache(print), watches, objects, Owners(objects), StoreSeries(objects))
     [report] = asyncio.run(routes._report(None))
     assert report.retention == "30d"
