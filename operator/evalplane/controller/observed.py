@@ -168,6 +168,11 @@ class CachedJob:
     key_id: str | None = None
     authority_id: str | None = None
 
+    @property
+    def ended(self) -> bool:
+        """Whether it will make no further pod."""
+        return len(self.spent) >= len(self.slots)
+
     @classmethod
     def of(cls, body: Body) -> Self:
         metadata, status = body["metadata"], body.get("status", {})

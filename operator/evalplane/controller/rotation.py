@@ -54,7 +54,7 @@ class StaleJobs:
         """A pod outlasts its deleted Job by the time that it takes to hand over its last answers."""
         jobs = self._cache.jobs
         self._plain |= {job.uid for job in jobs if job.authority_id is None}
-        self._plain &= {job.uid for job in jobs if _at_work(job)} | {pod.job for pod in self._cache.pods}
+        self._plain &= {job.uid for job in jobs if not job.ended} | {pod.job for pod in self._cache.pods}
         return bool(self._plain)
 
     def _notice(self, job: CachedJob) -> None:
@@ -63,7 +63,7 @@ class StaleJobs:
 
     def _change(self, job: CachedJob) -> str | None:
         """A Job of 0.2.0 names neither, so its age tells its key. With no authority, it calls the plain port."""
-        if job.deleting or not _at_work(job):
+        if job.deleting or job.ended:
             return None
         if job.key_id != self._collector.key_id and (job.key_id or job.since < self._key_made):
             return "the signing key"
@@ -74,7 +74,3 @@ class StaleJobs:
             await self._cluster.delete(JOBS, job.key.namespace, job.name)
             self._cache.jobs.amend(uid, dataclasses.replace(job, deleting=True))
             log.info("The Job %s is replaced, since %s has changed.", job.name, changed, extra={"key": job.key})
-
-
-def _at_work(job: CachedJob) -> bool:
-    return len(job.spent) < len(job.slots)

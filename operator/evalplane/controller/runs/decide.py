@@ -66,6 +66,19 @@ class RunObservation:
         """That server, once the status says that the run uses it. Before, a new Job would seem idle."""
         return self.pool if self.pool and self.pool.key.uid == self.run.status.pool else None
 
+    @property
+    def all_jobs(self) -> list[CachedJob]:
+        """With those of the warm server that it has joined."""
+        return [*self.jobs, *(self.joined.jobs if self.joined else ())]
+
+    @property
+    def all_pods(self) -> list[CachedPod]:
+        return [*self.pods, *(self.joined.pods if self.joined else ())]
+
+    def has_model(self, servers: Sequence[str]) -> bool:
+        """Whether its runners have a model to ask, given the servers that are ready."""
+        return bool(servers or (self.plan and not self.plan.model.source))
+
 
 @dataclass(frozen=True)
 class RunDecision:
@@ -138,8 +151,7 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
             draft.held = _too_many(seen.namespace_cap)
         _check_deadline(draft, seen, run, now)
         _check_waits(draft, run, _waiting_since(seen, now), now)
-    pods = [*seen.pods, *(seen.joined.pods if seen.joined else ())]
-    images = {name: image for pod in pods for name, image in pod.images.items()}
+    images = {name: image for pod in seen.all_pods for name, image in pod.images.items()}
     state = replace(seen.state, servers=tuple(draft.servers))
     status = compute_status(
         run,
@@ -171,10 +183,8 @@ def decide(seen: RunObservation, now: float) -> RunDecision:
 
 def _ended_jobs(seen: RunObservation) -> list[CachedJob]:
     """A quota counts them too, so a run could wait for ever behind its own."""
-    owners: list[RunObservation | PoolObservation] = [seen, seen.joined] if seen.joined else [seen]
-    in_use = {pod.job for owner in owners for pod in owner.pods if pod.alive}
-    jobs = (job for owner in owners for job in owner.jobs if not (job.deleting or job.uid in in_use))
-    return [job for job in jobs if len(job.spent) == len(job.slots)]
+    in_use = {pod.job for pod in seen.all_pods if pod.alive}
+    return [job for job in seen.all_jobs if job.ended and not (job.deleting or job.uid in in_use)]
 
 
 def _too_many(namespace_cap: int | None) -> PhaseReason:
@@ -302,8 +312,8 @@ def _check_deadline(draft: _DecisionDraft, seen: RunObservation, run: EvalRun, n
         draft.alarms.append(due)
         if now >= due:
             message = f"The run did not finish within its deadline of {run.spec.deadline}. Raise spec.deadline."
-            has_model = draft.servers or (seen.plan and not seen.plan.model.source)
-            wait = None if seen.state.reports and has_model else _shown_wait(draft)  # Else the model may be hanging.
+            may_be_hanging = seen.state.reports and seen.has_model(draft.servers)
+            wait = None if may_be_hanging else _shown_wait(draft)
             failure = Failure.of(Fault(Reason.DEADLINE_EXCEEDED, f"{message} {wait.message}" if wait else message))
             failure.waiting_for = wait.reason.value if wait else None
             draft.fail(failure)

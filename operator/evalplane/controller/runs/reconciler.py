@@ -285,10 +285,9 @@ class RunReconciler:
         """A run that only waits keeps no other out. Returns when to look again, if it is too early to tell."""
         if seen.plan is None or decision.status.finished:
             return None
-        if now < (full_at := queue_is_full_at([*seen.jobs, *(seen.joined.jobs if seen.joined else ())])):
+        if now < (full_at := queue_is_full_at(seen.all_jobs)):
             return full_at
-        overdue_at = node_is_overdue_at([*seen.pods, *(seen.joined.pods if seen.joined else ())])
-        has_model = bool(decision.servers or not seen.plan.model.source)
+        overdue_at, has_model = node_is_overdue_at(seen.all_pods), seen.has_model(decision.servers)
         place = place_of(decision.status, seen.pods, has_model=has_model, lacks_node=now >= overdue_at)
         if not self._admission.move(entry.key, place, entry.created, entry.name):
             await self._children.delete(entry.key, [job for job in self._cache.jobs_of(entry.key) if not job.deleting])
@@ -423,7 +422,7 @@ class RunReconciler:
         return time.time() + 1
 
     async def _announce_evictions(self, notes: _RunMemory, seen: RunObservation) -> None:
-        for pod in (*seen.pods, *(seen.joined.pods if seen.joined else ())):
+        for pod in seen.all_pods:
             if pod.eviction and not pod.crashed and pod.uid not in notes.evicted:
                 notes.evicted.add(pod.uid)
                 await self._reporter.announce_eviction(notes.run, pod)
