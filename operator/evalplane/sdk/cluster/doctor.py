@@ -161,10 +161,15 @@ class Doctor:
 
     def _handled(self) -> _Found:
         name = self._namespace
-        if self._store.handles(name):
+        if self._is_handled():
             yield "ok", f"The operator handles {name}."
         else:
             yield "failed", f"The operator does not handle {name}, so nothing there is taken up.", self._how_to_handle()
+
+    def _is_handled(self) -> bool:
+        with suppress(InputError):  # An administrator has the report already, and making one lists the whole ledger.
+            return self._namespace in self._report.namespaces
+        return self._store.handles(self._namespace)
 
     def _how_to_handle(self) -> str:
         name = self._namespace
