@@ -1,7 +1,5 @@
 """Runs under real ResourceQuotas and LimitRanges, and under Kueue's rule. There is no node, and no Kueue."""
 
-import json
-
 import pytest
 
 from evalplane.controller import names
@@ -164,9 +162,7 @@ def test_a_lost_replica_leaves_no_job_that_kueue_would_evict_and_its_eviction_is
     operator.runner().report("Asking")
     kept, lost = operator.pods(role="server", count=2)
     operator.run_pod(kept), operator.run_pod(lost, "10.0.0.2")
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": lost["metadata"]["name"]}}
-    path = f"/api/v1/namespaces/{api.namespace}/pods/{lost['metadata']['name']}/eviction"
-    api.kubectl("create", "--raw", path, "--filename=-", input=json.dumps(eviction))
+    api.evict(lost["metadata"]["name"])
     operator.run_pod(next(p for p in operator.pods(role="server", count=2) if p["status"]["phase"] == "Pending"))
 
     def live():

@@ -54,12 +54,18 @@ class Release:
         except CommandError as error:
             error.add_note(self.diagnostics())
             raise
-        wait_until(self._is_served, "the operator's Service to have an endpoint")
+        wait_until(self.served, "the operator's Service to have an endpoint")
 
     @property
     def metrics_address(self):
         """The Service's `IP:port` for /metrics, which a test on the tests' own node can reach."""
         return f"{self.cluster.get('service', NAME)['spec']['clusterIP']}:9090"
+
+    def served(self):
+        """The names of the pods to which the operator's Service leads."""
+        slices = self.cluster.list("endpointslices", f"kubernetes.io/service-name={NAME}")
+        endpoints = (endpoint for part in slices for endpoint in part["endpoints"] or [])
+        return [endpoint["targetRef"]["name"] for endpoint in endpoints if endpoint["conditions"]["ready"]]
 
     def logs(self):
         return self.cluster.logs(OPERATOR)
@@ -71,7 +77,3 @@ class Release:
         # As Helm, which would otherwise find the field taken by another manager at its next upgrade.
         patch = json.dumps({"spec": {"replicas": replicas}})
         self.cluster.kubectl("patch", OPERATOR, "--field-manager=helm", "--patch", patch)
-
-    def _is_served(self):
-        slices = self.cluster.list("endpointslices", f"kubernetes.io/service-name={NAME}")
-        return any(endpoint["conditions"]["ready"] for part in slices for endpoint in part["endpoints"] or [])

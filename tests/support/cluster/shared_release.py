@@ -82,12 +82,6 @@ class SharedRelease(Release):
         pods = (pod["metadata"] for pod in self.cluster.list("pods", f"app.kubernetes.io/name={deployment}"))
         return [pod["name"] for pod in pods if "deletionTimestamp" not in pod]
 
-    def served(self):
-        """The names of the pods to which the operator's Service leads."""
-        slices = self.cluster.list("endpointslices", f"kubernetes.io/service-name={NAME}")
-        endpoints = (endpoint for part in slices for endpoint in part["endpoints"] or [])
-        return [endpoint["targetRef"]["name"] for endpoint in endpoints if endpoint["conditions"]["ready"]]
-
     def process_of(self, pod):
         """Kubernetes has no way to stop a container without a warning."""
         for process in self.cluster.processes():
