@@ -141,6 +141,18 @@ def test_the_keyboard_is_enough_and_the_page_speaks_chinese_in_the_dark(url, pag
     expect(cell(page, "tuned", "support")).to_be_focused()
 
 
+def test_the_keyboard_returns_to_a_cell_whose_row_was_compared_while_it_was_open(url, page, expect):
+    # The row's request goes unanswered until the block ends.
+    with page.route("**/api/rows/**", lambda route: None):
+        page.goto(f"{url}#filter=tuned")
+        cell(page, "tuned", "support").press("Enter")
+        expect(page.locator("#change")).to_contain_text("Significantly worse")
+        expect(cell(page, "tuned", "support")).to_have_text("90.0%J…")
+    expect(cell(page, "tuned", "support")).to_have_text("90.0%J▼−10.0")
+    page.keyboard.press("Escape")
+    expect(cell(page, "tuned", "support")).to_be_focused()
+
+
 def test_an_empty_store_fills_by_itself_and_damaged_samples_are_said(page, expect, tmp_path):
     shelf = Shelf(tmp_path)
     with served(shelf.backend) as url:

@@ -28,6 +28,7 @@ addTexts({
 
 const sheet = document.getElementById("sheet");
 let sheetDrawn = 0;
+let openerKey = null;
 
 // It opens over any view. `result` has `benchmark` and `run`, and may have the other keys.
 const RESULT_KEYS = ["benchmark", "run", "against", "metric", "tab", "category", "search", "sample"];
@@ -64,12 +65,22 @@ const wantedResult = (matrix) =>
 
 function paintSheet(title, ...content) {
   redraw(sheet, sheetHead(title), h("div.body", { "data-scroll": true }, content));
-  if (!sheet.open) sheet.showModal();
+  if (sheet.open) return;
+  openerKey = document.activeElement.dataset.key;
+  sheet.showModal();
+}
+
+// A dialog gives the keyboard back to the very element that opened it, and a redraw may have replaced that.
+function closeSheet() {
+  if (!sheet.open) return;
+  sheet.close();
+  put(sheet);
+  keyed(board, openerKey)?.focus({ preventScroll: true });
 }
 
 async function drawSheet(known) {
   const turn = ++sheetDrawn;
-  if (!known) return (sheet.close(), put(sheet));
+  if (!known) return closeSheet();
   // The run may be newer than the page.
   const matrix = wantedResult(known) ? known : await load("matrix").catch(() => known);
   if (turn !== sheetDrawn) return;
