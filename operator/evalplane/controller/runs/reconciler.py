@@ -4,39 +4,36 @@ import asyncio
 import contextlib
 import math
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from evalplane.api.base import seconds
 from evalplane.api.errors import Fault, InputError, Reason
-from evalplane.api.redaction import redact
-from evalplane.api.run import EvalRun
 from evalplane.api.status import Failure, Phase
 from evalplane.collector.service import Collector
 from evalplane.controller.cache import ClusterCache
-from evalplane.controller.kube_client import ApiError, AsyncKubeClient
+from evalplane.controller.kube_client import AsyncKubeClient
 from evalplane.controller.metrics import MetricsExporter
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedBenchmark, CachedJob, CachedPod, CachedRubric, CachedRun, WarningEvent
-from evalplane.controller.quota import JOBS, SECRETS, QuotaRefusal
-from evalplane.controller.runs import crashes, waits
-from evalplane.controller.runs.admission import RunAdmission, node_is_overdue_at, place_of, queue_is_full_at
+from evalplane.controller.runs import crashes
+from evalplane.controller.runs.admission import node_is_overdue_at, place_of, queue_is_full_at
 from evalplane.controller.runs.baseline_runs import BaselinePendingError, BaselineRuns, baseline_run_name
-from evalplane.controller.runs.checks import check_gpus
+from evalplane.controller.runs.capacity import Capacity
 from evalplane.controller.runs.decide import RunDecision, RunObservation, active_since, decide
-from evalplane.controller.runs.gpu_line import GpuLine, for_gpus, gpus_held
 from evalplane.controller.runs.gpu_seconds import GpuMeter
-from evalplane.controller.runs.history import History
+from evalplane.controller.runs.job_creator import JobCreator
 from evalplane.controller.runs.job_manager import JobManager
 from evalplane.controller.runs.planner import RunPlanner
 from evalplane.controller.runs.pool_reconciler import PoolReconciler
 from evalplane.controller.runs.pools import PoolObservation, group_of, is_pool, pool_of
-from evalplane.controller.runs.quota_line import Lack, QuotaLine
+from evalplane.controller.runs.quota_line import Lack
+from evalplane.controller.runs.run_memory import RunMemory
 from evalplane.controller.runs.status_writer import GPU_SECONDS, StatusWriter, dated, pause_before
 from evalplane.controller.runs.waits import Wait
 from evalplane.controller.settings import OperatorSettings
 from evalplane.controller.slos.reconciler import SloReconciler
 from evalplane.controller.work_queue import WorkQueue
-from evalplane.planning.plan import Plan, RunKey
+from evalplane.planning.plan import RunKey
 from evalplane.planning.resolve import NotYetError
 from evalplane.planning.state import RunState, awaits_budgets, is_waiting
 from evalplane.planning.status import terminated
@@ -47,40 +44,6 @@ DEAF_SECONDS = 20
 LAST_WORDS_SECONDS = 5
 """How long a finished run's runners get to exit, so that their logs are whole."""
 _LOST = "The store lacks what the run had stored. It asks again once its pods have stopped."
-
-
-@dataclass
-class _RunMemory:
-    """What is remembered of a run until it has ended and that is in the ledger. A restart may lose all of it."""
-
-    run: EvalRun
-    meter: GpuMeter
-    deaf_until: float
-    plan: Plan | None = None
-    recorded: bool = False
-    written: float = 0
-    obstacle: Wait | None = None
-    waiting_since: float | None = None
-    logs: dict[str, str] = field(default_factory=dict)
-    pool: RunKey | None = None
-    """The warm server that it last used."""
-    private: bool = False
-    """Whether it is known to need servers of its own."""
-    makes_room: bool = False
-    """Whether it has given up its pods until its next turn in a race, since another run waits for room."""
-    warnings: tuple[str, ...] = ()
-    history: History = field(default_factory=dict)
-    has_secret: bool = False
-    """Whether its Secret is known to have been made."""
-    evicted: set[str] = field(default_factory=set)
-    """The UIDs of the pods whose eviction has been announced."""
-    gpu_recorded: tuple[float, int] = (0, 0)
-    """When the ledger was last given the run's GPU seconds, and how many."""
-
-    def meet(self, reason: Reason, message: str, patience: float | None = None) -> Wait:
-        since = self.obstacle.since if self.obstacle and self.obstacle.reason == reason else time.time()
-        self.obstacle = Wait(reason, message, since, patience)
-        return self.obstacle
 
 
 class RunReconciler:
@@ -102,12 +65,12 @@ class RunReconciler:
         self._slos = slos
         self._planner = RunPlanner(cache, collector.store, settings, BaselineRuns(cluster, cache, collector.store))
         self._children = JobManager(cluster, cache, collector, settings)
-        self._gpu_line = GpuLine(lambda namespace: gpus_held(namespace, cache.jobs, cache.pods), queue.add)
-        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add, self._server_lacks_room)
+        self._capacity = capacity = Capacity(cache, collector, settings, queue.add)
+        self._admission = capacity.admission
+        self._creator = JobCreator(self._children, capacity.gpu_line, settings)
+        self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add, capacity.server_lacks_room)
         self._reporter = StatusWriter(cluster, cache)
-        self._admission = RunAdmission(settings.max_concurrent_runs, queue.add, lambda of: settings.limits_of(of).runs)
-        self._quota_line = QuotaLine(queue.add)
-        self._notes: dict[RunKey, _RunMemory] = {}
+        self._notes: dict[RunKey, RunMemory] = {}
         self._unplanned: set[RunKey] = set()
 
     def start(self) -> None:
@@ -137,7 +100,7 @@ class RunReconciler:
     def _on_child(self, child: CachedJob | CachedPod) -> None:
         self._queue.add(child.key)
         if child.gpus:
-            self._gpu_line.look_again(child.key.namespace)
+            self._capacity.gpu_line.look_again(child.key.namespace)
 
     def _wake_those_that_name(self, namespace: str, name: str) -> None:
         for key in self._unplanned:
@@ -165,7 +128,7 @@ class RunReconciler:
         run = entry.whole
         if key not in self._notes:
             deaf_until = time.time() + DEAF_SECONDS if self._cache.jobs_of(key) else 0
-            self._notes[key] = _RunMemory(run, GpuMeter(run.status), deaf_until, recorded=bool(run.status.provenance))
+            self._notes[key] = RunMemory(run, GpuMeter(run.status), deaf_until, recorded=bool(run.status.provenance))
         notes = self._notes[key]
         notes.run = run
         if run.status.pool:
@@ -182,12 +145,12 @@ class RunReconciler:
         decision, version = decide(seen, now), self._cache.runs.version(key.uid)
         if live := self._collector.get(key):
             live.set_servers(decision.servers)
-        if refusal := await self._create_within_limit(entry, notes, seen, decision):
+        if refusal := await self._creator.create(entry, notes, seen, decision):
             decision = decide(replace(seen, obstacle=refusal), now)
         elif not obstacle:
             notes.obstacle = None
         notes.waiting_since, notes.history = decision.waiting_since, decision.history
-        self._line_up_for_quota(entry, decision)
+        self._capacity.line_up_for_quota(entry, decision)
         write_at = await self._report(notes, version, decision)
         await self._children.delete(key, decision.delete)
         full_at = await self._keep_place(entry, seen, decision, now)
@@ -200,7 +163,7 @@ class RunReconciler:
         due = min(filter(None, (decision.again_at, write_at, retry_at, tick_at, full_at)), default=None)
         return None if due is None else due - time.time()
 
-    async def _prepare(self, entry: CachedRun, notes: _RunMemory) -> Wait | Failure | None:
+    async def _prepare(self, entry: CachedRun, notes: RunMemory) -> Wait | Failure | None:
         """Plan the run, find it a place, and open it to its runners. Returns what stands in the way."""
         key, run = entry.key, notes.run
         if run.spec.suspend:
@@ -219,7 +182,7 @@ class RunReconciler:
                 self._unplanned.discard(key)
             if notes.plan and not run.spec.suspend and (run.spec.model.external or self._admission.admits(key)):
                 await self._collector.open(notes.plan)
-            if self._needs_no_place(key):
+            if self._capacity.needs_no_place(key):
                 self._admission.release(key)
         except NotYetError as fault:
             self._admission.release(key)
@@ -234,7 +197,7 @@ class RunReconciler:
             return Wait(Reason.STORE_FAILED, trouble, None)  # The collector keeps the time.
         return None
 
-    async def _clear_if_lost(self, key: RunKey, notes: _RunMemory) -> bool:
+    async def _clear_if_lost(self, key: RunKey, notes: RunMemory) -> bool:
         """Say whether the run has pods that worked for a store which this one is not. They would leave gaps in it."""
         jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
         has_work = jobs or any(pod.running_since for pod in self._cache.pods_of(key))
@@ -243,41 +206,6 @@ class RunReconciler:
         notes.recorded = False
         await self._children.remove(jobs)
         return True
-
-    def _needs_no_place(self, key: RunKey) -> bool:
-        """A race's runs wait for each other, so one that kept its place meanwhile could keep the others out for ever.
-
-        Short rounds share an endpoint or a server, and only the first of them takes a place.
-        """
-        if (live := self._collector.get(key)) is None or live.direction.up_to is None:
-            return False
-        has_server = any(job.role == Role.SERVER and not job.deleting for job in self._cache.jobs_of(key))
-        return not has_server and (is_waiting(live.state) or (live.direction.stand_by and live.standing is not None))
-
-    def _is_admitted(self, key: RunKey) -> bool:
-        live = self._collector.get(key)
-        if live is None:
-            return False
-        return bool(live.plan.model.external) or self._needs_no_place(key) or self._admission.admits(key)
-
-    def _server_lacks_room(self, namespace: str, holding_gpus: bool) -> bool:
-        """Whether a server waits for what an idle one may be holding."""
-        lacks_gpus = self._gpu_line.is_waited_on(namespace) or self._quota_line.is_lacked(namespace, Lack.GPUS)
-        return (holding_gpus and lacks_gpus) or self._quota_line.is_lacked(namespace, Lack.SERVER)
-
-    def _line_up_for_quota(self, entry: CachedRun, decision: RunDecision) -> None:
-        """A run that waits for GPUs has no server that the quota could refuse, but its runners hold a part of it."""
-        key, lacking_gpus = entry.key, self._gpu_line.waiting(entry.key.namespace)
-        if self._quota_line.note(key, decision.lacks):
-            for holder in {job.key for job in self._cache.jobs if job.key.namespace == key.namespace} - {key}:
-                self._queue.add(holder)
-        if decision.short_of_quota:
-            is_new = not self._quota_line.has(key)
-            self._quota_line.join(key, entry.created, entry.name)
-            for other in lacking_gpus if is_new else ():
-                self._queue.add(other)
-        elif decision.servers or key not in lacking_gpus or not self._quota_line.give_way(key, entry.name):
-            self._quota_line.leave(key)
 
     async def _keep_place(
         self, entry: CachedRun, seen: RunObservation, decision: RunDecision, now: float
@@ -294,7 +222,7 @@ class RunReconciler:
         return overdue_at if now < overdue_at < math.inf else None
 
     async def _observe(
-        self, key: RunKey, notes: _RunMemory, obstacle: Wait | Failure | None
+        self, key: RunKey, notes: RunMemory, obstacle: Wait | Failure | None
     ) -> tuple[RunObservation, float]:
         cache, plan = self._cache, notes.plan
         while True:  # What is seen must be of one moment, so it is taken again after each wait for a log.
@@ -314,8 +242,8 @@ class RunReconciler:
         live = self._collector.get(key)
         warnings = map(cache.last_warning, [*(job.uid for job in all_jobs), *(pod.uid for pod in all_pods)])
         state = live.state if live else RunState()
-        in_the_way = self._server_lacks_room(key.namespace, holding_gpus=bool(plan and plan.model.source))
-        in_the_way = in_the_way or self._quota_line.is_lacked(key.namespace, Lack.RUNNER)
+        in_the_way = self._capacity.server_lacks_room(key.namespace, holding_gpus=bool(plan and plan.model.source))
+        in_the_way = in_the_way or self._capacity.quota_line.is_lacked(key.namespace, Lack.RUNNER)
         notes.makes_room = is_waiting(state) and (notes.makes_room or in_the_way)
         if notes.makes_room:  # The run that it waits for may be the one that waits for its room.
             state = replace(state, direction=state.direction._replace(stand_by=False))
@@ -329,21 +257,21 @@ class RunReconciler:
             troubles={event.subject: event.trouble for event in warnings if event},
             logs=notes.logs,
             obstacle=obstacle,
-            admitted=self._is_admitted(key),
+            admitted=self._capacity.is_admitted(key),
             namespace_cap=self._admission.limit_reached(key.namespace),
             deaf_until=notes.deaf_until,
             waiting_since=notes.waiting_since,
             gpu_seconds=notes.meter.read(all_pods, now, share) if plan and plan.model.source else None,
             pool=pool,
             history=notes.history,
-            behind_for_quota=self._quota_line.is_behind(key),
+            behind_for_quota=self._capacity.quota_line.is_behind(key),
         )
         if plan and self._slos and awaits_budgets(plan, seen.state):
             state = replace(seen.state, budgets=await self._slos.budgets(key.namespace))
             seen = replace(seen, state=state)
         return seen, now
 
-    def _observe_pool(self, key: RunKey, notes: _RunMemory) -> PoolObservation | None:
+    def _observe_pool(self, key: RunKey, notes: RunMemory) -> PoolObservation | None:
         """The warm server that the run should use, once its base is identified."""
         plan, live = notes.plan, self._collector.get(key)
         # After a restart, a server of the run's own shows that its adapter was found not to fit.
@@ -357,55 +285,7 @@ class RunReconciler:
             notes.history = {}  # The pool's crashes are not its own server's.
         return None if notes.private else pool
 
-    async def _create_within_limit(
-        self, entry: CachedRun, notes: _RunMemory, seen: RunObservation, decision: RunDecision
-    ) -> Wait | Failure | None:
-        """Servers wait for the namespace's GPUs. Runners start anyway, since the cache may have every answer."""
-        key, plan, limit = entry.key, seen.plan, self._settings.limits_of(entry.key.namespace).gpus
-        runners = [order for order in decision.create if order.role != Role.SERVER]
-        gpus = plan.model.gpus * (len(decision.create) - len(runners)) if plan else 0
-        if plan is None or limit is None or not gpus:
-            self._gpu_line.leave(key)
-            return await self._create(notes, seen, decision)
-        try:
-            check_gpus(plan, self._settings)
-        except InputError as fault:  # The limit was lowered after the run was planned. A server that it has goes on.
-            refusal = await self._create(notes, seen, replace(decision, create=runners))
-            return refusal if decision.servers else Failure.of(fault)
-        owner = seen.joined.key if seen.joined else key
-        with self._gpu_line.taking(key, (entry.created, entry.name), owner, gpus, limit) as granted:
-            refusal = await self._create(notes, seen, decision if granted else replace(decision, create=runners))
-        return refusal or (None if granted or decision.servers else for_gpus(limit))
-
-    async def _create(self, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> Wait | Failure | None:
-        """Make the Jobs that are called for. Returns why that was refused.
-
-        Under a quota, a run needs one runner most, then its servers, and its other runners last.
-        """
-        progress = seen.run.status.progress
-        notes.has_secret = notes.has_secret or bool(seen.jobs or (progress and progress.total))
-        has_runner = any(job.role == Role.RUNNER and not (job.deleting or job.spent) for job in seen.jobs)
-        for role in (Role.SERVER, Role.RUNNER) if has_runner else (Role.RUNNER, Role.SERVER):
-            try:
-                await self._create_role(role, notes, seen, decision)
-            except InputError as fault:
-                return Failure.of(fault)
-            except ApiError as error:
-                if error.passing:
-                    raise
-                return _refusal(notes, role, error)
-        return None
-
-    async def _create_role(self, role: Role, notes: _RunMemory, seen: RunObservation, decision: RunDecision) -> None:
-        plan, identity, pool = seen.plan, seen.state.identity, seen.joined
-        orders = [order for order in decision.create if order.role == role]
-        if role == Role.SERVER and pool:
-            if plan and identity and decision.status.pool:
-                await self._children.create_in_pool(plan, identity, pool, orders)
-        elif plan and orders:
-            await self._children.create(plan, identity, orders, has_secret=notes.has_secret)
-
-    async def _report(self, notes: _RunMemory, version: int, decision: RunDecision) -> float | None:
+    async def _report(self, notes: RunMemory, version: int, decision: RunDecision) -> float | None:
         """Write the status if it is due. If it is not due yet, returns when it will be."""
         run, status = notes.run, decision.status
         pause = pause_before(run.status, status, holding_gpus=notes.meter.running)
@@ -421,13 +301,13 @@ class RunReconciler:
             return None
         return time.time() + 1
 
-    async def _announce_evictions(self, notes: _RunMemory, seen: RunObservation) -> None:
+    async def _announce_evictions(self, notes: RunMemory, seen: RunObservation) -> None:
         for pod in seen.all_pods:
             if pod.eviction and not pod.crashed and pod.uid not in notes.evicted:
                 notes.evicted.add(pod.uid)
                 await self._reporter.announce_eviction(notes.run, pod)
 
-    async def _record_gpu_seconds(self, notes: _RunMemory) -> None:
+    async def _record_gpu_seconds(self, notes: RunMemory) -> None:
         """If the run is deleted while the operator is down, its status is lost, and the ledger is all that is left."""
         (at, recorded), held = notes.gpu_recorded, notes.run.status.gpu_seconds or 0
         is_due = not notes.meter.running or time.time() >= at + GPU_SECONDS
@@ -436,7 +316,7 @@ class RunReconciler:
                 await asyncio.to_thread(self._collector.store.record, notes.run)
             notes.gpu_recorded = time.time(), held
 
-    async def _record(self, notes: _RunMemory) -> None:
+    async def _record(self, notes: RunMemory) -> None:
         await asyncio.to_thread(self._collector.store.record, notes.run)
         notes.recorded = True
         self._wake_those_that_name(RunKey.of(notes.run).namespace, notes.run.metadata.name)
@@ -444,11 +324,8 @@ class RunReconciler:
     async def _finalize(self, key: RunKey, entry: CachedRun | None) -> float | None:
         """For a run that has finished or, with no entry, been deleted."""
         self._collector.close(key)
-        self._admission.release(key)
+        self._capacity.release(key)
         self._unplanned.discard(key)
-        self._quota_line.leave(key)
-        self._quota_line.note(key, ())
-        self._gpu_line.leave(key)
         jobs = [job for job in self._cache.jobs_of(key) if not job.deleting]
         grace = entry.finished + LAST_WORDS_SECONDS - time.time() if entry else 0
         speaking = {pod.job for pod in self._cache.pods_of(key) if pod.running_since}
@@ -478,17 +355,3 @@ class RunReconciler:
         del self._notes[key]
         if notes.pool and not notes.private:
             await self._children.save_logs(key, self._cache.jobs_of(notes.pool))
-
-
-def _refusal(notes: _RunMemory, role: Role, error: ApiError) -> Wait | Failure:
-    if error.status == 422 or (error.status == 400 and "cannot be handled as a Job" in str(error)):
-        return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
-    quota = QuotaRefusal.parse(str(error))
-    if quota and JOBS in quota.requested:
-        notes.has_secret = True  # It is made before any Job.
-        notes.obstacle = Wait(Reason.POD_REFUSED, str(error), time.time(), refused_job=role)
-    elif quota and SECRETS in quota.requested and quota.can_clear():
-        notes.obstacle = waits.for_quota("The run", quota)
-    else:
-        return notes.meet(Reason.POD_REFUSED, redact(f"The cluster refuses what the run needs: {error}")[:1000])
-    return notes.obstacle
