@@ -7,6 +7,7 @@ from tests.support.cluster.operator import WEIGHTS, evalrun, ready
 from tests.support.cluster.waiting import wait_until
 
 SMALL = {"resources": {"requests": {"cpu": "200m"}}}
+POLICIES = "count/networkpolicies.networking.k8s.io"
 
 
 def eventually(check, what="the operator to act"):
@@ -114,6 +115,111 @@ def test_runs_whose_runners_hold_the_jobs_and_secrets_that_a_quota_allows_finish
     assert "secrets in the ResourceQuota q" in ready(operator.wait("c", "Queued", phase="Queued"))["message"]
     api.delete("evalrun", "a")
     eventually(lambda: operator.jobs("c"))
+
+
+@pytest.mark.slow
+def test_runs_take_turns_with_the_one_network_policy_that_a_quota_allows(api, operator):
+    quota(api, f"{POLICIES}=1")
+    operator.start()
+    api.apply(evalrun("a", WEIGHTS, waitTimeout="20s"), evalrun("b", WEIGHTS, waitTimeout="20s"))
+    runners = {name: start(operator, name)[0] for name in "ab"}
+    runners["a"].report("Asking")
+    for holder, waiter in "ab", "ba":
+        operator.run_pod(operator.pods(holder, "server")[0])
+        (policy,) = api.list("networkpolicies")
+        assert policy["metadata"]["labels"][names.RUN_UID] == operator.key(holder).uid
+        runners[waiter].report("Asking")
+        assert POLICIES in ready(operator.wait(waiter, "Queued", phase="Queued"))["message"]
+        assert not operator.jobs(waiter, "server")
+        runners[holder].report("Scoring")
+    operator.pods("a", "server")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("meanwhile", ["nothing", "a restart"])
+def test_a_network_policy_stays_until_the_servers_pod_has_gone(api, operator, meanwhile):
+    operator.start()
+    api.apply(evalrun(model=WEIGHTS))
+    (runner,) = start(operator, "run")
+    runner.report("Asking")
+    name = operator.pods(role="server")[0]["metadata"]["name"]
+    api.patch("pod", name, {"metadata": {"finalizers": ["test.evalplane.dev/stopping"]}})
+    runner.report("Scoring")
+    api.wait("pod", name, lambda pod: "deletionTimestamp" in pod["metadata"])
+    if meanwhile == "a restart":
+        operator.kill()
+        operator.start()
+    runner.report("Preparing")
+    operator.wait("run", "Preparing")
+    assert len(api.list("networkpolicies")) == 1
+    api.patch("pod", name, {"metadata": {"finalizers": None}})
+    eventually(lambda: not api.list("networkpolicies"))
+
+
+@pytest.mark.slow
+def test_a_server_that_waits_for_a_quota_of_jobs_keeps_its_network_policy(api, operator):
+    quota(api, "count/jobs.batch=2")
+    operator.start()
+    api.apply(evalrun("other"), evalrun(model=WEIGHTS))
+    (other,), (runner,) = start(operator, "other"), start(operator, "run")
+    runner.report("Asking")
+    operator.wait("run", "Queued", phase="Queued")
+    (policy,) = api.list("networkpolicies")
+    finish(operator, "other", other)
+    operator.pods(role="server")
+    assert [each["metadata"]["uid"] for each in api.list("networkpolicies")] == [policy["metadata"]["uid"]]
+
+
+def warm_run(name):
+    return evalrun(name, WEIGHTS | {"adapter": f"pvc://adapters/{name}", "pool": {}, "replicas": 2})
+
+
+def of_servers(api, kind):
+    return [each for each in api.list(kind, f"{names.COMPONENT}=server") if "deletionTimestamp" not in each["metadata"]]
+
+
+@pytest.mark.slow
+def test_a_warm_server_has_only_the_replicas_whose_network_policies_fit_a_quota_also_after_a_restart(api, operator):
+    def whole_replica():
+        owned = [each["metadata"].get("ownerReferences", []) for each in api.list("secrets,networkpolicies")]
+        owners = [owner["uid"] for its in owned for owner in its if owner["kind"] == "Job"]
+        jobs = [job["metadata"]["uid"] for job in of_servers(api, "jobs")]
+        return len(jobs) == 1 and owners == jobs * 2 and jobs[0]
+
+    quota(api, f"{POLICIES}=1")
+    operator.start()
+    api.apply(evalrun("other", WEIGHTS), warm_run("a"), warm_run("b"))
+    other, *sharers = (start(operator, name)[0] for name in ("other", "a", "b"))
+    other.report("Asking")
+    operator.pods("other", "server")
+    for name, runner in zip("ab", sharers, strict=True):
+        runner.report("Asking")
+        assert POLICIES in ready(operator.wait(name, "Queued", phase="Queued"))["message"]
+    assert len(of_servers(api, "jobs")) == 1
+
+    other.report("Scoring")
+    first = eventually(whole_replica, "a replica with its Secret and its policy")
+
+    # As if the operator had died between making the two.
+    operator.kill()
+    api.kubectl("delete", "secrets", f"--selector={names.RUN_UID}={api.get('evalrun', 'a')['status']['pool']}")
+    operator.start()
+    for runner in sharers:
+        runner.report("Asking")
+    assert eventually(whole_replica, "the replica to be made anew") != first
+
+
+@pytest.mark.slow
+def test_runs_whose_secrets_leave_no_room_for_a_warm_servers_get_servers_of_their_own(api, operator):
+    operator.start()
+    quota(api, f"secrets={len(api.list('secrets')) + 1}")
+    api.apply(warm_run("run"))
+    (runner,) = start(operator, "run")
+    runner.report("Asking")
+    operator.pods(role="server", count=2)
+    assert len(of_servers(api, "jobs")) == 2
+    runner.finish()
+    assert "no room for a warm server's Secret" in str(operator.wait("run", "Succeeded")["status"]["warnings"])
 
 
 def limit_range(**limits):

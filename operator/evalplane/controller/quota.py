@@ -9,6 +9,7 @@ Amounts = Mapping[str, Decimal]
 """By the name that a quota has for each, such as requests.cpu."""
 
 JOBS = "count/jobs.batch"
+NETWORK_POLICIES = "count/networkpolicies.networking.k8s.io"
 SECRETS = "secrets"
 
 _REFUSAL = re.compile(r"exceeded quota: ([^\s,]+), requested: (\S+), used: (\S+), limited: (\S+)")
@@ -47,6 +48,11 @@ class QuotaRefusal(NamedTuple):
     def is_for_devices(self) -> bool:
         """Whether it lacks only what has a vendor's name, such as requests.nvidia.com/gpu."""
         return all(name.startswith("requests.") and "/" in name for name in self.requested)
+
+    @property
+    def is_for_objects(self) -> bool:
+        """Whether it only counts objects, so that a smaller pod would not help."""
+        return all(name in ("pods", SECRETS) or name.startswith("count/") for name in self.requested)
 
     @property
     def summary(self) -> str:

@@ -6,22 +6,25 @@ from dataclasses import replace
 from evalplane.api.errors import InputError, Reason
 from evalplane.api.redaction import redact
 from evalplane.api.status import Failure
+from evalplane.controller.cache import ClusterCache
 from evalplane.controller.kube_client import ApiError
 from evalplane.controller.names import Role
 from evalplane.controller.observed import CachedRun
-from evalplane.controller.quota import JOBS, SECRETS, QuotaRefusal
+from evalplane.controller.quota import JOBS, NETWORK_POLICIES, SECRETS, QuotaRefusal
 from evalplane.controller.runs import waits
 from evalplane.controller.runs.checks import check_gpus
 from evalplane.controller.runs.decide import RunDecision, RunObservation
 from evalplane.controller.runs.gpu_line import GpuLine, for_gpus
 from evalplane.controller.runs.job_manager import JobManager
+from evalplane.controller.runs.pools import PoolObservation
 from evalplane.controller.runs.run_memory import RunMemory
 from evalplane.controller.runs.waits import Wait
 from evalplane.controller.settings import OperatorSettings
 
 
 class JobCreator:
-    def __init__(self, jobs: JobManager, gpu_line: GpuLine, settings: OperatorSettings) -> None:
+    def __init__(self, cache: ClusterCache, jobs: JobManager, gpu_line: GpuLine, settings: OperatorSettings) -> None:
+        self._cache = cache
         self._jobs = jobs
         self._gpu_line = gpu_line
         self._settings = settings
@@ -62,8 +65,16 @@ class JobCreator:
             except ApiError as error:
                 if error.passing:
                     raise
+                if role == Role.SERVER and seen.joined:
+                    self._leave_pool_without_secret(notes, seen.joined, error)
                 return _refusal(notes, role, error)
         return None
+
+    def _leave_pool_without_secret(self, notes: RunMemory, pool: PoolObservation, error: ApiError) -> None:
+        """Runs keep their Secrets, so those that waited for a warm server's could wait for ever."""
+        quota = QuotaRefusal.parse(str(error))
+        if quota and SECRETS in quota.requested and not self._cache.jobs_of(pool.key):
+            notes.leave_pool(f"the ResourceQuota {quota.quota} has no room for a warm server's Secret")
 
     async def _create_role(self, role: Role, notes: RunMemory, seen: RunObservation, decision: RunDecision) -> None:
         plan, identity, pool = seen.plan, seen.state.identity, seen.joined
@@ -72,16 +83,33 @@ class JobCreator:
             if plan and identity and decision.status.pool:
                 await self._jobs.create_in_pool(plan, identity, pool, orders)
         elif plan and orders:
+            notes.may_have_policy = notes.may_have_policy or role == Role.SERVER
             await self._jobs.create(plan, identity, orders, has_secret=notes.has_secret)
+
+    async def delete_unused_policy(self, entry: CachedRun, notes: RunMemory, refusal: Wait | Failure | None) -> None:
+        """A quota may count NetworkPolicies, so a run keeps its own only until its last server's pod has gone."""
+        jobs, pods = self._cache.jobs_of(entry.key), self._cache.pods_of(entry.key)
+        runners = {job.uid for job in jobs if job.role == Role.RUNNER}
+        is_in_use = len(runners) < len(jobs) or any(pod.job not in runners for pod in pods)
+        if notes.may_have_policy and not (is_in_use or _server_job_failed(refusal)):
+            await self._jobs.delete_policy(entry)
+            notes.may_have_policy = False
+
+
+def _server_job_failed(refusal: Wait | Failure | None) -> bool:
+    """Such a Job is tried again soon, and after an error it may exist all the same."""
+    if not isinstance(refusal, Wait) or refusal.reason != Reason.POD_REFUSED or refusal.refused_job == Role.RUNNER:
+        return False
+    return not (refusal.quota and NETWORK_POLICIES in refusal.quota.requested)
 
 
 def _refusal(notes: RunMemory, role: Role, error: ApiError) -> Wait | Failure:
     if error.status == 422 or (error.status == 400 and "cannot be handled as a Job" in str(error)):
         return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
     quota = QuotaRefusal.parse(str(error))
-    if quota and JOBS in quota.requested:
-        notes.has_secret = True  # It is made before any Job.
-        notes.obstacle = Wait(Reason.POD_REFUSED, str(error), time.time(), refused_job=role)
+    if quota and (JOBS in quota.requested or role == Role.SERVER):
+        notes.has_secret = True  # It is made before any Job, and a runner comes before any server.
+        notes.obstacle = Wait(Reason.POD_REFUSED, str(error), time.time(), quota=quota, refused_job=role)
     elif quota and SECRETS in quota.requested and quota.can_clear():
         notes.obstacle = waits.for_quota("The run", quota)
     else:

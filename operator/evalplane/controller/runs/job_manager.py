@@ -5,6 +5,7 @@ import dataclasses
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 from evalplane.api.errors import Fault
 from evalplane.api.redaction import redact
@@ -47,6 +48,9 @@ class JobManager:
         self._cache = cache
         self._collector = collector
         self._settings = settings
+        self._pool_locks = WeakValueDictionary[RunKey, asyncio.Lock]()
+        self._completed: set[str] = set()
+        """The UIDs of warm servers' Jobs that are known to have their NetworkPolicy and their Secret."""
 
     async def create(
         self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_secret: bool = False
@@ -63,7 +67,7 @@ class JobManager:
     async def create_in_pool(
         self, plan: Plan, identity: ModelIdentity, pool: PoolObservation, orders: Sequence[JobRequest]
     ) -> None:
-        """Make a warm server's Jobs, and for those that are already there, what they own."""
+        """Make a warm server's Jobs and what they own. A quota with no room for that is met before GPUs are taken."""
 
         def builder(job: JobRequest | CachedJob) -> PoolJobBuilder:
             secrets = *self._secrets(pool.key, group_of(plan)), self._ca_bundle()
@@ -71,13 +75,33 @@ class JobManager:
                 plan, self._settings, *secrets, pool=pool.key.uid, serial=job.serial, replica=job.slots[0]
             )
 
-        for order in orders:
-            check(plan, self._settings)
-            await self._create_job(builder(order), order, identity)
-        for job in pool.unstarted:  # The Secret comes last, since no pod starts without it.
-            if self._settings.network_policies:
-                await self._cluster.create(NETWORK_POLICIES, builder(job).network_policy_of(job))
-            await self._cluster.create(SECRETS, builder(job).secret_of(job))
+        # Its runs are looked at side by side, and a full quota would refuse one what another has just made.
+        async with self._pool_locks.setdefault(pool.key, asyncio.Lock()):
+            for job in pool.unstarted:
+                await self._complete(builder(job), job)
+            for order in orders:
+                check(plan, self._settings)
+                manifests = builder(order)
+                await self._create_owned(manifests.network_policy(), manifests.secret(), dryRun="All")
+                await self._complete(manifests, await self._create_job(manifests, order, identity))
+
+    async def _complete(self, builder: PoolJobBuilder, job: CachedJob) -> None:
+        """Make what a warm server's Job owns. If a quota refuses, the Job goes, or it would wait with its GPUs."""
+        if job.uid in self._completed:
+            return
+        try:
+            if await self._create_owned(builder.network_policy_of(job), builder.secret_of(job)):
+                self._completed = {uid for uid in self._completed if self._cache.jobs.get(uid)} | {job.uid}
+        except ApiError as error:
+            if QuotaRefusal.parse(str(error)):
+                await self.remove([job])
+            raise
+
+    async def _create_owned(self, policy: Body, secret: Body, **params: str) -> bool:
+        """The Secret comes last, since no pod starts without it. False if its name is taken."""
+        if self._settings.network_policies:
+            await self._cluster.create(NETWORK_POLICIES, policy, **params)
+        return await self._cluster.create(SECRETS, secret, **params) is not None
 
     async def _ensure(self, kind: ResourceKind, body: Body, *, made_before: bool) -> None:
         """A full quota refuses even an object that exists, and the operator may not look whether it does."""
@@ -94,7 +118,7 @@ class JobManager:
     def _ca_bundle(self) -> str | None:
         return self._settings.ca_bundle_file.read_text() if self._settings.ca_bundle_file else None
 
-    async def _create_job(self, builder: JobBuilder, order: JobRequest, identity: ModelIdentity | None) -> None:
+    async def _create_job(self, builder: JobBuilder, order: JobRequest, identity: ModelIdentity | None) -> CachedJob:
         builder = dataclasses.replace(builder, authority=self._collector.authority)
         manifest = noted(builder.job(order, identity), self._collector)
         namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
@@ -104,8 +128,9 @@ class JobManager:
         if job:
             # The watch has yet to bring it, and until then the run would seem to lack it.
             self._cache.jobs.put(job)
-        if job is None or self._cache.jobs.get(job["metadata"]["uid"]) is None:
+        if job is None or (cached := self._cache.jobs.get(job["metadata"]["uid"])) is None:
             raise ApiError(409, f"the name {name} is taken by a Job that is not the run's")
+        return cached
 
     async def read_log(self, pod: CachedPod, lines: int = LOG_LINES) -> str:
         text = await self._cluster.log(pod.key.namespace, pod.name, pod.container, lines) if pod.container else ""

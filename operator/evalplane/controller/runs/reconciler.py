@@ -67,7 +67,7 @@ class RunReconciler:
         self._children = JobManager(cluster, cache, collector, settings)
         self._capacity = capacity = Capacity(cache, collector, settings, queue.add)
         self._admission = capacity.admission
-        self._creator = JobCreator(self._children, capacity.gpu_line, settings)
+        self._creator = JobCreator(cache, self._children, capacity.gpu_line, settings)
         self._pools = PoolReconciler(cache, collector, self._children, exporter, queue.add, capacity.server_lacks_room)
         self._reporter = StatusWriter(cluster, cache)
         self._notes: dict[RunKey, RunMemory] = {}
@@ -129,6 +129,7 @@ class RunReconciler:
         if key not in self._notes:
             deaf_until = time.time() + DEAF_SECONDS if self._cache.jobs_of(key) else 0
             self._notes[key] = RunMemory(run, GpuMeter(run.status), deaf_until, recorded=bool(run.status.provenance))
+            self._notes[key].may_have_policy = bool(entry.served and run.status.started_at)
         notes = self._notes[key]
         notes.run = run
         if run.status.pool:
@@ -153,6 +154,7 @@ class RunReconciler:
         self._capacity.line_up_for_quota(entry, decision)
         write_at = await self._report(notes, version, decision)
         await self._children.delete(key, decision.delete)
+        await self._creator.delete_unused_policy(entry, notes, refusal)
         full_at = await self._keep_place(entry, seen, decision, now)
         await self._announce_evictions(notes, seen)
         if notes.plan and not notes.recorded and not notes.run.status.finished:
@@ -281,8 +283,7 @@ class RunReconciler:
             return None
         pool = self._pools.observe(pool_of(plan, live.identity))
         if why := pool.why_unfit(key.uid):
-            notes.private, notes.warnings = True, (f"The run has a server of its own, because {why}.",)
-            notes.history = {}  # The pool's crashes are not its own server's.
+            notes.leave_pool(why)
         return None if notes.private else pool
 
     async def _report(self, notes: RunMemory, version: int, decision: RunDecision) -> float | None:
@@ -330,12 +331,14 @@ class RunReconciler:
         grace = entry.finished + LAST_WORDS_SECONDS - time.time() if entry else 0
         speaking = {pod.job for pod in self._cache.pods_of(key) if pod.running_since}
         lingering = grace > 0 and any(job.role == Role.RUNNER and job.uid in speaking for job in jobs)
+        may_have_policy = key in self._notes and self._notes[key].may_have_policy
         await self._children.delete(key, [job for job in jobs if job.role == Role.SERVER])
         try:
             await self._record_final_status(key, entry)
         finally:
-            if not lingering and (runners := [job for job in jobs if job.role == Role.RUNNER]):
-                if entry:
+            if not lingering:
+                runners = [job for job in jobs if job.role == Role.RUNNER]
+                if entry and (runners or may_have_policy):
                     await self._children.delete_policy(entry)
                 await self._children.delete(key, runners)
         return grace if lingering else None

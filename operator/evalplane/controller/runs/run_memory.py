@@ -34,6 +34,8 @@ class RunMemory:
     history: History = field(default_factory=dict)
     has_secret: bool = False
     """Whether its Secret is known to have been made."""
+    may_have_policy: bool = False
+    """Whether a NetworkPolicy of its own may have been made since it last deleted one."""
     evicted: set[str] = field(default_factory=set)
     """The UIDs of the pods whose eviction has been announced."""
     gpu_recorded: tuple[float, int] = (0, 0)
@@ -43,3 +45,7 @@ class RunMemory:
         since = self.obstacle.since if self.obstacle and self.obstacle.reason == reason else time.time()
         self.obstacle = Wait(reason, message, since, patience)
         return self.obstacle
+
+    def leave_pool(self, why: str) -> None:
+        self.private, self.warnings = True, (f"The run has a server of its own, because {why}.",)
+        self.history = {}  # The pool's crashes are not its own server's.

@@ -8,7 +8,7 @@ from evalplane.api.errors import Reason
 from evalplane.api.redaction import redact
 from evalplane.controller.names import Role
 from evalplane.controller.observed import PendingReason
-from evalplane.controller.quota import JOBS, Amounts, QuotaRefusal
+from evalplane.controller.quota import Amounts, QuotaRefusal
 from evalplane.controller.runs.slots import Slot
 
 _FOR_ROOM = {Reason.UNSCHEDULABLE, Reason.POD_REFUSED}
@@ -41,7 +41,7 @@ class Wait(NamedTuple):
     quota: QuotaRefusal | None = None
     """Set if the wait is for room in a ResourceQuota."""
     refused_job: Role | None = None
-    """Set if a quota refused a Job itself. That is the trouble of each slot of this role which lacks one."""
+    """Set if a quota refused a Job, or what a server needs first. Each slot of this role with no Job waits for it."""
 
 
 def for_runners(slots: Sequence[Slot], troubles: Mapping[str, PendingReason]) -> list[Wait]:
@@ -115,7 +115,7 @@ def _refused(slot: Slot, trouble: PendingReason, since: float, beside: Amounts |
         if refusal.can_clear(beside):
             return for_quota(slot.title, refusal)
         what = "it beside one runner" if refusal.can_clear() else "it"
-        less = "" if refusal.requested.keys() <= {JOBS, "pods"} else f", or ask for less: see {fields}"
+        less = "" if refusal.is_for_objects else f", or ask for less: see {fields}"
         hint = f"The whole quota is too small for {what}. Raise the quota{less}."
         return _troubled(slot, trouble, since, hint)
     if _BAD_RESOURCES.search(trouble.message):
