@@ -18,6 +18,7 @@ CREDENTIAL = "plain-looking-credential-4711"
 DUMP_STORE = "find /var/lib/evalplane/store -type f -exec zcat --force {} +"
 
 
+@pytest.mark.slow
 def test_smollm2_on_a_gpu_job_answers_gsm8k_and_prometheus_scrapes_the_score(
     llama_image, smollm2_gguf, image_values, release, cluster, evalplane, tmp_path
 ):

@@ -57,6 +57,7 @@ def test_mmmu_gives_qwen_vl_309_of_900_row_by_row(evalplane):
     assert [each["scores"]["accuracy,parsed"] for each in samples] == [each["columns"]["correct"] for each in samples]
 
 
+@pytest.mark.slow
 def test_no_text_of_gpqa_leaves_the_store(evalplane):
     (evalplane.folder / "mirror/gpqa").mkdir(parents=True)
     head = ["Record ID", "Question", "Correct Answer", *(f"Incorrect Answer {n}" for n in (1, 2, 3))]

@@ -19,6 +19,7 @@ def worse(prompt, body):
     return "-1" if adds(prompt).endswith(("2", "4")) else adds(prompt)
 
 
+@pytest.mark.slow
 def test_gsm8ks_recorded_models_differ_as_published(evalplane, tmp_path):
     needs.module("lm_eval")
     rows = [json.loads(line) for line in needs.data("gsm8k/example_model_solutions.jsonl").read_text().splitlines()]
