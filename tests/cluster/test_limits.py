@@ -6,20 +6,12 @@ import pytest
 
 from tests.cluster.test_command_line import one_error, token_of
 from tests.cluster.test_namespaces import eventually, finish, operator_of, read, reader_role, team  # noqa: F401
-from tests.cluster.test_quotas_and_queues import quota, start
+from tests.cluster.test_quotas_and_queues import lack_secret, quota, start
 from tests.cluster.test_races import showing, take_round
 from tests.support.cluster.gitops import evalsuite
 from tests.support.cluster.operator import ENDPOINT, WEIGHTS, evalrun, ready
 
 WITH_A_KEY = {"endpoint": ENDPOINT["endpoint"] | {"credentialsRef": "secret:absent/key"}}
-
-
-def lack_secret(view, pod):
-    """As a kubelet reports it."""
-    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "absent" not found'}
-    container = {"name": "runner", "image": "runner", "imageID": "", "ready": False, "restartCount": 0}
-    status = {"containerStatuses": [container | {"state": {"waiting": waiting}}]}
-    view.patch("pod", pod["metadata"]["name"], {"status": status}, subresource="status")
 
 
 def start_with_one_gpu(operator, by):

@@ -26,6 +26,20 @@ def start(operator, name, benchmarks=("gsm8k",)):
     return [operator.runner(name, each) for each in benchmarks]
 
 
+def lack_secret(view, pod):
+    """As a kubelet reports it."""
+    waiting = {"reason": "CreateContainerConfigError", "message": 'secret "absent" not found'}
+    container = {
+        "name": pod["spec"]["containers"][0]["name"],
+        "image": "any",
+        "imageID": "",
+        "ready": False,
+        "restartCount": 0,
+    }
+    status = {"containerStatuses": [container | {"state": {"waiting": waiting}}]}
+    view.patch("pod", pod["metadata"]["name"], {"status": status}, subresource="status")
+
+
 def finish(operator, name, runner):
     runner.finish()
     operator.end_pod(operator.pods(name)[0], 0)
@@ -170,6 +184,24 @@ def test_a_server_that_waits_for_a_quota_of_jobs_keeps_its_network_policy(api, o
     assert [each["metadata"]["uid"] for each in api.list("networkpolicies")] == [policy["metadata"]["uid"]]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("resource", ["pods", "count/jobs.batch"])
+def test_a_run_that_waits_for_a_network_policy_gives_its_quota_to_the_one_that_has_it(api, operator, resource):
+    quota(api, f"{POLICIES}=1,{resource}=2")
+    operator.start()
+    api.apply(evalrun("a", WEIGHTS), evalrun("b", WEIGHTS))
+    runners = {name: start(operator, name)[0] for name in "ab"}
+    runners["b"].report("Asking")
+    operator.wait("b", "Queued", phase="Queued")
+    runners["a"].report("Asking")
+    for name in "ba":
+        operator.run_pod(operator.pods(name)[0])
+        runners[name].report("Asking")
+        operator.pods(name, "server")
+        finish(operator, name, runners[name])
+        operator.wait(name, "Succeeded")
+
+
 def warm_run(name):
     return evalrun(name, WEIGHTS | {"adapter": f"pvc://adapters/{name}", "pool": {}, "replicas": 2})
 
@@ -200,12 +232,16 @@ def test_a_warm_server_has_only_the_replicas_whose_network_policies_fit_a_quota_
     other.report("Scoring")
     first = eventually(whole_replica, "a replica with its Secret and its policy")
 
-    # As if the operator had died between making the two.
     operator.kill()
-    api.kubectl("delete", "secrets", f"--selector={names.RUN_UID}={api.get('evalrun', 'a')['status']['pool']}")
     operator.start()
     for runner in sharers:
-        runner.report("Asking")
+        runner.report("Asking", done=1)
+    api.wait("evalrun", "a", lambda run: run["status"]["progress"]["done"] == 1)
+    assert whole_replica() == first
+
+    # As if the operator had died between making the two.
+    api.kubectl("delete", "secrets", f"--selector={names.RUN_UID}={api.get('evalrun', 'a')['status']['pool']}")
+    lack_secret(api, *of_servers(api, "pods"))
     assert eventually(whole_replica, "the replica to be made anew") != first
 
 

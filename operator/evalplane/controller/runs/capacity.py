@@ -50,17 +50,18 @@ class Capacity:
         return (holding_gpus and lacks_gpus) or self.quota_line.is_lacked(namespace, Lack.SERVER)
 
     def line_up_for_quota(self, entry: CachedRun, decision: RunDecision) -> None:
-        """A run that waits for GPUs has no server that the quota could refuse, but its runners hold a part of it."""
-        key, lacking_gpus = entry.key, self.gpu_line.waiting(entry.key.namespace)
+        """A run that waits for GPUs or a NetworkPolicy has no server yet, but its runners hold a part of the quota."""
+        key = entry.key
         if self.quota_line.note(key, decision.lacks):
             for holder in {job.key for job in self._cache.jobs if job.key.namespace == key.namespace} - {key}:
                 self._wake(holder)
+        serverless = self.gpu_line.waiting(key.namespace) + self.quota_line.lacking(key.namespace, Lack.POLICY)
         if decision.short_of_quota:
             is_new = not self.quota_line.has(key)
             self.quota_line.join(key, entry.created, entry.name)
-            for other in lacking_gpus if is_new else ():
+            for other in serverless if is_new else ():
                 self._wake(other)
-        elif decision.servers or key not in lacking_gpus or not self.quota_line.give_way(key, entry.name):
+        elif decision.servers or key not in serverless or not self.quota_line.give_way(key, entry.name):
             self.quota_line.leave(key)
 
     def release(self, key: RunKey) -> None:

@@ -12,6 +12,7 @@ from evalplane.api.run import EvalRun
 from evalplane.api.status import EvalRunStatus, Failure, Phase
 from evalplane.controller.names import ADAPTERS_CONTAINER, Role
 from evalplane.controller.observed import CachedJob, CachedPod, PendingReason
+from evalplane.controller.quota import NETWORK_POLICIES
 from evalplane.controller.runs import crashes, waits
 from evalplane.controller.runs.history import History, SlotHistory
 from evalplane.controller.runs.job_builder import JobRequest
@@ -119,6 +120,7 @@ class _DecisionDraft:
     def wait_for(self, room: Lack, found: Sequence[Wait]) -> None:
         self.waits += found
         self.lacks |= {Lack.GPUS if wait.quota.is_for_devices else room for wait in found if wait.quota}
+        self.lacks |= {Lack.POLICY for wait in found if wait.quota and NETWORK_POLICIES in wait.quota.requested}
 
 
 def active_since(status: EvalRunStatus, now: float) -> float:

@@ -67,6 +67,8 @@ class JobCreator:
                     raise
                 if role == Role.SERVER and seen.joined:
                     self._leave_pool_without_secret(notes, seen.joined, error)
+                elif role == Role.SERVER and (quota := QuotaRefusal.parse(str(error))):
+                    notes.has_policy = JOBS in quota.requested  # The policy is made first.
                 return _refusal(notes, role, error)
         return None
 
@@ -84,7 +86,7 @@ class JobCreator:
                 await self._jobs.create_in_pool(plan, identity, pool, orders)
         elif plan and orders:
             notes.may_have_policy = notes.may_have_policy or role == Role.SERVER
-            await self._jobs.create(plan, identity, orders, has_secret=notes.has_secret)
+            await self._jobs.create(plan, identity, orders, has_secret=notes.has_secret, has_policy=notes.has_policy)
 
     async def delete_unused_policy(self, entry: CachedRun, notes: RunMemory, refusal: Wait | Failure | None) -> None:
         """A quota may count NetworkPolicies, so a run keeps its own only until its last server's pod has gone."""
@@ -93,7 +95,7 @@ class JobCreator:
         is_in_use = len(runners) < len(jobs) or any(pod.job not in runners for pod in pods)
         if notes.may_have_policy and not (is_in_use or _server_job_failed(refusal)):
             await self._jobs.delete_policy(entry)
-            notes.may_have_policy = False
+            notes.has_policy = notes.may_have_policy = False
 
 
 def _server_job_failed(refusal: Wait | Failure | None) -> bool:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
-from evalplane.api.errors import Fault
+from evalplane.api.errors import Fault, Reason
 from evalplane.api.redaction import redact
 from evalplane.api.status import ModelIdentity
 from evalplane.collector.service import Collector
@@ -53,9 +53,16 @@ class JobManager:
         """The UIDs of warm servers' Jobs that are known to have their NetworkPolicy and their Secret."""
 
     async def create(
-        self, plan: Plan, identity: ModelIdentity | None, orders: Sequence[JobRequest], *, has_secret: bool = False
+        self,
+        plan: Plan,
+        identity: ModelIdentity | None,
+        orders: Sequence[JobRequest],
+        *,
+        has_secret: bool = False,
+        has_policy: bool = False,
     ) -> None:
-        settings, has_policy = self._settings, any(job.role == Role.SERVER for job in self._cache.jobs_of(plan.key))
+        settings = self._settings
+        has_policy = has_policy or any(job.role == Role.SERVER for job in self._cache.jobs_of(plan.key))
         check(plan, settings)  # The settings may have changed since the run was planned.
         manifests = JobBuilder(plan, settings, *self._secrets(plan.key, group_of(plan)), self._ca_bundle())
         await self._ensure(SECRETS, manifests.secret(), made_before=has_secret)
@@ -78,24 +85,36 @@ class JobManager:
         # Its runs are looked at side by side, and a full quota would refuse one what another has just made.
         async with self._pool_locks.setdefault(pool.key, asyncio.Lock()):
             for job in pool.unstarted:
-                await self._complete(builder(job), job)
+                await self._complete(builder(job), job, lacks_secret=self._is_seen_to_lack_secret(job))
             for order in orders:
                 check(plan, self._settings)
                 manifests = builder(order)
                 await self._create_owned(manifests.network_policy(), manifests.secret(), dryRun="All")
-                await self._complete(manifests, await self._create_job(manifests, order, identity))
+                job = await self._create_job(manifests, order, identity)
+                await self._complete(manifests, job, lacks_secret=True)
 
-    async def _complete(self, builder: PoolJobBuilder, job: CachedJob) -> None:
-        """Make what a warm server's Job owns. If a quota refuses, the Job goes, or it would wait with its GPUs."""
+    async def _complete(self, builder: PoolJobBuilder, job: CachedJob, *, lacks_secret: bool) -> None:
+        """Make what a warm server's Job owns. One that a quota leaves without goes, or it would wait with its GPUs.
+
+        A full quota refuses even what exists, so a refusal alone does not show that.
+        """
         if job.uid in self._completed:
             return
         try:
             if await self._create_owned(builder.network_policy_of(job), builder.secret_of(job)):
                 self._completed = {uid for uid in self._completed if self._cache.jobs.get(uid)} | {job.uid}
         except ApiError as error:
-            if QuotaRefusal.parse(str(error)):
+            if not QuotaRefusal.parse(str(error)):
+                raise
+            if lacks_secret:
                 await self.remove([job])
-            raise
+                raise
+
+    def _is_seen_to_lack_secret(self, job: CachedJob) -> bool:
+        pods = [pod for pod in self._cache.pods_of(job.key) if pod.job == job.uid]
+        events = filter(None, (self._cache.last_warning(pod.uid) for pod in pods))
+        troubles = [*(pod.trouble for pod in pods), *(event.trouble for event in events)]
+        return any(trouble and trouble.reason == Reason.SECRET_NOT_FOUND for trouble in troubles)
 
     async def _create_owned(self, policy: Body, secret: Body, **params: str) -> bool:
         """The Secret comes last, since no pod starts without it. False if its name is taken."""

@@ -15,6 +15,8 @@ class Lack(Enum):
     SERVER = auto()
     GPUS = auto()
     """Its server would fit otherwise."""
+    POLICY = auto()
+    """It comes with SERVER, if that is for want of a NetworkPolicy."""
 
 
 class QuotaLine:
@@ -38,6 +40,9 @@ class QuotaLine:
     def is_lacked(self, namespace: str, lack: Lack) -> bool:
         return bool(self._queued[namespace, lack])
 
+    def lacking(self, namespace: str, lack: Lack) -> list[RunKey]:
+        return list(self._queued[namespace, lack])
+
     def join(self, key: RunKey, created: float, name: str) -> None:
         if key not in self._lines[key.namespace]:
             first = self._first(key.namespace)
@@ -47,7 +52,7 @@ class QuotaLine:
                 self._wake(key)
 
     def give_way(self, key: RunKey, name: str) -> bool:
-        """Put a run that waits for GPUs behind those that have them and lack quota. False if there are none."""
+        """Put a run that waits for GPUs or a policy behind those that lack only quota. False if there are none."""
         line = self._lines[key.namespace]
         if not any(created < math.inf for other, (created, _) in line.items() if other != key):
             return False

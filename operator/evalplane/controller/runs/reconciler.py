@@ -129,7 +129,7 @@ class RunReconciler:
         if key not in self._notes:
             deaf_until = time.time() + DEAF_SECONDS if self._cache.jobs_of(key) else 0
             self._notes[key] = RunMemory(run, GpuMeter(run.status), deaf_until, recorded=bool(run.status.provenance))
-            self._notes[key].may_have_policy = bool(entry.served and run.status.started_at)
+            self._notes[key].may_have_policy = bool(entry.served and run.status.started_at and not run.status.pool)
         notes = self._notes[key]
         notes.run = run
         if run.status.pool:
@@ -144,13 +144,14 @@ class RunReconciler:
         if self._cache.run(key) != entry:
             return 0
         decision, version = decide(seen, now), self._cache.runs.version(key.uid)
+        notes.history = decision.history
         if live := self._collector.get(key):
             live.set_servers(decision.servers)
         if refusal := await self._creator.create(entry, notes, seen, decision):
             decision = decide(replace(seen, obstacle=refusal), now)
         elif not obstacle:
             notes.obstacle = None
-        notes.waiting_since, notes.history = decision.waiting_since, decision.history
+        notes.waiting_since = decision.waiting_since
         self._capacity.line_up_for_quota(entry, decision)
         write_at = await self._report(notes, version, decision)
         await self._children.delete(key, decision.delete)

@@ -34,6 +34,8 @@ class RunMemory:
     history: History = field(default_factory=dict)
     has_secret: bool = False
     """Whether its Secret is known to have been made."""
+    has_policy: bool = False
+    """Whether its NetworkPolicy is known to be there, though the server's Job was refused."""
     may_have_policy: bool = False
     """Whether a NetworkPolicy of its own may have been made since it last deleted one."""
     evicted: set[str] = field(default_factory=set)
