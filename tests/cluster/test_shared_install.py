@@ -126,8 +126,9 @@ def test_twenty_runs_outlast_kills_of_the_leader_its_sleep_a_drain_and_an_upgrad
         with taken_over_by(standby):
             sleeper.send_signal(signal.SIGSTOP)
         waking.close()
-        pod = home.wait("pod", leader, lambda pod: pod["status"]["containerStatuses"][0]["restartCount"] == 1, PATIENCE)
-        assert pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"] != 0
+        home.wait("pod", leader, lambda pod: pod["status"]["containerStatuses"][0]["restartCount"] == 1, PATIENCE)
+        standing_by = f"Standing by, while {standby}:"
+        wait_until(lambda: standing_by in home.kubectl("logs", leader, check=False).stdout, "it to stand by", PATIENCE)
 
     with disturbed() as (leader, standby), taken_over_by(standby):
         home.evict(leader)
