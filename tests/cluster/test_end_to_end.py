@@ -49,7 +49,7 @@ def test_smollm2_on_a_gpu_job_answers_gsm8k_and_prometheus_scrapes_the_score(
         with prometheus(cluster, release.metrics_address, tmp_path) as scraper:
             series = wait_until(lambda: scraper.query(query), "Prometheus to scrape the score", timeout=60)
         samples = evalplane.json("samples", "smol", "--cluster")
-        assert "forbidden" not in release.logs().lower()
+        assert release.refusals() == []
 
     status = run["status"]
     assert gpus_of(gpu_job) == 1 and status["gpuSeconds"] > 0

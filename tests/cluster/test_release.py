@@ -10,7 +10,7 @@ def test_the_installed_operator_publishes_the_built_in_benchmarks_and_serves_met
     release.cluster.wait("benchmark", "gsm8k")
     with release.cluster.network(), release.cluster.port_forward(OPERATOR, 9090) as url:
         assert "evalplane_runs" in httpx.get(f"{url}/metrics").text
-    assert "forbidden" not in release.logs().lower()
+    assert release.refusals() == []
 
 
 @pytest.mark.slow
@@ -28,5 +28,5 @@ def test_an_upgrade_to_listed_namespaces_handles_runs_there_and_keeps_the_key(re
             {"apiVersion": "evalplane.dev/v1alpha1", "kind": "EvalRun", "metadata": {"name": "b"}, "spec": spec}
         )
         cluster.wait("evalrun", "b", lambda run: run["status"]["phase"] == "Pending")
-        assert "forbidden" not in release.logs().lower()
+        assert release.refusals() == []
     assert release.cluster.get("secret", "evalplane-key")["data"] == key

@@ -70,6 +70,11 @@ class Release:
     def logs(self):
         return self.cluster.logs(OPERATOR)
 
+    def refusals(self):
+        """What the API server has forbidden the operator, but for writes to a namespace that a test was deleting."""
+        lines = self.logs().splitlines()
+        return [line for line in lines if "forbidden" in line.lower() and "is being terminated" not in line]
+
     def diagnostics(self):
         return self.cluster.diagnostics()
 
