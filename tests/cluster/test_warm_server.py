@@ -143,7 +143,8 @@ def test_runs_share_one_job_across_restarts_and_its_gpu_seconds_are_counted_once
     b.finish()
     last = operator.wait("b", "Succeeded")["status"]
     held = 2 * (datetime.fromisoformat(last["finishedAt"]) - began).total_seconds()
-    assert 60 <= first["gpuSeconds"] <= last["gpuSeconds"] and "pool" not in last
+    # After a restart each goes on from its status, whose count and time are both in whole seconds.
+    assert 60 <= first["gpuSeconds"] <= last["gpuSeconds"] + 2 and "pool" not in last
     assert first["gpuSeconds"] + last["gpuSeconds"] == pytest.approx(held, abs=8)
 
     eventually(lambda: not sweep.objects("jobs,secrets,networkpolicies"), "the idle server to go")
