@@ -65,17 +65,17 @@ class JobCreator:
             except ApiError as error:
                 if error.passing:
                     raise
-                if role == Role.SERVER and seen.joined:
-                    self._leave_pool_without_secret(notes, seen.joined, error)
-                elif role == Role.SERVER and (quota := QuotaRefusal.parse(str(error))):
-                    notes.has_policy = JOBS in quota.requested  # The policy is made first.
-                return _refusal(notes, role, error)
+                quota = QuotaRefusal.parse(str(error))
+                if quota and role == Role.SERVER:
+                    self._note_refused_server(notes, seen.joined, quota)
+                return _refusal(notes, role, error, quota)
         return None
 
-    def _leave_pool_without_secret(self, notes: RunMemory, pool: PoolObservation, error: ApiError) -> None:
-        """Runs keep their Secrets, so those that waited for a warm server's could wait for ever."""
-        quota = QuotaRefusal.parse(str(error))
-        if quota and SECRETS in quota.requested and not self._cache.jobs_of(pool.key):
+    def _note_refused_server(self, notes: RunMemory, pool: PoolObservation | None, quota: QuotaRefusal) -> None:
+        if pool is None:
+            notes.has_policy = JOBS in quota.requested  # The policy is made first.
+        elif SECRETS in quota.requested and not self._cache.jobs_of(pool.key):
+            # Runs keep their Secrets, so those that waited for a warm server's could wait for ever.
             notes.leave_pool(f"the ResourceQuota {quota.quota} has no room for a warm server's Secret")
 
     async def _create_role(self, role: Role, notes: RunMemory, seen: RunObservation, decision: RunDecision) -> None:
@@ -105,10 +105,9 @@ def _server_job_failed(refusal: Wait | Failure | None) -> bool:
     return not (refusal.quota and NETWORK_POLICIES in refusal.quota.requested)
 
 
-def _refusal(notes: RunMemory, role: Role, error: ApiError) -> Wait | Failure:
+def _refusal(notes: RunMemory, role: Role, error: ApiError, quota: QuotaRefusal | None) -> Wait | Failure:
     if error.status == 422 or (error.status == 400 and "cannot be handled as a Job" in str(error)):
         return Failure.of(InputError(f"spec.pods or spec.model.server: the cluster refuses the Job: {error}"))
-    quota = QuotaRefusal.parse(str(error))
     if quota and (JOBS in quota.requested or role == Role.SERVER):
         notes.has_secret = True  # It is made before any Job, and a runner comes before any server.
         notes.obstacle = Wait(Reason.POD_REFUSED, str(error), time.time(), quota=quota, refused_job=role)
